@@ -3,10 +3,14 @@
 
 use crate::environment::is_variable_name;
 
+const QUOTES: [char; 3] = ['"', '\'', '`'];
+
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Dotenv {
-    pub variables: Vec<(String, String)>,
-    pub bad_lines: Vec<usize>,
+    /// Names and values, each with its line.
+    pub variables: Vec<(String, String, usize)>,
+    /// Lines that are unlikely to mean what their author thought.
+    pub flaws: Vec<(usize, &'static str)>,
 }
 
 pub(crate) fn parse(text: &str) -> Dotenv {
@@ -15,11 +19,20 @@ pub(crate) fn parse(text: &str) -> Dotenv {
     while !rest.is_empty() {
         let line = rest.lines().next().unwrap_or_default().trim();
         let mut after = next_line(rest);
-        if let Some((name, value, following)) = assignment(rest) {
-            parsed.variables.push((name.to_owned(), value));
-            after = following;
+        if let Some((name, from_value)) = assignment(rest) {
+            let bare = || from_value.split(['\n', '#']).next().unwrap_or_default().trim_end();
+            let written = quoted(from_value).unwrap_or_else(bare);
+            if written
+                .chars()
+                .next()
+                .is_some_and(|first| QUOTES.contains(&first) && !written[1..].contains(first))
+            {
+                parsed.flaws.push((number, "this line's quote is not closed, and so is part of the value"));
+            }
+            parsed.variables.push((name.to_owned(), unquote(written), number));
+            after = next_line(&from_value[written.len()..]);
         } else if !line.is_empty() && !line.starts_with('#') {
-            parsed.bad_lines.push(number);
+            parsed.flaws.push((number, "this line sets no variable"));
         }
         number += rest[..rest.len() - after.len()].matches('\n').count();
         rest = after;
@@ -31,29 +44,37 @@ fn next_line(text: &str) -> &str {
     text.split_once('\n').map_or("", |(_, rest)| rest)
 }
 
-/// The assignment that `text` starts with, and the lines after it. A quoted value may span lines.
-fn assignment(text: &str) -> Option<(&str, String, &str)> {
-    let equals = text.lines().next()?.find('=')?;
-    let name = text[..equals].trim();
-    let name = name.strip_prefix("export ").map_or(name, str::trim_start);
-    if !is_variable_name(&name.replace(['.', '-'], "_")) {
-        return None;
+/// The name that the first line of `text` assigns to, and the text from its value on.
+fn assignment(text: &str) -> Option<(&str, &str)> {
+    let (name, rest) = text.split_at(text.lines().next()?.find(['=', ':'])?);
+    let rest = rest.strip_prefix('=').or(rest[1..].strip_prefix([' ', '\t']))?;
+    let name = name.trim();
+    let name =
+        name.strip_prefix("export").and_then(|name| name.strip_prefix([' ', '\t'])).unwrap_or(name).trim();
+    is_variable_name(&name.replace(['.', '-'], "_")).then(|| (name, rest.trim_start_matches([' ', '\t'])))
+}
+
+/// The quoted value that `text` starts with, if at most a comment follows it. It may span lines, and hold
+/// its own quote only after a backslash.
+fn quoted(text: &str) -> Option<&str> {
+    let quote = text.chars().next().filter(|first| QUOTES.contains(first))?;
+    let mut value = None;
+    for (at, _) in text.match_indices(quote).skip(1) {
+        let trailing = text[at + 1..].trim_start_matches([' ', '\t']);
+        if trailing.is_empty() || trailing.starts_with(['\n', '#']) {
+            value = Some(&text[..=at]);
+        }
+        if !text[..at].ends_with('\\') {
+            break;
+        }
     }
-    let value = text[equals + 1..].trim_start_matches([' ', '\t']);
-    let Some(quote) = value.chars().next().filter(|first| "\"'`".contains(*first)) else {
-        let bare = value.split(['\n', '#']).next().unwrap_or_default();
-        return Some((name, bare.trim().to_owned(), next_line(value)));
-    };
-    let inside = &value[1..];
-    let (end, _) = inside.match_indices(quote).find(|(at, _)| {
-        let trailing = inside[at + 1..].trim_start_matches([' ', '\t']);
-        trailing.is_empty() || trailing.starts_with(['\n', '#'])
-    })?;
-    let quoted = match quote {
-        '"' => inside[..end].replace("\\n", "\n").replace("\\r", "\r"),
-        _ => inside[..end].to_owned(),
-    };
-    Some((name, quoted, next_line(&inside[end..])))
+    value
+}
+
+fn unquote(written: &str) -> String {
+    let inside = QUOTES.into_iter().find_map(|quote| written.strip_prefix(quote)?.strip_suffix(quote));
+    let value = inside.unwrap_or(written);
+    if written.starts_with('"') { value.replace("\\n", "\n").replace("\\r", "\r") } else { value.to_owned() }
 }
 
 #[cfg(test)]
@@ -64,16 +85,17 @@ mod tests {
     fn values_are_literal() {
         let text = "# note\nA=pa$$word # why\nexport B = two words\nC=\"x#y\\nz\"\nD='one\ntwo'\n\nE=\n";
         let parsed = parse(text);
-        let variables: Vec<_> = parsed.variables.iter().map(|(n, v)| (n.as_str(), v.as_str())).collect();
+        let variables: Vec<_> = parsed.variables.iter().map(|(n, v, _)| (n.as_str(), v.as_str())).collect();
         assert_eq!(
             variables,
             [("A", "pa$$word"), ("B", "two words"), ("C", "x#y\nz"), ("D", "one\ntwo"), ("E", "")]
         );
-        assert!(parsed.bad_lines.is_empty());
+        assert!(parsed.flaws.is_empty());
     }
 
     #[test]
     fn bad_lines_are_numbered() {
-        assert_eq!(parse("A='1\n2'\nnonsense\nB=\"open\nC=3").bad_lines, [3, 4]);
+        let flaws = parse("A='1\n2'\nnonsense\nB=\"open\nC=3").flaws;
+        assert_eq!(flaws.iter().map(|(line, _)| *line).collect::<Vec<_>>(), [3, 4]);
     }
 }

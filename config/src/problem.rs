@@ -11,8 +11,15 @@ use serde_json::Value;
 use crate::secrets::Secrets;
 use crate::yaml::Origin;
 
-/// Finding a problem's line costs a parse of its file, and nobody reads on past this many.
+/// Nobody reads on past this many problems.
 const MAX_LISTED: usize = 100;
+
+/// Finding a problem's line costs a parse of its file, so in huge files only the first few are listed.
+const MAX_REPARSED_BYTES: usize = 8 << 20;
+
+/// Variables, aliases and defaults can each multiply a small file.
+const MAX_CONFIG_BYTES: usize = 256 << 20;
+
 const MAX_EXCERPT_CHARS: usize = 160;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -80,6 +87,8 @@ impl From<&Origin> for Place {
 pub(crate) struct Report {
     found: RefCell<IndexSet<(Severity, Place, Complaint)>>,
     reading_layer: Cell<bool>,
+    /// About how much memory the values that have been read take.
+    bytes_read: Cell<usize>,
     /// While a schema is being made: that of the section that was read last.
     shape: Option<RefCell<Value>>,
 }
@@ -115,6 +124,23 @@ impl Report {
         }
     }
 
+    /// Counts a value towards the limit on the whole config, and reports the one that passes it.
+    pub fn has_room_for(&self, origin: &Origin, bytes: usize) -> bool {
+        let had_room = !self.is_full();
+        self.bytes_read.update(|before| before.saturating_add(bytes));
+        if had_room && self.is_full() {
+            let message =
+                "with its variables and defaults filled in, the config is over the limit of 256 MiB";
+            let entry = (Severity::Error, origin.into(), complaint(message, "shorten what is repeated"));
+            self.found.borrow_mut().insert_before(0, entry);
+        }
+        !self.is_full()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes_read.get() > MAX_CONFIG_BYTES
+    }
+
     /// Runs `read` over a layer that is yet to be merged.
     pub fn for_layer<T>(&self, read: impl FnOnce() -> T) -> T {
         self.reading_layer.set(true);
@@ -126,9 +152,15 @@ impl Report {
     pub fn finish(self, secrets: &Secrets) -> Problems {
         let mut found: Vec<_> = self.found.into_inner().into_iter().collect();
         found.sort_by_key(|(severity, ..)| *severity);
-        let unlisted = found.len().saturating_sub(MAX_LISTED);
-        let mut listed: Vec<_> =
-            found.into_iter().take(MAX_LISTED).map(|found| locate(found, secrets)).collect();
+        let (total, mut reparsed) = (found.len(), 0);
+        let affordable = found.into_iter().take(MAX_LISTED).take_while(|(_, place, _)| {
+            if let Place::Node(origin) = place {
+                reparsed += origin.file_bytes();
+            }
+            reparsed <= MAX_REPARSED_BYTES
+        });
+        let mut listed: Vec<_> = affordable.map(|found| locate(found, secrets)).collect();
+        let unlisted = total - listed.len();
         listed.sort_by(|a, b| (a.severity, &a.file, a.line).cmp(&(b.severity, &b.file, b.line)));
         Problems { listed, unlisted }
     }

@@ -12,6 +12,11 @@ use crate::problem::{Complaint, Report, complaint};
 use crate::shape;
 use crate::yaml::{Node, Value};
 
+/// What a list's item or a map's entry counts for, beside its text, towards the limit on the whole config.
+const ITEM_BYTES: usize = 64;
+
+const MAX_UNKNOWN_KEYS_NAMED: usize = 20;
+
 pub(crate) trait Read: Sized {
     fn read(field: Field) -> Option<Self>;
 
@@ -83,6 +88,7 @@ impl<'a> Field<'a> {
         let Value::List(items) = &self.node.value else {
             return self.expected("a list", "write `[one, two]`, or one `- item` a line");
         };
+        self.has_room_for(items.len() * ITEM_BYTES)?;
         Some(items.iter().filter(|node| !node.is_null()).map(|node| self.at(node)).filter_map(read).collect())
     }
 
@@ -91,6 +97,7 @@ impl<'a> Field<'a> {
         let Some(entries) = self.node.entries() else {
             return self.expected("a map", "write `name: value` lines under it, indented");
         };
+        self.has_room_for(entries.keys().map(|key| key.len() + ITEM_BYTES).sum())?;
         let entries = entries.iter().filter(|(_, entry)| !entry.node.is_null());
         Some(
             entries
@@ -123,6 +130,10 @@ impl<'a> Field<'a> {
 
     pub fn at(self, node: &'a Node) -> Self {
         Self { node, ..self }
+    }
+
+    fn has_room_for(self, bytes: usize) -> Option<()> {
+        self.report.has_room_for(&self.node.origin, bytes).then_some(())
     }
 
     fn expected<T>(self, kind: &str, help: &str) -> Option<T> {
@@ -227,10 +238,18 @@ impl<'a> Section<'a> {
 
     fn refuse_unknown_keys(&self) {
         let entries = self.field.node.entries().into_iter().flatten();
-        for (key, entry) in entries.filter(|(key, _)| !self.known.contains(&key.as_ref())) {
-            self.field
-                .report
-                .error(&entry.key, complaint(format!("unknown key `{key}`"), suggest(key, &self.known)));
+        let unknown = entries.filter(|(key, _)| !self.known.contains(&key.as_ref()));
+        let count = unknown.clone().count();
+        self.field.has_room_for(count * ITEM_BYTES);
+        if count > MAX_UNKNOWN_KEYS_NAMED {
+            let message = format!("{count} keys are unknown, of which only the first are named");
+            self.field.error(complaint(message, "check that this is the right file"));
+        }
+        for (key, entry) in unknown.take(MAX_UNKNOWN_KEYS_NAMED) {
+            if self.field.has_room_for(key.len() + self.known.len() * ITEM_BYTES).is_some() {
+                let complaint = complaint(format!("unknown key `{key}`"), suggest(key, &self.known));
+                self.field.report.error(&entry.key, complaint);
+            }
         }
     }
 }
@@ -254,7 +273,7 @@ impl Read for String {
             Value::Text(text) if text.contains('\0') => {
                 field.check(Err(complaint("the text holds a NUL character", "remove it")))
             }
-            Value::Text(text) => Some(text.to_string()),
+            Value::Text(text) => field.has_room_for(text.len()).map(|()| text.to_string()),
             Value::Bool(flag) => Some(flag.to_string()),
             Value::Integer(number) => Some(number.to_string()),
             // By now `1.10` has become 1.1.

@@ -31,7 +31,7 @@ const CERTIFICATES: &str = "CLAUDE_CODE_CERT_STORE";
 const QUIET: &str = "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC";
 
 /// Beside the API's address and the credential, all that a container gets of the supervisor's environment.
-const INHERITED: [&str; 3] = [QUIET, "CLAUDE_CODE_MAX_RETRIES", "API_TIMEOUT_MS"];
+const INHERITED: [&str; 4] = [QUIET, "CLAUDE_CODE_USE_GATEWAY", "CLAUDE_CODE_MAX_RETRIES", "API_TIMEOUT_MS"];
 
 pub(crate) enum LeaseEvent {
     /// The job has ended. The reply comes once nothing of it runs in the container any more.

@@ -80,6 +80,9 @@ impl<'a> Walk<'a> {
     }
 
     fn parse(&mut self, file: &Path, named_at: Place) -> Option<Node> {
+        if self.report.is_full() {
+            return None;
+        }
         self.found.files.insert(file.to_owned());
         match text::read(file) {
             Ok(text) => yaml::parse(file, text, self.environment, self.report),
@@ -110,7 +113,7 @@ impl<'a> Walk<'a> {
                 .and_then(|agents| agents.list(Some))
                 .unwrap_or_default();
             if self.has_room_for(&agents) {
-                for field in agents {
+                for field in agents.into_iter().take_while(|field| !field.report.is_full()) {
                     field.section(|entry| self.agent(Reference::read(field, entry)?, &scope));
                 }
             }

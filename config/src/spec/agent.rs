@@ -225,13 +225,23 @@ impl Agent {
                 .filter(|(flag, _)| !flag.contains('='));
             let flags = joined.chain(apart).filter(|(flag, _)| flag.starts_with('-'));
             values.extend(flags.map(|(flag, value)| (section.clone(), flag, value)));
+            values.extend(server.args.iter().map(|argument| (section.clone(), "args", argument.as_str())));
             values.extend(server.url.as_deref().map(|url| (section, "url", url)));
         }
         for (index, action) in self.hooks.actions().enumerate() {
-            if let HookAction::Webhook { url, headers, .. } = action {
-                maps.push((format!("hooks.{index}.headers"), headers));
-                values.push((format!("hooks.{index}"), "url", url));
+            match action {
+                HookAction::Webhook { url, headers, .. } => {
+                    maps.push((format!("hooks.{index}.headers"), headers));
+                    values.push((format!("hooks.{index}"), "url", url));
+                }
+                HookAction::Shell { command, .. } => {
+                    values.push((format!("hooks.{index}"), "command", command))
+                }
+                HookAction::Discord { .. } | HookAction::Slack { .. } => {}
             }
+        }
+        for (name, schedule) in &self.schedules {
+            values.extend(schedule.gate.as_deref().map(|gate| (format!("schedules.{name}"), "gate", gate)));
         }
         for (section, map) in maps {
             values.extend(map.iter().map(|(name, value)| (section.clone(), name.as_str(), value.as_str())));

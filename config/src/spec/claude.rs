@@ -57,6 +57,9 @@ pub struct McpServer {
     pub args: Vec<String>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub env: IndexMap<String, String>,
+    /// Claude Code passes over this key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) url: Option<String>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
@@ -131,14 +134,19 @@ impl Read for McpServer {
                 Transport::Sse | Transport::Http => ("url", "https://example.com/mcp"),
             };
             server.require::<String>(needed, example);
-            let idle: &[_] =
-                if transport == Transport::Stdio { &["url", "headers"] } else { &["command", "args", "env"] };
+            let idle: &[_] = if transport == Transport::Stdio {
+                &["url", "headers"]
+            } else {
+                &["command", "args", "env", "cwd"]
+            };
+            server.get::<String>("description");
             idle.iter().for_each(|key| server.ignore(key, &format!("the server is of `type: {transport}`")));
             Some(Self {
                 transport,
                 command: server.field("command").and_then(|field| field.parse(|text| command(field, text))),
                 args: server.or_default("args"),
                 env: server.or_default("env"),
+                cwd: server.get("cwd").filter(|_| transport == Transport::Stdio),
                 url: server.field("url").and_then(|field| field.parse(http_url)),
                 headers: server.or_default("headers"),
                 timeout: server.get("timeout"),
@@ -158,14 +166,24 @@ fn command(field: Field, text: &str) -> Result<String, Complaint> {
 }
 
 pub(super) fn http_url(text: &str) -> Result<String, Complaint> {
-    match text.split_once("://") {
-        Some(("http" | "https", rest)) if !rest.is_empty() && !rest.contains(char::is_whitespace) => {
-            Ok(text.into())
-        }
-        _ => Err(complaint(
-            format!("`{text}` is not a URL"),
-            "write one that starts with `https://` or `http://`",
-        )),
+    let help = "write one like `https://example.com:8443/path`";
+    check_url(text)
+        .map(|()| text.into())
+        .map_err(|why| complaint(format!("`{text}` is not a URL: {why}"), help))
+}
+
+/// Stricter than the standard, under which a port that an empty variable left out means port 80.
+pub(crate) fn check_url(text: &str) -> Result<(), String> {
+    let Some(("http" | "https", rest)) = text.trim().split_once("://") else {
+        return Err("it does not start with `https://` or `http://`".into());
+    };
+    match rest.split(['/', '?', '#']).next().unwrap_or_default() {
+        _ if rest.contains(char::is_whitespace) => Err("it holds a space".into()),
+        // Claude Code expands these in an MCP server's address.
+        _ if rest.contains("${") => Ok(()),
+        "" => Err("its host is empty".into()),
+        authority if authority.ends_with(':') => Err("its port is empty".into()),
+        _ => url::Url::parse(text).map(drop).map_err(|error| error.to_string()),
     }
 }
 

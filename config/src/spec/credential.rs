@@ -1,13 +1,21 @@
 //! Picks the one credential that an agent's jobs get.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Agent, Billing, RuntimeKind};
 use crate::environment::Environment;
+use crate::text;
+
+pub(crate) const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+
+/// Claude Code's state file also holds the history of every project.
+const MAX_STATE_FILE_BYTES: u64 = 64 << 20;
 
 #[derive(Clone)]
 pub enum Credential {
@@ -34,6 +42,9 @@ pub struct Login {
     pub refresh_token: Option<String>,
     /// In milliseconds.
     expires_at: Option<f64>,
+    /// The token is an API key, from a login to the Claude Console.
+    #[serde(skip)]
+    is_console: bool,
 }
 
 #[non_exhaustive]
@@ -57,7 +68,7 @@ impl SecretKind {
     }
 }
 
-static PROVIDERS: [Provider; 3] = [
+static PROVIDERS: [Provider; 6] = [
     Provider {
         name: "Amazon Bedrock",
         switch: "CLAUDE_CODE_USE_BEDROCK",
@@ -73,6 +84,21 @@ static PROVIDERS: [Provider; 3] = [
         switch: "CLAUDE_CODE_USE_FOUNDRY",
         prefixes: &["ANTHROPIC_FOUNDRY_", "CLAUDE_CODE_SKIP_FOUNDRY_"],
     },
+    Provider {
+        name: "Claude Platform on AWS",
+        switch: "CLAUDE_CODE_USE_ANTHROPIC_AWS",
+        prefixes: &["AWS_", "ANTHROPIC_AWS_", "CLAUDE_CODE_SKIP_ANTHROPIC_AWS_"],
+    },
+    Provider {
+        name: "Claude Platform on Google Cloud",
+        switch: "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+        prefixes: &["ANTHROPIC_GOOGLE_CLOUD_", "CLAUDE_CODE_SKIP_ANTHROPIC_GOOGLE_CLOUD_"],
+    },
+    Provider {
+        name: "Amazon Bedrock (Mantle)",
+        switch: "CLAUDE_CODE_USE_MANTLE",
+        prefixes: &["AWS_", "ANTHROPIC_BEDROCK_", "CLAUDE_CODE_SKIP_MANTLE_"],
+    },
 ];
 
 impl Login {
@@ -81,9 +107,25 @@ impl Login {
     }
 
     pub fn read(environment: &Environment) -> Option<Self> {
-        let mut file: serde_json::Value =
-            serde_json::from_slice(&std::fs::read(Self::file(environment)?).ok()?).ok()?;
+        let mut file: serde_json::Value = text::read(&Self::file(environment)?).ok()?.parse().ok()?;
         serde_json::from_value(file.get_mut("claudeAiOauth")?.take()).ok()
+    }
+
+    pub(crate) fn read_console_key(environment: &Environment) -> Option<String> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct State {
+            primary_api_key: String,
+        }
+        let folder = environment.get("CLAUDE_CONFIG_DIR").map(Path::new).or(environment.home())?;
+        let file = File::open(Some(folder.join(".claude.json")).filter(|path| path.is_file())?).ok()?;
+        let state: State = serde_json::from_reader(BufReader::new(file.take(MAX_STATE_FILE_BYTES))).ok()?;
+        Some(state.primary_api_key).filter(|key| !key.is_empty())
+    }
+
+    /// A subscription's token, unless the login is to the Claude Console.
+    pub fn kind(&self) -> SecretKind {
+        if self.is_console { SecretKind::ApiKey } else { SecretKind::SubscriptionToken }
     }
 
     pub fn expiry(&self) -> Option<Timestamp> {
@@ -100,8 +142,14 @@ impl Credential {
     /// In a container, a credential in `docker.env` comes before any of the host's.
     pub fn choose(agent: &Agent, sandboxed: bool, environment: &Environment, login: Option<&Login>) -> Self {
         let own = |name: &str| agent.docker.variable(name).filter(|_| sandboxed);
+        let console = || {
+            let key = environment.console_key().filter(|_| agent.billing != Billing::Subscription)?;
+            let access_token = key.to_owned();
+            Some(Self::Login(Login { access_token, refresh_token: None, expires_at: None, is_console: true }))
+        };
         Self::among(agent, own, None)
             .or_else(|| Self::among(agent, |name| environment.get(name), login))
+            .or_else(console)
             .unwrap_or(Self::NoneFound)
     }
 
@@ -112,9 +160,12 @@ impl Credential {
     ) -> Option<Self> {
         let secret =
             |kind: SecretKind| Some(Self::Secret(kind, variable(kind.variable())?.trim().to_owned()));
-        let is_on =
-            |one: &&Provider| variable(one.switch).is_some_and(|value| !matches!(value, "0" | "false"));
-        let provider = PROVIDERS.iter().find(is_on).map(Self::Provider);
+        let is_on = |switch: &str| {
+            let value = variable(switch).unwrap_or_default().trim().to_lowercase();
+            matches!(value.as_str(), "1" | "true" | "yes" | "on")
+        };
+        let of_gateway = secret(SecretKind::BearerToken).filter(|_| is_on("CLAUDE_CODE_USE_GATEWAY"));
+        let provider = of_gateway.or(PROVIDERS.iter().find(|one| is_on(one.switch)).map(Self::Provider));
         let api = secret(SecretKind::ApiKey).or_else(|| secret(SecretKind::BearerToken));
         let subscription = secret(SecretKind::SubscriptionToken).or(login.cloned().map(Self::Login));
         match (agent.billing, agent.runtime) {
@@ -126,10 +177,10 @@ impl Credential {
     }
 
     pub fn billing(&self) -> Option<Billing> {
-        match self {
-            Self::Secret(SecretKind::SubscriptionToken, _) | Self::Login(_) => Some(Billing::Subscription),
-            Self::Secret(..) | Self::Provider(_) => Some(Billing::Api),
-            Self::NoneFound => None,
+        match (self, self.secret()) {
+            (Self::NoneFound, _) => None,
+            (_, Some((SecretKind::SubscriptionToken, _))) => Some(Billing::Subscription),
+            _ => Some(Billing::Api),
         }
     }
 
@@ -137,7 +188,7 @@ impl Credential {
     pub fn secret(&self) -> Option<(SecretKind, &str)> {
         match self {
             Self::Secret(kind, value) => Some((*kind, value)),
-            Self::Login(login) => Some((SecretKind::SubscriptionToken, &login.access_token)),
+            Self::Login(login) => Some((login.kind(), &login.access_token)),
             Self::Provider(_) | Self::NoneFound => None,
         }
     }
@@ -148,6 +199,7 @@ impl fmt::Display for Credential {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Secret(kind, _) => kind.variable(),
+            Self::Login(Login { is_console: true, .. }) => "the Console login",
             Self::Login(_) => "the Claude login",
             Self::Provider(provider) => provider.name,
             Self::NoneFound => "none found",

@@ -224,7 +224,11 @@ fn variable(name: &str, field: Field) -> Option<String> {
     if !is_variable_name(name) {
         field.error(complaint(format!("`{name}` is not a variable name"), "use letters, digits and `_`"));
     }
-    field.read()
+    let value: String = field.read()?;
+    if name == super::BASE_URL && !value.is_empty() {
+        field.check(super::claude::http_url(&value))?;
+    }
+    Some(value)
 }
 
 fn label(name: &str, field: Field) -> Option<String> {

@@ -15,7 +15,8 @@ use super::{Agent, AgentName, Zone};
 use crate::environment::Environment;
 use crate::problem::complaint;
 use crate::read::{Read, Section};
-use crate::secrets::{Secrets, mask_by_key};
+use crate::secrets::Secrets;
+use crate::secrets::detect::mask_by_key;
 use crate::units::{Period, Retention, Size};
 
 #[derive(Clone, Debug)]
@@ -28,6 +29,8 @@ pub struct Fleet {
     /// Every fleet and agent file that was read.
     pub files: BTreeSet<PathBuf>,
     pub environment: Environment,
+    /// The variables of `.env` to which the process gives another value.
+    pub overridden_variables: Vec<String>,
     /// The variables that `*_env` keys name. They are drover's, and no agent inherits them.
     pub private_variables: BTreeSet<String>,
     pub secrets: Secrets,
@@ -43,6 +46,7 @@ pub struct FleetSettings {
     pub limits: Limits,
     pub restart: RestartBudget,
     pub history: History,
+    pub redact: Redact,
     #[serde(serialize_with = "with_token_env")]
     pub web: Listener,
     pub webhooks: Listener,
@@ -52,6 +56,14 @@ pub struct FleetSettings {
 #[non_exhaustive]
 pub struct History {
     pub keep: Option<Retention>,
+}
+
+/// Names of variables, headers and flags whose values are secret or not, whatever they look like.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Redact {
+    pub always: Vec<String>,
+    pub never: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -74,6 +86,10 @@ pub struct Limits {
     /// `None` is 80% of the host's.
     pub memory: Option<Size>,
     pub queue: u32,
+    /// `None` lets an agent have half of what the others leave of the queue.
+    pub queue_per_agent: Option<u32>,
+    /// Of one job's log.
+    pub log_size: Size,
     pub per_day_usd: Option<f64>,
 }
 
@@ -141,7 +157,7 @@ fn drop_nulls(value: &mut Value) {
 
 impl FleetSettings {
     /// The keys that only the root fleet file can set.
-    pub(crate) const ROOT_KEYS: [&str; 5] = ["limits", "restart", "history", "web", "webhooks"];
+    pub(crate) const ROOT_KEYS: [&str; 6] = ["limits", "restart", "history", "redact", "web", "webhooks"];
 
     pub(crate) fn read(file: &mut Section, inherited_zone: &Zone) -> Self {
         let (name, description) =
@@ -158,6 +174,10 @@ impl FleetSettings {
             limits: file.section("limits", Limits::read),
             restart: file.section("restart", RestartBudget::read),
             history: file.section("history", |history| History { keep: history.get("keep") }),
+            redact: file.section("redact", |redact| Redact {
+                always: redact.or_default("always"),
+                never: redact.or_default("never"),
+            }),
             web: file.section("web", Listener::web),
             webhooks: file.section("webhooks", Listener::webhooks),
         }
@@ -170,6 +190,8 @@ impl Limits {
             max_jobs: limits.get("max_jobs").map_or(16, NonZeroU32::get),
             memory: limits.get("memory"),
             queue: limits.get("queue").map_or(10_000, NonZeroU32::get),
+            queue_per_agent: limits.get("queue_per_agent").map(NonZeroU32::get),
+            log_size: limits.get("log_size").unwrap_or(Size(256 << 20)),
             per_day_usd: limits.get("per_day_usd"),
         }
     }

@@ -148,7 +148,13 @@ impl Cron {
             // So that `30 2,14 * * *` also runs exactly twice on the days when the clocks change.
             .fixed_time_rule(FixedTimeRule::NoWildcard)
             .build();
-        parser.parse(if self.0.eq_ignore_ascii_case("@midnight") { "@daily" } else { &self.0 })
+        // A day must match either day field, unless one of them allows every day: then only the other counts.
+        let fields = self.0.split_whitespace().enumerate().map(|(index, field)| match (index, field) {
+            (2, "*/1" | "1/1" | "1-31" | "1-31/1") | (4, "*/1" | "0/1" | "0-7" | "0-7/1") => "*",
+            _ if field.eq_ignore_ascii_case("@midnight") => "@daily",
+            _ => field,
+        });
+        parser.parse(&fields.collect::<Vec<_>>().join(" "))
     }
 }
 

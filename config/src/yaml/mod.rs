@@ -1,6 +1,7 @@
 //! YAML as a tree whose nodes remember where they were written, through any number of merges.
 
 mod build;
+mod expand;
 mod parse;
 
 use std::hash::{Hash, Hasher};
@@ -106,6 +107,11 @@ impl Node {
 impl Origin {
     pub fn file(&self) -> &Path {
         &self.source.path
+    }
+
+    /// The size of the node's file.
+    pub fn file_bytes(&self) -> usize {
+        self.source.text.len()
     }
 
     /// The node's line number and key path.

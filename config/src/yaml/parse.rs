@@ -6,8 +6,9 @@ use std::rc::Rc;
 use serde::de::DeserializeSeed;
 
 use super::build::Builder;
+use super::expand::expand;
 use super::{Node, Origin, Source, Value};
-use crate::environment::{Environment, Unset};
+use crate::environment::Environment;
 use crate::problem::{Place, Report, complaint};
 
 /// libyaml takes quadratic time over nested brackets, long before serde_yaml's own depth check.
@@ -26,7 +27,7 @@ pub(crate) fn parse(path: &Path, text: String, environment: &Environment, report
     };
     // As in Compose files, `x-` keys only hold anchors.
     entries.retain(|key, _| !key.starts_with("x-"));
-    expand(&mut root, environment, report);
+    expand(&mut root, "", environment, report);
     Some(root)
 }
 
@@ -88,30 +89,5 @@ fn syntax_help(line: &str) -> &'static str {
         "check the aliases; quote text that starts with `*`"
     } else {
         "check the indentation, and quote any value that holds `: `, ` #` or `${`, or starts with `*`, `@` or `!`"
-    }
-}
-
-fn expand(node: &mut Node, environment: &Environment, report: &Report) {
-    match &mut node.value {
-        Value::Text(text) if text.contains("${") => match environment.expand(text) {
-            Ok(expanded) => *text = expanded.into(),
-            Err(unset) => {
-                for Unset(name) in unset {
-                    let help = format!(
-                        "set it in the environment or in .env, give a fallback (`${{{name}:-value}}`), \
-                         or write `$${{{name}}}` to keep the text as it is"
-                    );
-                    report.error(&node.origin, complaint(format!("the variable {name} is not set"), help));
-                }
-                node.value = Value::Broken;
-            }
-        },
-        Value::List(items) => {
-            Rc::make_mut(items).iter_mut().for_each(|item| expand(item, environment, report))
-        }
-        Value::Map(entries) => {
-            Rc::make_mut(entries).values_mut().for_each(|entry| expand(&mut entry.node, environment, report));
-        }
-        _ => {}
     }
 }

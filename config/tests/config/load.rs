@@ -1,55 +1,10 @@
 //! Loading whole fleets from files.
 
-use std::fs;
-
-use drover_config::{Environment, Loaded, Problem, Problems, discover, load};
+use drover_config::Loaded;
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-const ONE_AGENT: &str = "agents: [{path: a.yaml}]\n";
-
-struct Folder(TempDir);
-
-impl Folder {
-    fn with<C: AsRef<[u8]>>(files: &[(&str, C)]) -> Self {
-        let folder = Self(TempDir::new().unwrap());
-        files.iter().for_each(|(name, content)| folder.write(name, content));
-        folder
-    }
-
-    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
-        let path = self.0.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, content).unwrap();
-    }
-
-    fn load(&self) -> Result<Loaded, Problems> {
-        let environment = Environment::from_iter([("HOME", "/home/me"), ("SET", "by the process")]);
-        load(&discover(self.0.path()).unwrap(), &environment)
-    }
-
-    /// The agents as `config show` gives them, with this folder written as `@`.
-    fn agents(&self) -> Value {
-        let shown =
-            self.load().unwrap_or_else(|problems| panic!("{problems}")).fleet.to_json()["agents"].to_string();
-        shown.replace(self.0.path().canonicalize().unwrap().to_str().unwrap(), "@").parse().unwrap()
-    }
-
-    fn errors(&self) -> Vec<Problem> {
-        self.load().err().expect("it loaded").errors().cloned().collect()
-    }
-
-    #[track_caller]
-    fn is_refused_with(&self, message: &str) {
-        let errors = self.errors();
-        assert!(errors.iter().any(|error| error.message.contains(message)), "{errors:#?}");
-    }
-}
-
-fn agent(content: impl AsRef<[u8]>) -> Folder {
-    Folder::with(&[("herdctl.yaml", ONE_AGENT.as_bytes()), ("a.yaml", content.as_ref())])
-}
+use crate::support::*;
 
 #[test]
 fn layers_merge_before_defaults_are_filled_in() {

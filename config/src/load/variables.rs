@@ -1,0 +1,53 @@
+//! Lays `.env` under the process's variables, and checks those that drover acts on.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use crate::environment::Environment;
+use crate::problem::{Place, Report, complaint};
+use crate::spec::{BASE_URL, Login, check_url};
+use crate::{dotenv, text};
+
+/// The fleet's variables, and the names in `.env` to which the process gives another value.
+pub(super) fn load(process: &Environment, dotenv: &Path, report: &Report) -> (Environment, Vec<String>) {
+    let (mut environment, mut overridden) = (process.clone(), Vec::new());
+    for (name, (value, line)) in read_dotenv(dotenv, report) {
+        match process.get(&name) {
+            None => environment.set(name, value),
+            Some(exported) if exported == value || value.is_empty() => {}
+            Some(_) => {
+                let message =
+                    format!("{name} in .env is overridden by the environment that drover was started in");
+                let help = "unset it there and start drover again, or remove this line";
+                report.warn(Place::file(dotenv, Some(line)), complaint(message, help));
+                overridden.push(name);
+            }
+        }
+    }
+    if let Some(Err(why)) = environment.get(BASE_URL).map(check_url) {
+        let help = "correct it in the environment or in .env, as in `https://example.com:8443`";
+        report.error(Place::file(dotenv, None), complaint(format!("{BASE_URL} is not a URL: {why}"), help));
+    }
+    environment.set_console_key(Login::read_console_key(&environment));
+    (environment, overridden)
+}
+
+/// Each name's last value, with its line.
+fn read_dotenv(path: &Path, report: &Report) -> BTreeMap<String, (String, usize)> {
+    // A folder of this name is a Python environment.
+    let text = if path.is_file() { text::read(path) } else { Ok(String::new()) };
+    let parsed = dotenv::parse(&text.unwrap_or_else(|why| {
+        report.error(
+            Place::file(path, None),
+            complaint(format!("cannot read .env: {why}"), "mend or remove it"),
+        );
+        String::new()
+    }));
+    for (line, message) in parsed.flaws {
+        report.warn(
+            Place::file(path, Some(line)),
+            complaint(message, "write `NAME=value`, and close any quotes"),
+        );
+    }
+    parsed.variables.into_iter().map(|(name, value, line)| (name, (value, line))).collect()
+}

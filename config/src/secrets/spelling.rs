@@ -1,0 +1,79 @@
+//! The ways in which tools write a secret out.
+
+use std::ops::Range;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde_json::Value;
+
+const MIN_LINE_LENGTH: usize = 16;
+const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// Other spellings of `value`, each with a suffix for the secret's name. Format 1 stored the first two kinds of suffix.
+pub(super) fn variants(value: &str) -> Vec<(String, String)> {
+    let json = Value::from(value).to_string();
+    let json = &json[1..json.len() - 1];
+    let mut variants = vec![(" (as JSON)".to_owned(), json.to_owned())];
+
+    // Tools number or indent the lines of a secret that has several, such as a private key.
+    let long_lines = value.lines().map(str::trim).filter(|line| line.len() >= MIN_LINE_LENGTH);
+    variants
+        .extend(long_lines.enumerate().map(|(index, line)| (format!(" (line {index})"), line.to_owned())));
+
+    let ascii = escape(json, |c| !c.is_ascii(), |unit| format!("\\u{unit:04x}"));
+    let encodings = [
+        // The JSON of PHP, Python, Java and Go.
+        ascii.replace('/', "\\/"),
+        ascii,
+        escape(json, |c| !c.is_ascii(), |unit| format!("\\u{unit:04X}")),
+        escape(json, |c| "<>&".contains(c), |unit| format!("\\u{unit:04x}")),
+        utf8_percent_encode(value, RESERVED_IN_URLS).to_string(),
+        percent_decode_str(value).decode_utf8_lossy().into_owned(),
+    ];
+    variants.extend(encodings.map(|encoded| (" (encoded)".to_owned(), encoded)));
+    variants
+}
+
+fn escape(text: &str, is_escaped: fn(char) -> bool, write: fn(u16) -> String) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        match is_escaped(c) {
+            true => escaped.extend(c.encode_utf16(&mut [0; 2]).iter().copied().map(write)),
+            false => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+/// The runs of `text` that a reader sees: all but colour codes, and characters that take no room.
+pub(super) fn visible_runs(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let rest = text.get(at..).filter(|rest| !rest.is_empty())?;
+        let mut candidates = rest.match_indices(|c| c == '\\' || takes_no_room(c));
+        let hidden = candidates.find_map(|(start, _)| Some((start, hidden_length(&rest[start..])?)));
+        let (length, skipped) = hidden.unwrap_or((rest.len(), 0));
+        let run = at..at + length;
+        at = run.end + skipped;
+        Some(run)
+    })
+}
+
+/// The length of the escape sequence or invisible character that `text` starts with. JSON's spelling of an escape counts.
+fn hidden_length(text: &str) -> Option<usize> {
+    let sequence = || {
+        let rest = ["\x1b", r"\u001b", r"\u001B"].into_iter().find_map(|escape| text.strip_prefix(escape))?;
+        let after = match rest.strip_prefix('[') {
+            Some(rest) => rest
+                .trim_start_matches(|c| matches!(c, '0'..='?'))
+                .strip_prefix(|last: char| last.is_ascii_alphabetic()),
+            None => rest.strip_prefix("(B"),
+        };
+        Some(text.len() - after?.len())
+    };
+    sequence().or(text.chars().next().filter(|c| takes_no_room(*c)).map(char::len_utf8))
+}
+
+fn takes_no_room(c: char) -> bool {
+    c.is_control() && !matches!(c, '\n' | '\t')
+        || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}

@@ -1,0 +1,124 @@
+//! Expands `${NAME}` and `${NAME:-fallback}` in a file's values, as herdctl does. `$${` is a literal `${`.
+
+use std::rc::Rc;
+
+use super::{Node, Value};
+use crate::environment::{Environment, is_variable_name};
+use crate::problem::{Complaint, Report, complaint};
+
+/// Keys whose values a shell runs, and so reads the forms that are left as they are.
+const SHELL_KEYS: [&str; 2] = ["command", "gate"];
+
+/// A value as the pieces that it expands to, so that its size is known before it is built.
+#[derive(Default)]
+struct Expansion<'a> {
+    pieces: Vec<&'a str>,
+    unset: Vec<&'a str>,
+    /// The first place where the shell and Compose would give another result.
+    surprise: Option<Complaint>,
+}
+
+/// `key` is the one that `node` stands under.
+pub(super) fn expand(node: &mut Node, key: &str, environment: &Environment, report: &Report) {
+    match &mut node.value {
+        Value::Text(text) if text.contains("${") => {
+            let text = text.clone();
+            let Expansion { pieces, unset, surprise } = Expansion::of(&text, environment);
+            for name in &unset {
+                let help = format!(
+                    "set it in the environment or in .env, give a fallback (`${{{name}:-value}}`), \
+                     or write `$${{{name}}}` to keep the text as it is"
+                );
+                report.error(&node.origin, complaint(format!("the variable {name} is not set"), help));
+            }
+            if let Some(surprise) = surprise.filter(|_| !SHELL_KEYS.contains(&key)) {
+                report.warn(&node.origin, surprise);
+            }
+            let size = pieces.iter().map(|piece| piece.len()).sum();
+            let is_sound = unset.is_empty() && report.has_room_for(&node.origin, size);
+            node.value = if is_sound { Value::Text(pieces.concat().into()) } else { Value::Broken };
+        }
+        Value::List(items) => {
+            Rc::make_mut(items).iter_mut().for_each(|item| expand(item, key, environment, report))
+        }
+        Value::Map(entries) => {
+            Rc::make_mut(entries)
+                .iter_mut()
+                .for_each(|(key, entry)| expand(&mut entry.node, key, environment, report));
+        }
+        _ => {}
+    }
+}
+
+impl<'a> Expansion<'a> {
+    fn of(text: &'a str, environment: &'a Environment) -> Self {
+        // Nothing after the last brace can be a placeholder, and looking there would take quadratic time.
+        let closed = text.rfind('}').map_or(0, |at| text.len() - at);
+        let (mut expansion, mut rest) = (Self::default(), text);
+        while let Some((before, after)) = rest.split_once("${") {
+            let escaped = before.strip_suffix('$');
+            expansion.pieces.push(escaped.unwrap_or(before));
+            let may_expand = escaped.is_none() && (1..=after.len()).contains(&closed);
+            rest =
+                may_expand.then(|| expansion.substitute(after, environment)).flatten().unwrap_or_else(|| {
+                    expansion.pieces.push("${");
+                    after
+                });
+        }
+        expansion.pieces.push(rest);
+        expansion
+    }
+
+    /// Adds the value of the placeholder whose name `text` starts with, and returns what follows it.
+    fn substitute(&mut self, text: &'a str, environment: &'a Environment) -> Option<&'a str> {
+        let (name, rest) = text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
+        if !is_variable_name(name) {
+            return None;
+        }
+        if ["-", "?", "+", ":?", ":+"].iter().any(|operator| rest.starts_with(operator)) {
+            let help = "only `${NAME}` and `${NAME:-fallback}` are; write `$${` if the text is meant to stay";
+            self.surprise.get_or_insert_with(|| {
+                complaint(format!("this form of `${{{name}…}}` is not expanded"), help)
+            });
+            return None;
+        }
+        let (fallback, following) = match rest.strip_prefix(":-") {
+            Some(rest) => rest.split_once('}').map(|(fallback, following)| (Some(fallback), following))?,
+            None => (None, rest.strip_prefix('}')?),
+        };
+        let value = environment.raw(name);
+        if fallback.is_some_and(|fallback| fallback.contains("${")) {
+            let message = format!("the fallback for {name} ends at its first `}}`, and is not expanded");
+            self.surprise.get_or_insert(complaint(message, "write a plain fallback"));
+        } else if value == Some("") && fallback.is_some_and(|fallback| !fallback.is_empty()) {
+            let message = format!("{name} is set but empty, so its fallback is not used");
+            self.surprise.get_or_insert(complaint(message, "unset it to get the fallback"));
+        }
+        match value.or(fallback) {
+            Some(value) => self.pieces.push(value),
+            None => self.unset.push(name),
+        }
+        Some(following)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn expansion() {
+        let environment = Environment::from_iter([("A", "1"), ("EMPTY", ""), ("NESTED", "${A}")]);
+        for (text, expected) in [
+            ("x${A}y${A}", "x1y1"),
+            ("${B:-fall}back}", "fallback}"),
+            ("${EMPTY:-unused}", ""),
+            ("${NESTED}", "${A}"),
+            ("$${A} $A ${1} ${A%x} ${} ${A", "${A} $A ${1} ${A%x} ${} ${A"),
+        ] {
+            let Expansion { pieces, unset, .. } = Expansion::of(text, &environment);
+            assert_eq!((pieces.concat().as_str(), unset), (expected, vec![]));
+        }
+        assert_eq!(Expansion::of("${B}${C}", &environment).unset, ["B", "C"]);
+    }
+}

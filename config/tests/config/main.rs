@@ -1,0 +1,6 @@
+//! Tests of the loader, through its public items.
+
+mod inputs;
+mod load;
+mod secrets;
+mod support;
