@@ -42,7 +42,7 @@ fn every_kind_of_credential_is_swapped_in_outside(mut world: World) {
         let job = world.trigger("a", &format!("RUN: ({search}) > found 2>&1; true"), &["--fresh"]);
         assert_ended(&job, "completed", "success");
         assert_eq!((text(&job["credential"]), &job["costEstimated"]), (source, &json!(false)));
-        assert!(world.take_requests().iter().all(|request| request.credentials == [secret]));
+        assert_each(&world.take_requests(), |request| request.credentials == [secret]);
         let found = String::from_utf8_lossy(&std::fs::read(world.path("work/found")).unwrap()).into_owned();
         assert_has(&found, "drover-placeholder-");
         assert_lacks(&found, secret);

@@ -1,8 +1,6 @@
 //! What was accepted survives whatever happens to the supervisor or its disk.
 
 use std::fs;
-use std::path::PathBuf;
-use std::process::Command;
 
 use rustix::process::Signal;
 
@@ -63,28 +61,10 @@ fn a_damaged_database_is_reported_and_kept() {
     assert_has(world.refusal(&["start"]), "a newer drover");
 }
 
-struct SmallDisk(PathBuf);
-
-impl Drop for SmallDisk {
-    fn drop(&mut self) {
-        let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
-    }
-}
-
 #[test]
 fn a_full_disk_loses_nothing_and_work_goes_on() {
     let mut world = World::new();
-    let disk = SmallDisk(world.path(".herdctl"));
-    fs::create_dir(&disk.0).unwrap();
-    if !Command::new("mount")
-        .args(["-t", "tmpfs", "-o", "size=8m", "tmpfs"])
-        .arg(&disk.0)
-        .status()
-        .unwrap()
-        .success()
-    {
-        return skip("it needs to mount a small disk, as root");
-    }
+    let Some(disk) = SmallDisk::mount(world.path(".herdctl"), "8m") else { return };
     let supervisor = world.agent("a", "").start();
     let running = world.begin("a", &format!("{HOLD}; seq 5000\nRUN: tail -f /dev/null"));
     let queued = world.detach("a", "SAY: waited", &["--fresh"]);

@@ -38,7 +38,7 @@ fn changes_are_listed_and_apply_to_the_next_job() {
     assert_has(world.refusal(&["trigger", "removed"]), "AGENT_NOT_FOUND");
     world.release();
     running.iter().for_each(|id| assert_ended(&world.ended(id), "completed", "success"));
-    assert!(world.take_requests().iter().all(|request| request.body["model"] != "claude-sonnet-4-5"));
+    assert_each(&world.take_requests(), |request| request.body["model"] != "claude-sonnet-4-5");
     world.trigger("changed", "RUN: echo $GREETING > greeting", &[]);
     assert_eq!(world.read("work/greeting"), "reloaded\n");
     assert_eq!(world.requests()[0].body["model"], "claude-sonnet-4-5");

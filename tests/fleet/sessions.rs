@@ -132,7 +132,7 @@ fn a_session_opens_in_the_terminal_and_in_its_sandbox() {
         terminal.expect("● ok");
         assert_eq!(world.read("work/where") == "/workspace\n", sandboxed);
         terminal.keys(&["/exit"]).expect("/exit").keys(&["Enter"]).expect("exit 0");
-        assert!(world.requests().iter().all(|request| request.credentials == [KEY]));
+        assert_each(&world.requests(), |request| request.credentials == [KEY]);
         assert_eq!(world.containers(true), [""; 0]);
         assert_eq!(world.trigger("a", "SAY: {turns}", &[])["summary"], "3");
     }

@@ -76,3 +76,45 @@ fn a_waiting_job_can_be_cancelled_and_keeps_its_cost() {
     assert_ended(&job, "cancelled", "cancelled");
     assert_eq!(job["usage"]["inputTokens"], 1000);
 }
+
+#[test]
+fn a_distant_reset_is_probed_within_hours_and_resume_lifts_the_hold() {
+    let mut world = subscribed(World::new());
+    world.write("faults/clock", "2027-01-01T00:00Z");
+    let _supervisor = world.agent("a", "").agent("sibling", "").start();
+    world.detach("a", "LIMIT: 4102444800", &[]);
+    let probes = || world.take_requests().len();
+    until_it_waits(&world);
+    assert_eq!(probes(), 1);
+
+    world.write("faults/clock", "2027-01-01T03:00Z");
+    until("it has tried again", || (probes() > 0).then_some(()));
+    until_it_waits(&world);
+    let behind = world.detach("sibling", "SAY: hi", &[]);
+    assert!(world.job(&behind)["startedAt"].is_null());
+    world.json(&["resume"]);
+    assert_ended(&world.ended(&behind), "completed", "success");
+}
+
+#[test]
+fn extra_usage_is_no_hold() {
+    let mut world = subscribed(World::new());
+    world.variables.insert("CLAUDE_CODE_MAX_RETRIES", "0".into());
+    let _supervisor = world.agent("a", "").start();
+    let id = world.detach("a", &format!("OVERAGE: {}\nRUN: true\nSTATUS: 529", tomorrow()), &[]);
+    assert_ended(&world.ended(&id), "failed", "error");
+    assert!(world.status("a")["usageLimitUntil"].is_null());
+}
+
+#[test]
+fn a_models_limit_holds_that_model_only() {
+    let mut world = subscribed(World::new());
+    let _supervisor =
+        world.agent("a", "").agent("opus", "model: opus").agent("sonnet", "model: sonnet").start();
+    world.detach("a", &format!("LIMIT: {} seven_day_opus", tomorrow()), &[]);
+    until_it_waits(&world);
+    let [held, free] = ["opus", "sonnet"].map(|agent| world.detach(agent, "SAY: hi", &[]));
+    assert_ended(&world.ended(&free), "completed", "success");
+    assert!(world.job(&held)["startedAt"].is_null());
+    assert_eq!(world.requests().len(), 2);
+}

@@ -14,7 +14,7 @@ fn api_errors_fail_the_job(mut world: World) {
     let refused = world.trigger("a", "STATUS: 400", &[]);
     assert_ended(&refused, "failed", "error");
     assert_has(&refused["error"], "400");
-    assert!(world.take_requests().iter().all(|request| request.body["model"] == "claude-opus-4-5"));
+    assert_each(&world.take_requests(), |request| request.body["model"] == "claude-opus-4-5");
 
     let rejected = world.trigger("a", "STATUS: 401", &["--fresh"]);
     assert_ended(&rejected, "failed", "auth");

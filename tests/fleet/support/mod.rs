@@ -1,6 +1,7 @@
 //! A world for one test: a temporary fleet, HOME and scripted model, and the real binary.
 
 mod browser;
+mod disk;
 mod http;
 #[path = "../../../src/demo/model.rs"]
 mod model;
@@ -21,6 +22,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 pub use browser::Browser;
+pub use disk::SmallDisk;
 pub use http::http;
 pub use mutate::fuzz;
 pub use process::{Output, Running, kill};
@@ -116,6 +118,13 @@ pub fn assert_lacks(haystack: impl ToString, needle: &str) {
 #[track_caller]
 pub fn assert_ended(job: &Value, status: &str, reason: &str) {
     assert_eq!((job["status"].as_str(), job["exitReason"].as_str()), (Some(status), Some(reason)), "{job:#}");
+}
+
+/// Asserts that there are requests, and that `check` holds for each.
+#[track_caller]
+pub fn assert_each(requests: &[Request], check: impl Fn(&Request) -> bool) {
+    assert!(!requests.is_empty(), "nothing reached the model");
+    assert_eq!(requests.iter().position(|request| !check(request)), None, "a request is not as expected");
 }
 
 /// What reached the model.

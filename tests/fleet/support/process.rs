@@ -26,10 +26,23 @@ pub fn kill(pid: u32, signal: Signal) {
 
 impl Running {
     pub fn new(command: &mut Command) -> Self {
+        Self::with(command, |command| command)
+    }
+
+    /// `redirect` can send stdout or stderr elsewhere.
+    pub fn with(command: &mut Command, redirect: impl FnOnce(&mut Command) -> &mut Command) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-        let child =
-            command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).spawn().unwrap();
+        let child = redirect(command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()))
+            .spawn()
+            .unwrap();
         Self { child, stdout, stderr }
+    }
+
+    /// The most memory that it has held, in MiB.
+    pub fn peak_memory(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        kibibytes.unwrap().trim().parse::<u64>().unwrap() >> 10
     }
 
     pub fn pid(&self) -> u32 {
