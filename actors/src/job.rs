@@ -92,6 +92,9 @@ pub struct JobRequest {
     pub prompt: Option<String>,
     pub session: SessionRequest,
     pub no_sandbox: bool,
+    /// An owner has accepted it before, so it is only looked for, and never queued anew.
+    #[serde(default)]
+    pub was_accepted: bool,
     #[serde(skip)]
     pub origin: Origin,
 }
@@ -264,6 +267,7 @@ impl JobRequest {
             prompt: None,
             session: SessionRequest::Latest,
             no_sandbox: false,
+            was_accepted: false,
             origin: Origin::CommandLine,
         }
     }

@@ -3,6 +3,8 @@
 use drover_config::{AgentName, Problems};
 use serde::{Deserialize, Serialize};
 
+use crate::job::JobId;
+
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 #[non_exhaustive]
@@ -59,6 +61,12 @@ impl Refusal {
 
     pub fn prompt_too_long() -> Self {
         RefusalCode::InvalidPrompt.because("the prompt is over the limit of 4 MiB")
+    }
+
+    pub(crate) fn job_was_forgotten(id: &JobId) -> Self {
+        RefusalCode::JobNotFound.because(format!(
+            "{id} was accepted, and has since been pruned, or the database was removed or replaced; it is not run again"
+        ))
     }
 
     pub fn no_such_approval(id: &str) -> Self {

@@ -193,6 +193,7 @@ impl Attachment<'_> {
             client = Client::connect(&state).await?.ok_or(Lost)?;
         }
         let id = client.request::<Job>(Request::Submit(self.request.clone())).await?.id;
+        self.request.was_accepted = true;
         if id != self.request.id {
             (self.printer.log, self.request.id) = (LogReader::new(&state, &id), id.clone());
         }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use drover_actors::StateDir;
+use sha2::{Digest, Sha256};
 use tokio::net::UnixListener;
 
 /// A socket's address has room for little more than 100 bytes.
@@ -78,5 +79,7 @@ pub(super) fn socket(state: &StateDir) -> Result<PathBuf> {
         "{} is not a folder that is private to this user; remove it, or choose a shorter --state",
         folder.display()
     );
-    Ok(folder.join(format!("{}.sock", state.id())))
+    let digest = Sha256::digest(state.path().as_os_str().as_encoded_bytes());
+    let name: String = digest[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+    Ok(folder.join(name + ".sock"))
 }

@@ -11,7 +11,7 @@
 //! | `LIMIT: <unix time> [<kind>]` | until then, answers as a subscription that is used up |
 //! | `OVERAGE: <unix time>` | answers as a subscription that is used up, and is billed for extra usage |
 //! | `REJECT: <code>` | answers with that HTTP error, also to later prompts that have this one in their history |
-//! | `CUT: <count>` | ends each stream with an error event, after that many events |
+//! | `CUT: <count>` | ends each stream with an error event, after that many events; a reply that is not streamed fails |
 //! | `USAGE: <json>` | states this usage in each reply |
 //! | `STOP: <json>` | gives this stop reason for its last reply |
 //! | `THINK: <text>` | ends with this thought, and no answer |
@@ -166,6 +166,7 @@ async fn answer(
         "id": id, "type": "message", "role": "assistant", "model": request["model"], "content": [], "usage": usage,
     });
     if request["stream"] != true {
+        progress.setting("CUT").map_or(Ok(()), |_| Err(refusal(500, "as the script asks")))?;
         (message["content"], message["stop_reason"]) = (json!([block]), stop_reason);
         return Ok((headers, Json(message)).into_response());
     }

@@ -100,8 +100,10 @@ fn a_reply_that_is_unfinished_or_empty_is_no_plain_success() {
 }
 
 fn a_cut_stream_is_booked_once(mut world: World) {
+    world.variables.insert("CLAUDE_CODE_MAX_RETRIES", "0".into());
     let job = world.agent("a", "").trigger("a", "CUT: 3", &[]);
-    assert_eq!(job["usage"]["inputTokens"], world.requests().len() * 1000, "{job:#}");
+    assert_ended(&job, "failed", "error");
+    assert_eq!(job["usage"]["inputTokens"], 1000, "{job:#}");
 }
 
 #[test]

@@ -96,7 +96,7 @@ fn a_tool_within_its_limit_is_no_stall(mut world: World) {
 #[test]
 fn the_time_that_the_supervisor_was_frozen_counts_against_no_job() {
     let mut world = World::new();
-    world.agent("a", "timeout: 4s\nstall_timeout: 3s\ninstances: {max_concurrent: 6}");
+    world.agent("a", "timeout: 10s\nstall_timeout: 5s\ninstances: {max_concurrent: 6}");
     world.fake_claude(
         "init; touch began-$DROVER_JOB_ID; until [ -e released ]; do say on; sleep 0.2; done; result",
     );
@@ -105,7 +105,7 @@ fn the_time_that_the_supervisor_was_frozen_counts_against_no_job() {
     ids.iter().for_each(|id| world.began(id));
     supervisor.signal(Signal::STOP);
     let frozen = Instant::now();
-    until("both limits have passed", || (frozen.elapsed().as_secs() >= 5).then_some(()));
+    until("both limits have passed", || (frozen.elapsed().as_secs() >= 11).then_some(()));
     world.release();
     supervisor.signal(Signal::CONT);
     ids.iter().for_each(|id| assert_ended(&world.ended(id), "completed", "success"));

@@ -122,7 +122,13 @@ impl Children {
             (_, Some((_, Use::Leased(order)))) => {
                 (order.ticket.clone(), ExitReason::Sandbox, "ContainerActor")
             }
-            _ => return,
+            (_, Some((_, Use::Idle(idle, agent)))) => {
+                if let Some(crash) = crash {
+                    tracing::error!(agent = %agent.name, container = idle.id, "an idle ContainerActor crashed: {crash}");
+                }
+                return;
+            }
+            (None, None) => return,
         };
         if let Some(crash) = crash {
             let failure = reason.because(format!("the job's {kind} crashed: {crash}"));

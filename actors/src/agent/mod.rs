@@ -2,6 +2,7 @@
 
 mod children;
 mod factory;
+mod gates;
 mod schedules;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use self::children::Children;
 pub(crate) use self::children::IdleContainer;
+pub(crate) use self::gates::GateLimit;
 use self::schedules::Schedules;
 pub(crate) use self::schedules::Slot;
 use crate::container::actor::{BecameIdle, LeaseRequest};
@@ -29,6 +31,12 @@ pub(crate) struct Setup {
     pub parent: Reporter<AgentEvent>,
 }
 
+pub(crate) struct Config {
+    pub fleet: Arc<Fleet>,
+    pub agent: Arc<Agent>,
+    pub gates: GateLimit,
+}
+
 pub(crate) enum AgentEvent {
     Slot(Slot),
     /// The whole list, whenever it changes.
@@ -38,7 +46,7 @@ pub(crate) enum AgentEvent {
 
 pub(crate) enum AgentMsg {
     /// With `None` the agent winds down: it keeps no schedule and no idle container.
-    Configure(Option<(Arc<Fleet>, Arc<Agent>)>),
+    Configure(Option<Config>),
     Run(Arc<Order>),
     Stop {
         job: JobId,
@@ -59,11 +67,12 @@ pub(crate) enum AgentMsg {
 
 pub(crate) struct State {
     watchdog: Arc<Watchdog>,
-    config: Option<(Arc<Fleet>, Arc<Agent>)>,
+    config: Option<Config>,
     schedules: Option<Schedules>,
     children: Children,
     parent: Reporter<AgentEvent>,
-    reported_idle: Vec<IdleContainer>,
+    /// `None` when the fleet may believe something else.
+    reported_idle: Option<Vec<IdleContainer>>,
 }
 
 impl Actor for AgentActor {
@@ -80,7 +89,7 @@ impl Actor for AgentActor {
                 .then(|| Schedules::new(me.clone(), setup.store, setup.parent.clone())),
             children: Children::new(me),
             parent: setup.parent,
-            reported_idle: Vec::new(),
+            reported_idle: Some(Vec::new()),
         })
     }
 
@@ -103,7 +112,7 @@ impl Actor for AgentActor {
             _ => {}
         }
         // The fleet counts on a launched job taking an idle container, which this one may not have done.
-        state.reported_idle.retain(|idle| idle.retiring);
+        state.reported_idle.take_if(|idle| !idle.is_empty());
         state.tend_containers(None);
         Ok(())
     }
@@ -122,7 +131,9 @@ impl State {
                 self.tend_containers(None);
             }
             AgentMsg::Configure(config) => {
-                self.config = config;
+                let current = self.config.take().map(|config| config.gates);
+                self.config =
+                    config.map(|config| Config { gates: config.gates.for_agent(current), ..config });
                 self.review().await;
             }
             AgentMsg::Review => self.review().await,
@@ -142,18 +153,18 @@ impl State {
 
     async fn review(&mut self) {
         match (&mut self.schedules, &self.config) {
-            (Some(schedules), Some((fleet, agent))) => schedules.review(fleet, agent).await,
+            (Some(schedules), Some(config)) => schedules.review(config).await,
             (Some(schedules), None) => schedules.clear(),
             (None, _) => {}
         }
     }
 
     fn tend_containers(&mut self, evicted: Option<&str>) {
-        self.children.retire_idle(self.config.as_ref().map(|(_, agent)| &**agent), evicted);
+        self.children.retire_idle(self.config.as_ref().map(|config| &*config.agent), evicted);
         let idle = self.children.idle();
-        if idle != self.reported_idle {
+        if self.reported_idle.as_ref() != Some(&idle) {
             self.parent.report(AgentEvent::IdleContainers(idle.clone()));
-            self.reported_idle = idle;
+            self.reported_idle = Some(idle);
         }
     }
 }

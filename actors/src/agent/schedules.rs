@@ -1,14 +1,12 @@
 //! An agent's schedules: looks at the clock, runs gates, and reports what has come due.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use drover_config::{Agent, Fleet};
 use jiff::Timestamp;
 use ractor::ActorRef;
 
-use super::{AgentEvent, AgentMsg};
+use super::{AgentEvent, AgentMsg, Config};
 use crate::policy::schedule::{Cursor, Decision, decide};
 use crate::runtime::launcher::script::{Script, Unsuccessful};
 use crate::store::{Advance, BROKEN_GATE, ScheduleRecord, Store};
@@ -42,7 +40,8 @@ impl Schedules {
         Self { me, store, reporter, underway: HashMap::new(), active_since: HashMap::new(), timer: None }
     }
 
-    pub async fn review(&mut self, fleet: &Arc<Fleet>, agent: &Arc<Agent>) {
+    pub async fn review(&mut self, config: &Config) {
+        let agent = &config.agent;
         self.underway.retain(|name, _| agent.schedules.contains_key(name));
         self.active_since
             .retain(|name, _| agent.schedules.get(name).is_some_and(|schedule| schedule.enabled));
@@ -58,9 +57,8 @@ impl Schedules {
         self.timer = match records.await {
             Ok::<Vec<_>, _>(records) => {
                 let named = agent.schedules.keys().zip(records);
-                let next = named
-                    .filter_map(|(name, record)| self.review_one(fleet, agent, name, &record, now))
-                    .min();
+                let next =
+                    named.filter_map(|(name, record)| self.review_one(config, name, &record, now)).min();
                 next.map(|next| Task::alarm(&self.me, next, AgentMsg::Review))
             }
             Err(error) => {
@@ -73,8 +71,7 @@ impl Schedules {
     /// Returns when to look again, unless a message will say so.
     fn review_one(
         &mut self,
-        fleet: &Arc<Fleet>,
-        agent: &Agent,
+        Config { fleet, agent, gates }: &Config,
         name: &str,
         record: &ScheduleRecord,
         now: Timestamp,
@@ -102,10 +99,13 @@ impl Schedules {
         let gate = schedule.gate.clone().filter(|_| slot.run.is_some());
         let task = match gate {
             Some(command) => {
-                let (fleet, directory) = (fleet.clone(), agent.working_directory.clone());
+                let (fleet, gates, directory) =
+                    (fleet.clone(), gates.clone(), agent.working_directory.clone());
                 let gate = async move {
-                    let verdict =
-                        Script::new(&fleet, &directory, &command).run(String::new(), GATE_DEADLINE).await;
+                    let run = async {
+                        Script::new(&fleet, &directory, &command).run(String::new(), GATE_DEADLINE).await
+                    };
+                    let verdict = gates.run(run).await;
                     verdict.map_err(|why| match why {
                         Unsuccessful::Declined(why) => format!("the gate {why}"),
                         Unsuccessful::Broken(why) => format!("{BROKEN_GATE}: it {why}"),

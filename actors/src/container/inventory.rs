@@ -126,7 +126,18 @@ pub(super) async fn keep(api: &Docker, id: &str, site: &Site) {
 }
 
 async fn list(api: &Docker, state: &StateDir) -> Result<Vec<ContainerSummary>, Error> {
-    let filters = Some(HashMap::from([("label".to_owned(), vec![format!("{FLEET_LABEL}={}", state.id())])]));
+    let mut found = labelled(api, &state.id()).await?;
+    for id in state.former_ids() {
+        // Nothing from before a move still runs, unless this is a copy whose original is out of sight.
+        found
+            .extend(labelled(api, &id).await?.into_iter().filter(|one| one.state == ContainerState::Stopped));
+    }
+    found.sort_by_key(|container| Reverse(container.created_at));
+    Ok(found)
+}
+
+async fn labelled(api: &Docker, fleet_id: &str) -> Result<Vec<ContainerSummary>, Error> {
+    let filters = Some(HashMap::from([("label".to_owned(), vec![format!("{FLEET_LABEL}={fleet_id}")])]));
     let listed =
         api.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() })).await?;
     let summary = |container: bollard::models::ContainerSummary| {
@@ -146,7 +157,5 @@ async fn list(api: &Docker, state: &StateDir) -> Result<Vec<ContainerSummary>, E
             job: None,
         })
     };
-    let mut found: Vec<_> = listed.into_iter().filter_map(summary).collect();
-    found.sort_by_key(|container| Reverse(container.created_at));
-    Ok(found)
+    Ok(listed.into_iter().filter_map(summary).collect())
 }

@@ -11,6 +11,9 @@ use rustix::fs::{AtFlags, Dir, Gid, Mode, OFlags, Uid, chownat, fchown, openat};
 
 use crate::job::{ExitReason, Failure};
 
+/// Session files lie a few folders deep. An agent could make a tree that overflows the stack.
+const MAX_DEPTH: u32 = 32;
+
 /// Makes a missing mount point for the owner of `root`. The engine would make it for root.
 pub(super) fn make_mount_point(root: &Path, rest: &Path, is_file: bool) {
     let (mut path, end) = (root.to_owned(), root.join(rest));
@@ -36,7 +39,8 @@ pub(super) fn give_to_owner_of(folder: &Path, made: &Path) {
 /// Makes one of drover's own folders writable for the container's user, who may have changed.
 pub(super) fn hand_over(folder: &Path, user: User) -> io::Result<()> {
     fs::create_dir_all(folder)?;
-    if folder.metadata()?.uid() == user.uid || give_tree(File::open(folder)?.into(), user).is_ok() {
+    if folder.metadata()?.uid() == user.uid || give_tree(File::open(folder)?.into(), user, MAX_DEPTH).is_ok()
+    {
         return Ok(());
     }
     // Only root can give a folder away. The state directory above it keeps other users out.
@@ -44,15 +48,15 @@ pub(super) fn hand_over(folder: &Path, user: User) -> io::Result<()> {
 }
 
 /// Goes by descriptors, since an agent may be swapping folders for links meanwhile.
-fn give_tree(folder: OwnedFd, user: User) -> io::Result<()> {
+fn give_tree(folder: OwnedFd, user: User, depth_left: u32) -> io::Result<()> {
     let (uid, gid) = (Some(Uid::from_raw(user.uid)), Some(Gid::from_raw(user.gid)));
     for entry in
         Dir::read_from(&folder)?.flatten().filter(|entry| ![c".", c".."].contains(&entry.file_name()))
     {
         let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         match openat(&folder, entry.file_name(), flags, Mode::empty()) {
-            Ok(inner) => give_tree(inner, user)?,
-            Err(_) => chownat(&folder, entry.file_name(), uid, gid, AtFlags::SYMLINK_NOFOLLOW)?,
+            Ok(inner) if depth_left > 0 => give_tree(inner, user, depth_left - 1)?,
+            _ => chownat(&folder, entry.file_name(), uid, gid, AtFlags::SYMLINK_NOFOLLOW)?,
         }
     }
     Ok(fchown(folder.as_fd(), uid, gid)?)

@@ -8,7 +8,7 @@ use ractor::{ActorId, ActorRef};
 
 use super::handle::Mode;
 use super::{FleetMsg, State};
-use crate::agent::{AgentActor, AgentMsg, IdleContainer, Setup};
+use crate::agent::{AgentActor, AgentMsg, Config, IdleContainer, Setup};
 use crate::job::ExitReason;
 use crate::policy::restart::{self, Decision};
 use crate::support::{Handled, Reporter, Task, tell};
@@ -96,6 +96,7 @@ impl State {
         }
         let removed = self.agents.all.keys().filter(|name| !self.config.agents.contains_key(*name));
         self.agents.draining.extend(removed.cloned());
+        self.gates.resize(self.config.settings.limits.max_jobs);
         self.configure_agents();
         self.renew_standbys();
     }
@@ -106,7 +107,12 @@ impl State {
 
     fn configure(&self, name: &AgentName) {
         let agent = self.config.agents.get(name).filter(|_| self.shutdown.is_none());
-        self.agents.tell(name, AgentMsg::Configure(agent.map(|agent| (self.config.clone(), agent.clone()))));
+        let config = agent.cloned().map(|agent| Config {
+            fleet: self.config.clone(),
+            agent,
+            gates: self.gates.clone(),
+        });
+        self.agents.tell(name, AgentMsg::Configure(config));
     }
 
     /// Starts or removes the draining agents that have no job left.

@@ -11,16 +11,20 @@ use super::{State, holds};
 use crate::agent::{AgentMsg, IdleContainer};
 use crate::job::{ExitReason, Failure, JobId, Place};
 use crate::policy::admission::{Admission, Capacity, Claim, Decision, Spare};
-use crate::store::Queued;
+use crate::policy::session::Wish;
+use crate::store::{Follows, Queued, StoreError};
 
 enum Step {
     Launch(Arc<Agent>, Claim),
+    /// The job that it follows has ended, so its session can be looked up.
+    FindSession(Follows),
     Wait(Obstacle),
     Fail(Failure),
 }
 
 enum Obstacle {
     Agent,
+    Follows(JobId),
     UsageLimit(Timestamp),
     Limit(crate::policy::admission::Wait),
 }
@@ -45,7 +49,15 @@ impl State {
                     index += 1;
                     continue;
                 }
-                Step::Launch(agent, claim) => self.launch(job.clone(), agent, claim).await,
+                Step::Launch(agent, claim) => {
+                    let id = job.id.clone();
+                    let launched = self.launch(job.clone(), agent, claim.clone()).await;
+                    if !self.running.contains_key(&id) {
+                        admission.give_back(&claim);
+                    }
+                    launched
+                }
+                Step::FindSession(follows) => self.find_session(index, follows).await,
                 Step::Fail(failure) => self.finish(job.id.clone(), failure.into()).await,
             };
             if let Err(error) = done {
@@ -63,6 +75,23 @@ impl State {
         }
     }
 
+    async fn find_session(
+        &mut self,
+        index: usize,
+        Follows { job, forks }: Follows,
+    ) -> Result<(), StoreError> {
+        let why = format!("{job} has no session to carry on in; start a new one with --fresh");
+        let session =
+            self.store.transact(move |tables| tables.job(&job)).await?.and_then(|job| job.session_id);
+        let Queued { id, options, .. } = &mut self.queue[index];
+        let Some(session) = session else {
+            let id = id.clone();
+            return self.finish(id, ExitReason::Error.because(why).into()).await;
+        };
+        (options.session, options.follows) = (Wish::for_session(session, forks), None);
+        Ok(())
+    }
+
     /// Each queued job, with what holds it up.
     pub(super) fn waiting(&self) -> Vec<(&Queued, String)> {
         let mut admission = self.admission();
@@ -74,7 +103,8 @@ impl State {
             (_, Step::Wait(Obstacle::Agent)) => {
                 self.agents.quarantine(&job.agent).unwrap_or_else(|| "the agent is restarting".into())
             }
-            (_, Step::Launch(..) | Step::Fail(_)) => "it is next".to_owned(),
+            (_, Step::Wait(Obstacle::Follows(job))) => format!("it follows {job}, in that job's session"),
+            (_, Step::Launch(..) | Step::FindSession(_) | Step::Fail(_)) => "it is next".to_owned(),
         };
         self.queue.iter().map(|job| (job, reason(job))).collect()
     }
@@ -118,6 +148,11 @@ impl State {
         };
         if self.agents.actor(&job.agent).is_none() {
             return Step::Wait(Obstacle::Agent);
+        }
+        match job.options.follows.clone() {
+            Some(follows) if self.holds(&follows.job) => return Step::Wait(Obstacle::Follows(follows.job)),
+            Some(follows) => return Step::FindSession(follows),
+            None => {}
         }
         let place = self.place(agent, job.options.no_sandbox);
         if let Some(until) = self.holds.on(&self.config, agent, place) {

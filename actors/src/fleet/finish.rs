@@ -77,6 +77,7 @@ impl State {
 
     pub(super) async fn finish(&mut self, id: JobId, mut outcome: Outcome) -> Result<(), StoreError> {
         outcome.redact(&self.config.secrets);
+        self.state.free_reserve_if_full();
         let (finished, fleet) = (id.clone(), self.config.clone());
         let agent = self.running.get(&id).map(|job| job.agent.clone());
         let job = self

@@ -1,7 +1,7 @@
 //! The way into a running fleet, for whatever talks to people or other programs.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use drover_config::{Environment, Fleet, Retention};
@@ -36,6 +36,7 @@ pub struct FleetHandle {
     root: ActorRef<FleetMsg>,
     state: StateDir,
     stopping: Arc<AtomicBool>,
+    failure: Arc<OnceLock<String>>,
     changes: watch::Receiver<()>,
 }
 
@@ -58,7 +59,9 @@ impl FleetHandle {
         };
         let holds = Holds::new(store.transact(|tables| tables.holds(now())).await?, &config);
         let (changed, changes) = watch::channel(());
+        let failure = Arc::<OnceLock<_>>::default();
         let setup = Setup {
+            failure: failure.clone(),
             changed,
             holds,
             config,
@@ -73,7 +76,7 @@ impl FleetHandle {
         let (root, _) = FleetSupervisor::spawn(None, FleetSupervisor, setup)
             .await
             .map_err(|error| RefusalCode::Error.because(error.to_string()))?;
-        Ok(Self { root, state, stopping: Arc::default(), changes })
+        Ok(Self { root, state, stopping: Arc::default(), failure, changes })
     }
 
     /// Returns once the job is committed to the queue. It has another id than the request if that was taken.
@@ -160,12 +163,14 @@ impl FleetHandle {
     /// Returns when the tree has stopped, with an error if nobody asked it to.
     pub async fn stopped(&self) -> Result<(), Refusal> {
         let _ = self.root.wait(None).await;
-        let asked = self.stopping.load(Ordering::SeqCst);
-        if asked {
-            Ok(())
-        } else {
-            Err(RefusalCode::Error.because("the FleetSupervisor failed, and drover cannot go on"))
-        }
+        self.crash().map_or(Ok(()), Err)
+    }
+
+    /// For a tree that has stopped: why, unless it was asked to.
+    fn crash(&self) -> Option<Refusal> {
+        let unasked = (!self.stopping.load(Ordering::SeqCst)).then_some("the FleetSupervisor failed");
+        let why = self.failure.get().map(String::as_str).or(unasked)?;
+        Some(RefusalCode::Error.because(format!("drover cannot go on: {why}")))
     }
 
     async fn call<T: Send + 'static>(
@@ -179,7 +184,7 @@ impl FleetHandle {
                 Err(RefusalCode::Error.because("the supervisor did not answer in time"))
             }
             Ok(CallResult::SenderError) | Err(_) => {
-                Err(RefusalCode::HandingOver.because("drover has stopped"))
+                Err(self.crash().unwrap_or_else(|| RefusalCode::HandingOver.because("drover has stopped")))
             }
         }
     }

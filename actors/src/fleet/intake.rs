@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use drover_config::{Agent, Schedule, Timing};
+use drover_config::{Agent, AgentName, Schedule, Timing};
 use uuid::Uuid;
 
 use super::State;
 use crate::agent::AgentMsg;
 use crate::job::{Job, JobRequest, JobStatus, Origin, SessionRequest, TriggerType};
+use crate::policy::queue;
 use crate::policy::session::{self, Home, Wish};
 use crate::refusal::{Refusal, RefusalCode};
-use crate::store::{LaunchOptions, NewJob, PauseScope, Queued, StoreError, Tables};
+use crate::store::{Follows, LaunchOptions, NewJob, PauseScope, Queued, StoreError, Tables};
 
 /// herdctl's prompt for an agent that has none.
 const FALLBACK_PROMPT: &str = "Execute your configured task";
@@ -22,6 +23,7 @@ impl State {
             match self.store.transact(move |tables| tables.job(&id)).await? {
                 Some(known) if request.made(&known) => return self.resubmit(known).await,
                 Some(_) => request.take_next_id(),
+                None if request.was_accepted => return Err(Refusal::job_was_forgotten(&request.id)),
                 None => break,
             }
         }
@@ -51,7 +53,7 @@ impl State {
             }
             _ => (prompt.to_owned(), false, None),
         };
-        if let Some(why) = self.queue_is_full(0) {
+        if let Some(why) = self.queue_is_full(&agent.name, &[]) {
             return Err(RefusalCode::QueueFull.because(why));
         }
         if let Some(why) = self.budget_is_spent(&agent).await? {
@@ -62,14 +64,16 @@ impl State {
         let home = Home::of(&agent, self.place(&agent, request.no_sandbox));
         let by_hand =
             if matches!(request.origin, Origin::Web) { TriggerType::Web } else { TriggerType::Manual };
-        let (session, trigger_type) = match request.session {
-            _ if verbatim => (schedule.map_or(Wish::Fresh, Wish::of), TriggerType::Webhook),
-            SessionRequest::Latest => (Wish::Latest, by_hand),
-            SessionRequest::Fresh => (Wish::Fresh, by_hand),
-            SessionRequest::Resume(name) => (Wish::Resume(self.session(Some(name), home).await?), by_hand),
-            SessionRequest::Fork(name) => (Wish::Fork(self.session(name, home).await?), TriggerType::Fork),
+        let (options, trigger_type) = match request.session {
+            _ if verbatim => {
+                (LaunchOptions::new(schedule.map_or(Wish::Fresh, Wish::of)), TriggerType::Webhook)
+            }
+            SessionRequest::Latest => (LaunchOptions::new(Wish::Latest), by_hand),
+            SessionRequest::Fresh => (LaunchOptions::new(Wish::Fresh), by_hand),
+            SessionRequest::Resume(name) => (self.in_session(Some(name), false, home).await?, by_hand),
+            SessionRequest::Fork(name) => (self.in_session(name, true, home).await?, TriggerType::Fork),
         };
-        let options = LaunchOptions { session, no_sandbox: request.no_sandbox, verbatim, waited: None };
+        let options = LaunchOptions { no_sandbox: request.no_sandbox, verbatim, ..options };
         let queued =
             Queued { id: request.id, agent: agent.name.clone(), schedule: request.schedule, options };
         let job = NewJob {
@@ -126,17 +130,30 @@ impl State {
         Ok(known)
     }
 
-    /// The session that `name` stands for, or the agent's latest.
-    async fn session(&self, name: Option<String>, here: Home) -> Result<Uuid, Refusal> {
+    /// Options for resuming or forking the session that `name` stands for, or the agent's latest.
+    async fn in_session(
+        &self,
+        name: Option<String>,
+        forks: bool,
+        here: Home,
+    ) -> Result<LaunchOptions, Refusal> {
         let (agent, wanted) = (here.agent.clone(), name.clone());
-        let found = self.store.transact(move |tables| match wanted {
-            None => tables.latest_session(&agent),
-            Some(name) => match tables.jobs_named(&name)?[..] {
-                [Job { session_id: Some(id), .. }] => tables.session(&id.to_string()),
-                _ => tables.session(&name),
-            },
+        let found = self.store.transact(move |tables| {
+            let Some(name) = wanted else { return Ok((tables.latest_session(&agent)?, None)) };
+            Ok(match &tables.jobs_named(&name)?[..] {
+                [Job { session_id: Some(id), .. }] => (tables.session(&id.to_string())?, None),
+                [job] if !job.status.is_final() && job.agent == agent => (None, Some(job.id.clone())),
+                _ => (tables.session(&name)?, None),
+            })
         });
-        let session = found.await?.ok_or_else(|| {
+        let (session, starting) = found.await?;
+        if let Some(job) = starting {
+            return Ok(LaunchOptions {
+                follows: Some(Follows { job, forks }),
+                ..LaunchOptions::new(Wish::Fresh)
+            });
+        }
+        let session = session.ok_or_else(|| {
             RefusalCode::SessionNotFound.because(match name {
                 Some(name) => {
                     format!("`{name}` names no session of this fleet; `drover job ID` shows a job's session")
@@ -148,7 +165,7 @@ impl State {
             Some(why) => {
                 Err(RefusalCode::SessionUnusable.because(format!("{why}; start a new one with --fresh")))
             }
-            None => Ok(session.id),
+            None => Ok(LaunchOptions::new(Wish::for_session(session.id, forks))),
         }
     }
 
@@ -170,11 +187,16 @@ impl State {
         self.config.agents.get(name).ok_or_else(|| Refusal::no_such_agent(name, self.config.agents.keys()))
     }
 
-    /// With `ahead` more jobs in it.
-    pub(super) fn queue_is_full(&self, ahead: usize) -> Option<String> {
-        let limit = self.config.settings.limits.queue;
-        (self.queue.len() + ahead >= limit as usize)
-            .then(|| format!("the queue is full, at its limit of {limit} (limits.queue)"))
+    /// Why the queue has no place for a job of `agent`. `ahead` are the agents of jobs that are about to join it.
+    pub(super) fn queue_is_full(&self, agent: &AgentName, ahead: &[AgentName]) -> Option<String> {
+        let queued = self.queue.iter().map(|job| &job.agent).chain(ahead);
+        let counts = queue::Counts {
+            of_agent: queued.filter(|owner| *owner == agent).count(),
+            total: self.queue.len() + ahead.len(),
+            agents_in_fleet: self.config.agents.len(),
+        };
+        let limits = self.config.settings.limits;
+        queue::refusal(counts, limits.queue, limits.queue_per_agent)
     }
 }
 

@@ -73,7 +73,8 @@ impl State {
         } {
             Ok(text) => text,
             Err(name) => {
-                let why = format!("its prompt holds the secret {name}, which is no longer set");
+                let why =
+                    format!("its prompt holds the secret {name}, which has changed or is no longer set");
                 return self.finish(job.id, ExitReason::Error.because(why).into()).await;
             }
         };

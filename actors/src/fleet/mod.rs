@@ -22,7 +22,7 @@ mod standbys;
 pub(crate) mod status;
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use drover_config::{Agent, AgentName, Environment, Fleet, Loaded, Problems, Retention};
@@ -43,7 +43,7 @@ use self::services::Service;
 use self::shutdown::Shutdown;
 use self::standbys::Standbys;
 use self::status::Live;
-use crate::agent::{AgentEvent, Slot};
+use crate::agent::{AgentEvent, GateLimit, Slot};
 use crate::gateway::{GatewayMsg, Pass};
 use crate::hooks::{Attempt, HookMsg};
 use crate::job::{Answer, Approval, Job, JobId, JobRequest, Outcome};
@@ -52,7 +52,7 @@ use crate::policy::budget::Allowance;
 use crate::refusal::Refusal;
 use crate::runtime::order::JobEvent;
 use crate::store::{PauseScope, Pruned, Queued, StateDir, Store, StoreError};
-use crate::support::{Handled, Panicked, Task, now};
+use crate::support::{Handled, Panicked, Task, now, tell};
 use crate::usage::Meter;
 
 const STORE_RETRY: Duration = Duration::from_secs(1);
@@ -112,9 +112,12 @@ struct Setup {
     holds: Holds,
     outbox: Outbox,
     changed: watch::Sender<()>,
+    failure: Arc<OnceLock<String>>,
 }
 
 struct State {
+    /// Tells the handle why this actor has failed.
+    failure: Arc<OnceLock<String>>,
     changed: watch::Sender<()>,
     me: ActorRef<FleetMsg>,
     config: Arc<Fleet>,
@@ -125,6 +128,7 @@ struct State {
     started_at: Timestamp,
     host_memory: u64,
     agents: Agents,
+    gates: GateLimit,
     gateway: Service<GatewayMsg>,
     hooks: Service<HookMsg>,
     outbox: Outbox,
@@ -190,9 +194,11 @@ impl Actor for FleetSupervisor {
             holds,
             outbox,
             changed,
+            failure,
         } = setup;
         me.cast(FleetMsg::Begin).map_err(|error| error.to_string())?;
         Ok(State {
+            gates: GateLimit::new(config.settings.limits.max_jobs),
             me,
             config,
             mode,
@@ -206,6 +212,7 @@ impl Actor for FleetSupervisor {
             hooks: Service::new("HookActor"),
             outbox,
             changed,
+            failure,
             has_adopted_hooks: false,
             pruning: Pruning::Off,
             standbys: Standbys::default(),
@@ -265,6 +272,7 @@ impl Actor for FleetSupervisor {
         }
         if let Err(error) = state.store.check_in_place() {
             tracing::error!("{error}");
+            state.failure.get_or_init(|| error.to_string());
             return Err(error.into());
         }
         state.tend_services().await?;
@@ -293,8 +301,10 @@ impl Actor for FleetSupervisor {
             SupervisionEvent::ActorTerminated(child, ..) => {
                 state.child_crashed(child.get_id(), "it stopped".into())
             }
-            _ => {}
+            _ => return Ok(()),
         }
+        // What the child held is free, which may let a job start, or a shutdown end.
+        tell(&state.me, FleetMsg::Review);
         Ok(())
     }
 }

@@ -49,6 +49,7 @@ impl State {
             Ok(Ok(Loaded { mut fleet, warnings, .. })) => {
                 // A token that the dashboard was started with is still good.
                 fleet.private_variables.extend(self.config.private_variables.iter().cloned());
+                fleet.secrets = fleet.secrets.with_earlier(&self.config.secrets).unwrap_or(fleet.secrets);
                 let changes = Changes { warnings, ..Changes::between(&self.config, &fleet) };
                 self.config = Arc::new(fleet);
                 self.prune_soon();

@@ -25,7 +25,10 @@ pub(super) enum Pruning {
 
 impl State {
     pub(super) async fn prune(&self, keep: Retention) -> Result<Pruned, Refusal> {
-        Ok(self.store.transact(move |tables| tables.prune(keep, now(), BATCH, false)).await?)
+        self.state.free_reserve_if_full();
+        let pruned = self.store.transact(move |tables| tables.prune(keep, now(), BATCH, false)).await?;
+        self.state.empty_trash();
+        Ok(pruned)
     }
 
     pub(super) fn prune_soon(&mut self) {

@@ -22,7 +22,7 @@ impl State {
 
     /// Moves the schedules' cursors and queues the slots' jobs, in one transaction.
     pub(super) async fn settle_slots(&mut self) {
-        let (mut slots, mut entries, mut ahead) = (std::mem::take(&mut self.due), Vec::new(), 0);
+        let (mut slots, mut entries, mut ahead) = (std::mem::take(&mut self.due), Vec::new(), Vec::new());
         for (name, slot) in &mut slots {
             let Some(agent) = self.config.agents.get(name).filter(|_| self.shutdown.is_none()) else {
                 continue;
@@ -32,13 +32,13 @@ impl State {
             };
             // If the store fails here, it will again below.
             if slot.run.is_some()
-                && let Ok(Some(why)) = self.reason_to_skip(agent, ahead).await
+                && let Ok(Some(why)) = self.reason_to_skip(agent, &ahead).await
             {
                 (slot.run, slot.advance.note, slot.was_refused) = (None, Some(why), true);
             }
             let job =
                 slot.run.as_deref().map(|gate_output| self.scheduled_job(agent, schedule, slot, gate_output));
-            ahead += usize::from(job.is_some());
+            ahead.extend(job.is_some().then(|| name.clone()));
             entries.push((name.clone(), slot.advance.clone(), job));
         }
         let commit = |tables: &Tables| {
@@ -65,8 +65,10 @@ impl State {
         }
     }
 
-    async fn reason_to_skip(&self, agent: &Agent, ahead: usize) -> Result<Option<String>, StoreError> {
-        if let Some(why) = self.budget_is_spent(agent).await?.or_else(|| self.queue_is_full(ahead)) {
+    async fn reason_to_skip(&self, agent: &Agent, ahead: &[AgentName]) -> Result<Option<String>, StoreError> {
+        if let Some(why) =
+            self.budget_is_spent(agent).await?.or_else(|| self.queue_is_full(&agent.name, ahead))
+        {
             return Ok(Some(why));
         }
         let (place, environment) = (self.place(agent, false), &self.config.environment);
@@ -84,8 +86,7 @@ impl State {
         if verbatim {
             prompt = with_outside_text(&prompt, "gate-output", gate_output);
         }
-        let options =
-            LaunchOptions { session: Wish::of(schedule), no_sandbox: false, verbatim, waited: None };
+        let options = LaunchOptions { verbatim, ..LaunchOptions::new(Wish::of(schedule)) };
         let schedule = Some(slot.advance.schedule.clone());
         NewJob {
             queued: Queued { id: JobId::mint(), agent: agent.name.clone(), schedule, options },

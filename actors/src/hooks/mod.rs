@@ -147,8 +147,10 @@ async fn deliver(fleet: &Fleet, delivery: &Delivery, parent: &Reporter<Attempt>)
 
 async fn try_once(fleet: &Fleet, delivery: &Delivery) -> Result<String, Setback> {
     let Delivery { parcel, job, id, .. } = delivery;
-    let action =
-        fleet.secrets.unseal(&parcel.action).map_err(|name| format!("the secret {name} is no longer set"))?;
+    let action = fleet
+        .secrets
+        .unseal(&parcel.action)
+        .map_err(|name| format!("the secret {name} has changed, or is no longer set"))?;
     match serde_json::from_str(&action).map_err(|error| error.to_string())? {
         HookAction::Shell { command, timeout } => {
             // It is the user's own command, so it gets the secrets that agents do not.

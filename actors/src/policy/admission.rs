@@ -62,6 +62,8 @@ pub(crate) struct Admission {
     waiting_for_memory: Option<AgentName>,
     /// Longest idle first.
     spares: Vec<Spare>,
+    /// The spare that the latest job to start was to take over.
+    taken_over: Option<Spare>,
     /// The spares that have to go, to make room for the job that waits.
     pub evictions: Vec<Spare>,
 }
@@ -81,6 +83,7 @@ impl Admission {
             sessions,
             waiting_for_memory: None,
             spares,
+            taken_over: None,
             evictions: Vec::new(),
         };
         running.into_iter().for_each(|claim| admission.hold(claim));
@@ -116,6 +119,15 @@ impl Admission {
         })
     }
 
+    /// Undoes the latest [`Decision::Start`], for a job that ended before it was launched.
+    pub fn give_back(&mut self, claim: &Claim) {
+        self.jobs -= 1;
+        self.memory = self.memory.saturating_sub(claim.memory);
+        self.jobs_by_agent.entry(claim.agent.clone()).and_modify(|jobs| *jobs -= 1);
+        self.sessions.retain(|session| Some(*session) != claim.session);
+        self.spares.extend(self.taken_over.take());
+    }
+
     /// Whether a standby fits with no job waiting for memory and nothing evicted. If so, it is counted.
     pub fn has_room_to_spare(&mut self, claim: &Claim) -> bool {
         let evictions = self.evictions.len();
@@ -128,6 +140,7 @@ impl Admission {
     /// Whether the claim's memory is free. A job takes over a spare of its own agent. Other spares are
     /// evicted if that would be enough, and then the job waits until they are gone.
     fn make_room(&mut self, claim: &Claim) -> bool {
+        self.taken_over = None;
         if claim.memory == 0 {
             return true;
         }
@@ -136,7 +149,7 @@ impl Admission {
         };
         let mut others = self.spares.clone();
         if let Some(own) = others.iter().rposition(|spare| spare.agent == claim.agent && !spare.retiring) {
-            others.remove(own);
+            self.taken_over = Some(others.remove(own));
         }
         let held = |spares: &[Spare]| spares.iter().map(|spare| spare.memory).sum::<u64>();
         if held(&others) <= left {

@@ -5,6 +5,7 @@ pub(crate) mod admission;
 pub(crate) mod budget;
 pub(crate) mod containers;
 pub(crate) mod egress;
+pub(crate) mod queue;
 pub(crate) mod restart;
 pub(crate) mod schedule;
 pub(crate) mod session;

@@ -49,6 +49,10 @@ impl Wish {
         if schedule.resume_session { Self::Latest } else { Self::Fresh }
     }
 
+    pub fn for_session(id: Uuid, forks: bool) -> Self {
+        if forks { Self::Fork(id) } else { Self::Resume(id) }
+    }
+
     /// The session that the job cannot do without.
     pub fn required(self) -> Option<Uuid> {
         match self {

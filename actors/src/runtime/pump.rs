@@ -114,14 +114,14 @@ impl Pump {
             }
             self.feedback.last_output.send_replace(Instant::now());
         }
-        self.log.record(events)
+        self.log.record(events, self.order.fleet.settings.limits.log_size)
     }
 
     pub(super) fn record(&self, events: Vec<Event>) -> Result<(), Failure> {
         if !events.is_empty() {
             self.feedback.last_output.send_replace(Instant::now());
         }
-        self.log.record(events)
+        self.log.record(events, self.order.fleet.settings.limits.log_size)
     }
 
     /// Stops the job's time limits, or lets them run again. Silence is then counted anew.

@@ -31,6 +31,22 @@ pub(crate) struct LaunchOptions {
     pub verbatim: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waited: Option<Waited>,
+    /// While this is set, it stands in for `session`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<Follows>,
+}
+
+/// A wish for the session of a job that had none yet.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Follows {
+    pub job: JobId,
+    pub forks: bool,
+}
+
+impl LaunchOptions {
+    pub fn new(session: Wish) -> Self {
+        Self { session, no_sandbox: false, verbatim: false, waited: None, follows: None }
+    }
 }
 
 /// A job that has run before, and was stopped by a usage limit.

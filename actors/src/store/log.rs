@@ -1,12 +1,12 @@
 //! A job's log: one JSON object a line, only ever appended to.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use drover_config::Secrets;
+use drover_config::{Secrets, Size};
 
 use super::{LogPage, StateDir};
 use crate::event::{Event, LogLine};
@@ -15,6 +15,10 @@ use crate::support::lines::{Line, Splitter};
 use crate::support::now;
 
 const CHUNK_BYTES: usize = 64 << 10;
+
+/// A log of more than one chunk grows only while the disk has this many times its size free, so that
+/// no job leaves the others without room.
+const FREE_SPACE_FACTOR: u64 = 4;
 
 /// The only way into a log, and it redacts.
 #[derive(Clone)]
@@ -25,7 +29,7 @@ pub(crate) struct JobLog {
 
 #[derive(Clone)]
 enum Sink {
-    File(Arc<File>),
+    File(Arc<File>, StateDir),
     Held(Vec<u8>),
 }
 
@@ -38,6 +42,8 @@ pub struct LogReader {
 
 impl JobLog {
     pub fn open(state: &StateDir, job: &JobId, secrets: Secrets) -> io::Result<Self> {
+        // Someone may have removed the folder, to free some space.
+        let _ = fs::create_dir(state.logs());
         let mut file =
             OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(state.log(job))?;
         // A crash or a full disk can leave half a line, which must not swallow the next one.
@@ -48,7 +54,10 @@ impl JobLog {
         if last != [b'\n'] {
             file.write_all(b"\n")?;
         }
-        Ok(Self { sink: Arc::new(Mutex::new(Sink::File(Arc::new(file)))), secrets: Arc::new(secrets) })
+        Ok(Self {
+            sink: Arc::new(Mutex::new(Sink::File(Arc::new(file), state.clone()))),
+            secrets: Arc::new(secrets),
+        })
     }
 
     /// For a `claude` that has no job, or none yet.
@@ -73,32 +82,57 @@ impl JobLog {
         let _ = Self::open(state, &job.id, Secrets::default()).and_then(|log| log.append([last]));
     }
 
+    /// Appends drover's own remarks, of which a job has few.
     pub fn append(&self, events: impl IntoIterator<Item = Event>) -> io::Result<()> {
+        let bytes = self.encode(events)?;
+        self.sink().write(&bytes)
+    }
+
+    /// Appends a running job's output, which must not go on unrecorded, nor take the log past `limit`.
+    pub fn record(&self, events: Vec<Event>, limit: Size) -> Result<(), Failure> {
+        let write = |bytes: Vec<u8>| {
+            let mut sink = self.sink();
+            sink.check_room(bytes.len() as u64, limit).and_then(|()| sink.write(&bytes))
+        };
+        let written = if events.is_empty() { Ok(()) } else { self.encode(events).and_then(write) };
+        written.map_err(|error| ExitReason::Error.because(format!("cannot write the job's log: {error}")))
+    }
+
+    fn encode(&self, events: impl IntoIterator<Item = Event>) -> io::Result<Vec<u8>> {
         let (mut bytes, timestamp) = (Vec::new(), now());
         for mut event in events {
             event.redact(&self.secrets);
             serde_json::to_writer(&mut bytes, &LogLine { event, timestamp })?;
             bytes.push(b'\n');
         }
-        self.sink().write(&bytes)
+        Ok(bytes)
     }
 
     fn sink(&self) -> MutexGuard<'_, Sink> {
         self.sink.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    /// Appends for a running job, which must not go on unrecorded.
-    pub fn record(&self, events: impl IntoIterator<Item = Event>) -> Result<(), Failure> {
-        self.append(events)
-            .map_err(|error| ExitReason::Error.because(format!("cannot write the job's log: {error}")))
-    }
 }
 
 impl Sink {
+    fn check_room(&self, more: u64, limit: Size) -> io::Result<()> {
+        let Self::File(file, state) = self else { return Ok(()) };
+        match file.metadata()?.len() + more {
+            size if size > limit.0 => Err(io::Error::other(format!(
+                "it has reached the limit of {limit}; raise `limits.log_size` if so much output is to be expected"
+            ))),
+            size if size > CHUNK_BYTES as u64 && size > state.free_bytes() / FREE_SPACE_FACTOR => {
+                Err(io::Error::other(
+                    "it would fill too much of the disk; free some space, as `drover prune` does",
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
-            Self::File(file) => (&**file).write_all(bytes),
-            Self::Held(held) if held.len() < CHUNK_BYTES => held.write_all(bytes),
+            Self::File(file, _) => (&**file).write_all(bytes),
+            Self::Held(held) if held.len() + bytes.len() <= CHUNK_BYTES => held.write_all(bytes),
             Self::Held(_) => Ok(()),
         }
     }

@@ -3,11 +3,13 @@
 mod columns;
 mod herdctl;
 mod history;
+mod identity;
 mod jobs;
 mod log;
 mod outbox;
 mod page;
 mod prune;
+mod room;
 mod schedules;
 mod schema;
 mod sessions;
@@ -17,6 +19,7 @@ mod tallies;
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rusqlite::{Connection, ErrorCode};
@@ -25,7 +28,7 @@ use tokio::sync::Mutex;
 use crate::refusal::{Refusal, RefusalCode};
 pub use herdctl::Imported;
 pub use history::{History, JobFilter, JobSpan};
-pub(crate) use jobs::{LaunchOptions, NewJob, Progress, Queued};
+pub(crate) use jobs::{Follows, LaunchOptions, NewJob, Progress, Queued};
 pub(crate) use log::JobLog;
 pub use log::LogReader;
 pub(crate) use outbox::{Delivery, NewHook, Parcel};
@@ -49,6 +52,8 @@ enum Cause {
     Damaged(String),
     #[error("format {0}")]
     Newer(usize),
+    #[error("it needs a migration, and the copy {path} cannot be made first: {1}", path = .0.display())]
+    NoBackup(PathBuf, Box<Cause>),
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
     #[error(transparent)]
@@ -73,6 +78,7 @@ pub(crate) struct Tables<'a> {
 
 impl Store {
     pub fn open(state: &StateDir, verify: bool) -> Result<Self, StoreError> {
+        state.free_reserve_if_full();
         let connection = schema::open_for_writing(&state.database()).map_err(|cause| cause.explain(state))?;
         if verify {
             schema::verify(&connection).map_err(|cause| cause.explain(state))?;

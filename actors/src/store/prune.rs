@@ -69,7 +69,8 @@ impl Tables<'_> {
                    RETURNING agent";
         for agent in self.sql.prepare_cached(sql)?.query_map([id], |row| row.get::<_, String>(0))? {
             let files = self.state.docker_sessions().join(agent?).join(id);
-            let _ = (fs::remove_file(files.with_extension("jsonl")), fs::remove_dir_all(files));
+            let _ = fs::remove_file(files.with_extension("jsonl"));
+            self.state.move_to_trash(files);
         }
         Ok(())
     }

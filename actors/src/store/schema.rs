@@ -4,12 +4,13 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
+use rusqlite::backup::Backup;
 use rusqlite::{Connection, OpenFlags};
 
 use super::Cause;
 
 /// `user_version` counts how many of these a database has had. Never edit one: add another.
-const MIGRATIONS: [&str; 1] = [include_str!("001_initial.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("001_initial.sql"), include_str!("002_recovery.sql")];
 
 pub(super) fn open_for_writing(path: &Path) -> Result<Connection, Cause> {
     if !path.try_exists()? {
@@ -17,17 +18,41 @@ pub(super) fn open_for_writing(path: &Path) -> Result<Connection, Cause> {
     }
     let mut connection = open(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     connection.pragma_update(None, "synchronous", "FULL")?;
+    if let format = version(&connection)?
+        && format < MIGRATIONS.len()
+    {
+        let copy = path.with_extension(format!("format-{format}.db"));
+        back_up(&connection, &copy).map_err(|cause| Cause::NoBackup(copy, Box::new(cause)))?;
+    }
     migrate(&mut connection)?;
     Ok(connection)
 }
 
+/// A reader changes nothing, so it gets a database of an older format as a migrated, temporary copy.
 pub(super) fn open_for_reading(path: &Path) -> Result<Connection, Cause> {
-    if path.try_exists()? {
-        return open(path, OpenFlags::SQLITE_OPEN_READ_ONLY);
-    }
-    let mut empty = Connection::open_in_memory()?;
-    migrate(&mut empty)?;
-    Ok(empty)
+    let mut temporary =
+        match path.try_exists()?.then(|| open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)).transpose()? {
+            Some(stored) if version(&stored)? == MIGRATIONS.len() => return Ok(stored),
+            // With no name, SQLite makes a private file and removes it at once.
+            Some(stored) => copy(&stored, Path::new(""))?,
+            None => Connection::open_in_memory()?,
+        };
+    migrate(&mut temporary)?;
+    Ok(temporary)
+}
+
+/// The copy appears whole or not at all.
+fn back_up(connection: &Connection, path: &Path) -> Result<(), Cause> {
+    let draft = path.with_extension("new");
+    let _ = fs::remove_file(&draft);
+    copy(connection, &draft).inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    Ok(fs::rename(draft, path)?)
+}
+
+fn copy(from: &Connection, to: &Path) -> rusqlite::Result<Connection> {
+    let mut copy = Connection::open(to)?;
+    Backup::new(from, &mut copy)?.run_to_completion(i32::MAX, Duration::from_millis(50), None)?;
+    Ok(copy)
 }
 
 /// Reads every page, so damage is found at the start and not in the night.

@@ -65,8 +65,9 @@ impl Tables<'_> {
     pub(super) fn use_session(&self, session: &Session) -> Result<()> {
         let Home { agent, runtime, place, working_directory } = &session.home;
         self.sql.execute(
-            "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 1)
-             ON CONFLICT DO UPDATE SET working_directory = ?5, last_used_at = ?6, job_count = job_count + 1",
+            "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 1, 0)
+             ON CONFLICT DO UPDATE SET working_directory = ?5, last_used_at = ?6, job_count = job_count + 1
+             WHERE agent = ?2",
             params![
                 Word(session.id),
                 Word(agent),

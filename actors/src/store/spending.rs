@@ -148,7 +148,7 @@ impl Tables<'_> {
     }
 
     pub fn add_hold(&self, hold: &Hold) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO holds VALUES (?, ?)";
+        let sql = "INSERT OR REPLACE INTO holds VALUES (?1, '', ?2, ?2)";
         self.sql.execute(sql, params![hold.account.0, Time(hold.until)]).map(drop)
     }
 

@@ -5,11 +5,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
 
+use super::identity;
 use crate::job::JobId;
-use crate::support::digest;
-
-/// A job that is started with less than this free would only be lost.
-const ROOM_FOR_A_JOB: u64 = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct StateDir(PathBuf);
@@ -23,19 +20,21 @@ impl StateDir {
     /// Makes the directory, private to this user and hidden from git.
     pub fn create(&self) -> io::Result<Self> {
         self.refuse_other_uses()?;
-        DirBuilder::new().recursive(true).mode(0o700).create(self.0.join("jobs"))?;
+        DirBuilder::new().recursive(true).mode(0o700).create(self.logs())?;
         fs::set_permissions(&self.0, Permissions::from_mode(0o700))?;
         let ignore = self.0.join(".gitignore");
         if !ignore.exists() {
             fs::write(ignore, "*\n")?;
         }
-        Self::at(&self.0)
+        Self::at(&self.0).inspect(Self::save_identity)
     }
 
     /// `--state .` is an easy slip, and would hide a whole project from git and from other users.
     fn refuse_other_uses(&self) -> io::Result<()> {
         let is_foreign = |entry: fs::DirEntry| {
-            !["jobs", ".gitignore", "lost+found"].iter().any(|name| entry.file_name() == *name)
+            let name = entry.file_name().to_string_lossy().into_owned();
+            !["jobs", ".gitignore", "lost+found"].contains(&name.as_str())
+                && !name.starts_with(identity::FILE_NAME)
         };
         let has_foreign = fs::read_dir(&self.0).into_iter().flatten().flatten().any(is_foreign);
         // Looked for second, in case another drover is setting the folder up at this moment.
@@ -52,17 +51,16 @@ impl StateDir {
         &self.0
     }
 
-    /// Tells this fleet's containers and processes from those of any other.
-    pub fn id(&self) -> String {
-        format!("{:.16}", digest(self.0.as_os_str().as_encoded_bytes()))
-    }
-
     pub(crate) fn database(&self) -> PathBuf {
         self.0.join("drover.db")
     }
 
+    pub(super) fn logs(&self) -> PathBuf {
+        self.0.join("jobs")
+    }
+
     pub(crate) fn log(&self, job: &JobId) -> PathBuf {
-        self.0.join(format!("jobs/{job}.jsonl"))
+        self.logs().join(format!("{job}.jsonl"))
     }
 
     /// An imported job's log is a copy, in drover's format.
@@ -82,11 +80,5 @@ impl StateDir {
     /// Holds a folder for each agent, with one for each of its running jobs.
     pub(crate) fn scratch(&self) -> PathBuf {
         self.0.join("run")
-    }
-
-    pub(crate) fn check_room(&self) -> io::Result<()> {
-        let disk = rustix::fs::statvfs(&self.0)?;
-        let full = disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < ROOM_FOR_A_JOB;
-        if full { Err(io::Error::new(io::ErrorKind::StorageFull, "the disk is full")) } else { Ok(()) }
     }
 }

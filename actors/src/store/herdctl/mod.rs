@@ -120,8 +120,7 @@ impl Import<'_> {
             .map_or(Event::system("end", "completed"), |message| Event::Error { code: reason, message });
         lines.push(LogLine { event: last, timestamp: finished_at });
         let home = latest.filter(|latest| Some(latest.session_id) == job.session_id);
-        let options =
-            LaunchOptions { session: Wish::Fresh, no_sandbox: false, verbatim: false, waited: None };
+        let options = LaunchOptions::new(Wish::Fresh);
         let inserted = self.tables.sql.prepare_cached(
             "INSERT OR IGNORE INTO jobs (id, agent, schedule, due_at, trigger_type, imported, status, exit_reason,
                  created_at, started_at, finished_at, runtime, sandbox, session_id, forked_from, usage, options,
@@ -188,7 +187,7 @@ impl Import<'_> {
 
     fn session(&mut self, session: &SessionFile) -> rusqlite::Result<()> {
         self.done.sessions += self.tables.sql.execute(
-            "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)",
             params![
                 Word(session.session_id),
                 Word(&session.agent_name),

@@ -1,0 +1,79 @@
+//! The id on a fleet's containers. It stays with a state directory that is moved, and not with a copy.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::StateDir;
+use crate::support::digest;
+
+pub(super) const FILE_NAME: &str = "drover.id";
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Identity {
+    id: String,
+    /// Where the directory was when it got that id.
+    path: PathBuf,
+    /// The ids that it had before it was moved.
+    former_ids: Vec<String>,
+}
+
+impl StateDir {
+    /// Tells this fleet's containers from those of any other.
+    pub fn id(&self) -> String {
+        self.identity().id
+    }
+
+    pub(crate) fn former_ids(&self) -> Vec<String> {
+        self.identity().former_ids
+    }
+
+    /// If this fails, as on a full disk, the identity is worked out again at each use.
+    pub(super) fn save_identity(&self) {
+        let identity = self.identity();
+        if Identity::read(self.path()).as_ref() != Some(&identity)
+            && let Ok(text) = serde_json::to_string(&identity)
+        {
+            let draft = self.path().join(format!("{FILE_NAME}.{}", std::process::id()));
+            if fs::write(&draft, text).and_then(|()| fs::rename(&draft, self.path().join(FILE_NAME))).is_err()
+            {
+                let _ = fs::remove_file(draft);
+            }
+        }
+    }
+
+    fn identity(&self) -> Identity {
+        // Looked for first, because a drover that is setting the directory up saves the identity before it.
+        let (path, has_database) = (self.path(), self.database().exists());
+        let (id, former_ids) = match Identity::read(path) {
+            Some(saved) if saved.path == path => return saved,
+            Some(saved) if saved.is_copy() => (new_id(path), Vec::new()),
+            Some(saved) => (new_id(path), [saved.former_ids, vec![saved.id]].concat()),
+            // Format 1 saved none, and went by the path.
+            None if has_database => {
+                (format!("{:.16}", digest(path.as_os_str().as_encoded_bytes())), Vec::new())
+            }
+            None => (new_id(path), Vec::new()),
+        };
+        Identity { id, path: path.to_owned(), former_ids }
+    }
+}
+
+impl Identity {
+    fn read(folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(folder.join(FILE_NAME)).ok()?).ok()
+    }
+
+    /// Whether the directory that it was made for is still in its place.
+    fn is_copy(&self) -> bool {
+        Self::read(&self.path).is_some_and(|original| original.id == self.id)
+    }
+}
+
+/// Not random, so that two processes that set one directory up agree. A later one in the same place gets another.
+fn new_id(folder: &Path) -> String {
+    let birth = folder.metadata().ok().map(|facts| (facts.ino(), facts.created().ok()));
+    format!("{:.16}", digest(format!("{folder:?} {birth:?}")))
+}

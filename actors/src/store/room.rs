@@ -1,0 +1,85 @@
+//! Room on the state directory's disk: enough for a job to start, and a reserve for storing how jobs end.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::{fs, io};
+
+use super::StateDir;
+
+/// A job that is started with less than this free would only be lost.
+const ROOM_FOR_A_JOB: u64 = 1 << 20;
+
+/// The reserve is a sixteenth of the disk, up to this.
+const MAX_RESERVE_BYTES: u64 = 4 << 20;
+
+struct Disk {
+    free: u64,
+    size: u64,
+}
+
+impl StateDir {
+    /// Fails unless there is room for a job. Sets the reserve aside first, if that is missing.
+    pub(crate) fn check_room(&self) -> io::Result<()> {
+        let Some(disk) = self.disk()? else { return Ok(()) };
+        let missing = if self.reserve().exists() { 0 } else { (disk.size / 16).min(MAX_RESERVE_BYTES) };
+        if disk.free < ROOM_FOR_A_JOB + missing {
+            return Err(io::Error::new(io::ErrorKind::StorageFull, "the disk is full"));
+        }
+        if missing > 0 {
+            fs::write(self.reserve(), vec![0; missing as usize])
+                .inspect_err(|_| _ = fs::remove_file(self.reserve()))?;
+        }
+        Ok(())
+    }
+
+    /// Makes room for storing an outcome, or for pruning.
+    pub(crate) fn free_reserve_if_full(&self) {
+        if self.free_bytes() < ROOM_FOR_A_JOB {
+            let _ = fs::remove_file(self.reserve());
+        }
+    }
+
+    /// Without limit if the file system does not say.
+    pub(super) fn free_bytes(&self) -> u64 {
+        self.disk().ok().flatten().map_or(u64::MAX, |disk| disk.free)
+    }
+
+    /// Takes a folder that an agent wrote out of the way at once, whatever it holds.
+    pub(super) fn move_to_trash(&self, folder: PathBuf) {
+        if folder.symlink_metadata().is_ok() {
+            let _ = fs::create_dir(self.trash());
+            let _ = fs::rename(folder, self.trash().join(uuid::Uuid::new_v4().to_string()));
+        }
+    }
+
+    /// This is left to `rm`, since `remove_dir_all` overflows the stack on a tree that is deep enough.
+    pub(crate) fn empty_trash(&self) {
+        let folders: Vec<_> =
+            fs::read_dir(self.trash()).into_iter().flatten().flatten().map(|one| one.path()).collect();
+        for batch in folders.chunks(500) {
+            let mut remove = tokio::process::Command::new("rm");
+            let _ = remove
+                .arg("-rf")
+                .args(batch)
+                .stdin(Stdio::null())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn();
+        }
+    }
+
+    fn disk(&self) -> io::Result<Option<Disk>> {
+        let facts = rustix::fs::statvfs(self.path())?;
+        let [free, size] =
+            [facts.f_bavail, facts.f_blocks].map(|blocks| blocks.saturating_mul(facts.f_frsize));
+        Ok((size > 0).then_some(Disk { free, size }))
+    }
+
+    fn reserve(&self) -> PathBuf {
+        self.path().join("drover.reserve")
+    }
+
+    fn trash(&self) -> PathBuf {
+        self.path().join("trash")
+    }
+}
