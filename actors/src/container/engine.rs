@@ -10,11 +10,13 @@ use std::time::Duration;
 use bollard::errors::Error;
 use bollard::{API_DEFAULT_VERSION, Docker};
 use drover_config::Environment;
+use rustix::fs::Access;
+use rustix::io::Errno;
 use rustix::system::uname;
 use serde_json::Value;
 
 use crate::job::{ExitReason, Failure};
-use crate::support::{digest, http};
+use crate::support::{awake, digest, http};
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
@@ -39,9 +41,13 @@ impl Engine {
             )));
         };
         let unavailable = |why: &dyn Display| {
-            ExitReason::Sandbox.because(format!(
-                "cannot reach Docker at {host} ({why}); start it, and check that this user may use its socket"
-            ))
+            let advice = match rustix::fs::access(socket, Access::WRITE_OK) {
+                Err(Errno::ACCESS) => {
+                    "add this user to the `docker` group and log in again, or use a rootless engine"
+                }
+                _ => "start it, and check that this user may use its socket",
+            };
+            ExitReason::Sandbox.because(format!("cannot reach Docker at {host} ({why}); {advice}"))
         };
         let connect = async {
             // bollard 0.21 sends no version with its requests, so there is none to negotiate.
@@ -49,10 +55,10 @@ impl Engine {
             let shares_kernel = ask_about_kernel(&api, Path::new(socket)).await?;
             Ok(Self { api, socket: socket.into(), shares_kernel })
         };
-        match tokio::time::timeout(CONNECT_DEADLINE, connect).await {
-            Ok(Ok(engine)) => Ok(engine),
-            Ok(Err(error)) => Err(unavailable(&said(error))),
-            Err(_) => Err(unavailable(&"it does not answer")),
+        match awake::timeout(CONNECT_DEADLINE, connect).await {
+            Some(Ok(engine)) => Ok(engine),
+            Some(Err(error)) => Err(unavailable(&said(error))),
+            None => Err(unavailable(&"it does not answer")),
         }
     }
 }

@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::job::{ExitReason, Failure};
 use crate::runtime::launcher::{Exit, Process, Tail};
+use crate::support::awake;
 
 /// The engine can lose output when its reader stalls, so there is room to read well ahead of the pump.
 const READ_AHEAD_BYTES: usize = 8 << 20;
@@ -54,7 +55,7 @@ pub(super) async fn spawn(api: &Docker, container: &str, config: ExecConfig) -> 
                 other => drop(sink.write_all(other.as_ref()).await),
             }
         }
-        Exit { code: exit_code(&api, &id).await, stderr }
+        Exit { code: exit_code(&api, &id).await, stderr, leftovers: None }
     }));
     Ok(Process {
         stdin: input,
@@ -81,7 +82,7 @@ pub(super) async fn script(
         (&mut process.stdout).take(64 << 10).read_to_string(&mut text).await.ok()?;
         (process.exit.await.code == Some(0)).then_some(text)
     };
-    tokio::time::timeout(Duration::from_secs(20), run).await.ok()?
+    awake::timeout(Duration::from_secs(20), run).await?
 }
 
 /// The code can lag behind the end of the stream.

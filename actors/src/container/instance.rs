@@ -12,7 +12,7 @@ use super::engine::{failed_to, is_not_found, said};
 use super::mounts::HOMES;
 use super::primed::Primed;
 use super::relay::Relay;
-use super::survey::{self, Counters, Sampler};
+use super::survey::{self, Counters, Sampler, Survey};
 use super::{archive, exec, inventory};
 use crate::job::{ExitReason, Failure};
 use crate::policy::containers::{self, Fate};
@@ -148,10 +148,14 @@ impl Container {
         reason: ExitReason,
     ) -> (Option<Self>, Option<Failure>) {
         let spec = &order.agent.docker;
-        let counters = match self.cgroup.as_ref().and_then(Cgroup::counters_if_clean) {
+        let survey = match self.cgroup.as_ref().and_then(Cgroup::counters_if_clean) {
+            Some(counters) => Some(Survey { counters, leftovers: None }),
             None => survey::take(&self.blueprint.api, &self.id, self.blueprint.user.to_string(), spec).await,
-            clean => clean,
         };
+        let counters = survey.as_ref().map(|survey| survey.counters);
+        if let Some(warning) = survey.and_then(|survey| survey.leftovers?.warning(reason)) {
+            order.warn(warning);
+        }
         let sampled = self.sampler.take().and_then(Sampler::highest);
         let exact = counters.and_then(|counters| counters.peak_since(&self.counters));
         if let Some(peak) = exact.or(sampled).or(self.counters.peak_memory) {

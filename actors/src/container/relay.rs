@@ -19,6 +19,7 @@ use crate::gateway::{Broker, Notice, Pass, Proxy, Validity, relay};
 use crate::job::{ExitReason, Failure};
 use crate::runtime::launcher::Scratch;
 use crate::support::Reporter;
+use crate::support::awake;
 
 const FOLDER: &str = "/opt/drover/relay";
 const PROGRAM: &str = "drover";
@@ -79,7 +80,7 @@ impl Relay {
         main: &mut AttachContainerResults,
     ) -> Result<Self, Failure> {
         let mut complaint = String::new();
-        while let Ok(Some(Ok(output))) = tokio::time::timeout(START_DEADLINE, main.output.next()).await {
+        while let Some(Some(Ok(output))) = awake::timeout(START_DEADLINE, main.output.next()).await {
             match (output.to_string().trim().parse(), &output) {
                 (Ok(port), LogOutput::StdOut { .. }) => {
                     return Ok(Self { site: site.clone(), socket_name: socket_name.to_owned(), port });

@@ -12,10 +12,15 @@ use drover_config::Docker as Spec;
 use futures_util::StreamExt;
 
 use super::exec;
+use crate::runtime::launcher::Leftovers;
 use crate::support::Task;
 
 /// Builtins only, since the job may have used up every pid. Fails unless all the job's processes are gone.
 const END_ALL: &str = r#"
+for process in /proc/[0-9]*; do
+    [ "${process#/proc/}" != $$ ] && kill -0 "${process#/proc/}" && read -r _ _ state _ < $process/stat &&
+        [ "$state" != Z ] && read -r name < $process/comm && ((named++ < 20)) && echo "leftover $name"
+done 2>/dev/null
 for ((round = 0, left = 1; left && round < 300; round++)); do
     kill -KILL -1; left=0
     for process in /proc/[0-9]*; do
@@ -32,6 +37,11 @@ for file in memory.peak memory/memory.max_usage_in_bytes memory.events memory/me
     [ -r $file ] && while read -r line; do echo "${file#*/} $line"; done < $file
 done
 exit $left"#;
+
+pub(super) struct Survey {
+    pub counters: Counters,
+    pub leftovers: Option<Leftovers>,
+}
 
 /// Counted over the container's life.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -75,9 +85,13 @@ pub(super) fn sees_only_itself(spec: &Spec) -> bool {
 }
 
 /// `None` if the container is not fit to answer, or some process would not go.
-pub(super) async fn take(api: &Docker, container: &str, user: String, spec: &Spec) -> Option<Counters> {
+pub(super) async fn take(api: &Docker, container: &str, user: String, spec: &Spec) -> Option<Survey> {
     let script = [if sees_only_itself(spec) { END_ALL } else { "left=0" }, READ_COUNTERS].concat();
-    exec::script(api, container, user, &script, Vec::new()).await.map(|output| Counters::parse(&output))
+    let output = exec::script(api, container, user, &script, Vec::new()).await?;
+    let names: Vec<_> =
+        output.lines().filter_map(|line| Some(line.strip_prefix("leftover ")?.into())).collect();
+    let leftovers = (!names.is_empty()).then(|| Leftovers::Ended(Leftovers::list(names)));
+    Some(Survey { counters: Counters::parse(&output), leftovers })
 }
 
 impl Counters {

@@ -1,5 +1,6 @@
 //! Clears up after an owner that died. Its jobs are ended, never adopted and never run again.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use super::finish::{announce_end, commit};
 use super::handle::Mode;
 use crate::container;
 use crate::job::ExitReason;
-use crate::runtime::launcher::{Scratch, Signal, processes};
+use crate::runtime::launcher::{Scratch, processes};
 use crate::store::{StateDir, Store, StoreError};
 
 /// Docker must not keep host agents from starting.
@@ -23,13 +24,12 @@ pub(super) async fn recover(
     mode: Mode,
 ) -> Result<(), StoreError> {
     let orphans = store.transact(|tables| tables.running_jobs()).await?;
-    let swept = Scratch::sweep(state);
-    let marks: Vec<_> =
-        orphans.iter().map(|job| job.id.as_str()).chain(swept.iter().map(String::as_str)).collect();
-    if !marks.is_empty() {
-        processes::end_marked(&marks, Signal::Terminate).await;
+    let ids: HashSet<_> = orphans.iter().map(|job| job.id.to_string()).chain(Scratch::sweep(state)).collect();
+    let has_orphans = !ids.is_empty();
+    if has_orphans {
+        processes::end_abandoned(ids).await;
     }
-    if !marks.is_empty() || mode == Mode::Supervisor {
+    if has_orphans || mode == Mode::Supervisor {
         let reconciled = tokio::time::timeout(DOCKER_DEADLINE, container::reconcile(fleet, state)).await;
         if let Err(why) = reconciled.unwrap_or_else(|_| Err("Docker does not answer".into())) {
             tracing::warn!("could not look for leftover containers: {why}");

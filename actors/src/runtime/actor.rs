@@ -8,13 +8,13 @@ use futures_util::future::BoxFuture;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::watch;
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 
-use super::Runtime;
 use super::launcher::{Launcher, Signal};
 use super::order::Order;
 use super::pump::{Feedback, PumpEvent};
+use super::{Report, Runtime, Stops};
 use crate::job::{ExitReason, Failure, Outcome};
+use crate::support::awake::TICK;
 use crate::support::{Handled, Panicked, Reporter, Task, Watchdog};
 
 /// How long `claude` gets to exit by itself, after its result or after an interrupt.
@@ -40,7 +40,7 @@ pub(crate) enum RuntimeMsg {
     },
     Prepared(Result<Prepared, Panicked>),
     Pump(PumpEvent),
-    Ran(Result<Result<Outcome, Failure>, Panicked>),
+    Ran(Result<Result<Report, Failure>, Panicked>),
     Released(Result<Outcome, Panicked>),
     Wake,
 }
@@ -50,11 +50,12 @@ pub(crate) struct State {
     watchdog: Arc<Watchdog>,
     order: Arc<Order>,
     runtime: &'static dyn Runtime,
-    /// Moved on by the time that it has waited.
+    /// Moved on by the time that it has waited, or that drover was frozen.
     started: Instant,
     waiting_since: Option<Instant>,
     phase: Phase,
-    timer: Option<Task>,
+    /// With the time at which it should ring.
+    timer: Option<(Instant, Task)>,
 }
 
 enum Phase {
@@ -65,8 +66,10 @@ enum Phase {
 
 struct Running {
     launcher: Arc<dyn Launcher>,
-    last_output: watch::Receiver<Instant>,
-    interrupt: CancellationToken,
+    silent_since: watch::Receiver<Instant>,
+    /// Silence before this was drover's own, which was frozen.
+    thawed: Instant,
+    stops: Stops,
     ending: Option<Ending>,
     /// The pump, and any signals on their way.
     tasks: Vec<Task>,
@@ -113,6 +116,7 @@ impl Actor for RuntimeActor {
 
 impl State {
     fn handle(&mut self, message: RuntimeMsg) -> Handled {
+        self.discount_freeze();
         match message {
             RuntimeMsg::Stop { why, force } => self.stop(why, force),
             RuntimeMsg::Prepared(prepared) => match prepared? {
@@ -129,7 +133,9 @@ impl State {
                     running.begin_ending(None);
                 }
             }
-            RuntimeMsg::Ran(ran) => self.release(ran?.unwrap_or_else(Outcome::from)),
+            RuntimeMsg::Ran(ran) => self.release(
+                ran?.unwrap_or_else(|failure| Report { outcome: failure.into(), ..Report::default() }),
+            ),
             RuntimeMsg::Released(outcome) => self.conclude(outcome?),
             RuntimeMsg::Wake => self.check_deadlines(),
         }
@@ -137,22 +143,33 @@ impl State {
         Ok(())
     }
 
+    /// A timer that is overdue shows that drover could not run, and so could not read the job's output.
+    fn discount_freeze(&mut self) {
+        let overdue = self.timer.as_ref().map(|(due, _)| due.elapsed());
+        let Some(frozen) = overdue.filter(|overdue| *overdue > TICK) else { return };
+        self.started += frozen;
+        if let Phase::Running(running) = &mut self.phase {
+            running.thawed = (running.silent_since() + frozen).min(Instant::now());
+            running.ending.iter_mut().for_each(|ending| ending.deadline += frozen);
+        }
+    }
+
     fn run(&mut self, launcher: Arc<dyn Launcher>) {
-        let (sender, last_output) = watch::channel(Instant::now());
-        let feedback = Feedback { events: Reporter::to(&self.me, RuntimeMsg::Pump), last_output: sender };
-        let interrupt = CancellationToken::new();
-        let (order, runtime, place, stop) =
-            (self.order.clone(), self.runtime, launcher.clone(), interrupt.clone());
-        let pump = async move { super::execute(order, runtime, &*place, feedback, stop).await };
+        let (sender, silent_since) = watch::channel(Instant::now());
+        let feedback = Feedback { events: Reporter::to(&self.me, RuntimeMsg::Pump), silent_since: sender };
+        let (stops, thawed) = (Stops::default(), Instant::now());
+        let (order, runtime, place, own_stops) =
+            (self.order.clone(), self.runtime, launcher.clone(), stops.clone());
+        let pump = async move { super::execute(order, runtime, &*place, feedback, own_stops).await };
         let tasks = vec![Task::run(&self.me, pump, RuntimeMsg::Ran)];
-        self.phase = Phase::Running(Running { launcher, last_output, interrupt, ending: None, tasks });
+        self.phase = Phase::Running(Running { launcher, silent_since, thawed, stops, ending: None, tasks });
     }
 
     fn stop(&mut self, why: Failure, force: bool) {
         match &mut self.phase {
             Phase::Preparing { .. } => self.conclude(why.into()),
             Phase::Running(running) => {
-                running.interrupt.cancel();
+                running.stops.interrupt.cancel();
                 let ending = running.begin_ending(Some(why));
                 if force && ending.next.is_some() {
                     (ending.deadline, ending.next) = (Instant::now(), Some(Signal::Kill));
@@ -170,8 +187,8 @@ impl State {
         let Phase::Running(running) = &mut self.phase else { return };
         let Some(ending) = running.ending.as_mut().filter(|ending| ending.deadline <= now) else { return };
         let Some(signal) = ending.next else {
-            return self
-                .release(ExitReason::Error.because("claude could not be stopped, even by force").into());
+            ending.deadline = now + KILL_GRACE;
+            return running.stops.abandon.cancel();
         };
         (ending.deadline, ending.next) = match signal {
             Signal::Kill => (now + KILL_GRACE, None),
@@ -184,10 +201,10 @@ impl State {
     /// The nearer of the job's two time limits, unless it is ending anyway.
     fn limit(&self) -> Option<(Instant, Failure)> {
         let agent = &self.order.agent;
-        let last_output = match &self.phase {
+        let silent_since = match &self.phase {
             _ if self.waiting_since.is_some() => return None,
             Phase::Preparing { .. } => None,
-            Phase::Running(Running { ending: None, last_output, .. }) => Some(*last_output.borrow()),
+            Phase::Running(running @ Running { ending: None, .. }) => Some(running.silent_since()),
             Phase::Running(_) | Phase::Releasing { .. } => return None,
         };
         let limit =
@@ -206,7 +223,7 @@ impl State {
                 "timeout",
             ),
             limit(
-                last_output,
+                silent_since,
                 agent.stall_timeout,
                 ExitReason::Stalled,
                 "claude was silent for",
@@ -221,16 +238,23 @@ impl State {
             Phase::Running(Running { ending: Some(ending), .. }) => Some(ending.deadline),
             _ => self.limit().map(|(deadline, _)| deadline),
         };
-        self.timer =
-            deadline.map(|deadline| Task::timer(&self.me, deadline - Instant::now(), RuntimeMsg::Wake));
+        let now = Instant::now();
+        let due = deadline.map(|deadline| deadline.clamp(now, now + TICK));
+        self.timer = due.map(|due| (due, Task::timer(&self.me, due - now, RuntimeMsg::Wake)));
     }
 
-    fn release(&mut self, mut outcome: Outcome) {
+    fn release(&mut self, Report { mut outcome, stderr, leftovers }: Report) {
         let Phase::Running(running) = &mut self.phase else { return };
         let stopped_for = running.ending.take().and_then(|ending| ending.why);
         let by_itself = stopped_for.is_none();
-        if !by_itself {
-            (outcome.failure, outcome.summary) = (stopped_for, None);
+        if let Some(mut why) = stopped_for {
+            if matches!(why.reason, ExitReason::Stalled | ExitReason::Timeout) && !stderr.is_empty() {
+                why.message += &format!(". On stderr, claude said: {stderr}");
+            }
+            (outcome.failure, outcome.summary) = (Some(why), None);
+        }
+        if let Some(warning) = leftovers.and_then(|leftovers| leftovers.warning(outcome.reason())) {
+            self.order.warn(warning);
         }
         let launcher = running.launcher.clone();
         let release = async move {
@@ -250,6 +274,10 @@ impl State {
 }
 
 impl Running {
+    fn silent_since(&self) -> Instant {
+        self.thawed.max(*self.silent_since.borrow())
+    }
+
     /// The first reason for ending stands.
     fn begin_ending(&mut self, why: Option<Failure>) -> &mut Ending {
         self.ending.get_or_insert(Ending {

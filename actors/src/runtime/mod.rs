@@ -3,6 +3,7 @@
 
 pub(crate) mod actor;
 mod approvals;
+mod calls;
 pub(crate) mod cli;
 pub(crate) mod credential;
 pub(crate) mod invocation;
@@ -22,9 +23,10 @@ use async_trait::async_trait;
 use drover_config::Login;
 use tokio_util::sync::CancellationToken;
 
+use self::calls::OpenCalls;
 use self::invocation::Conversation;
 use self::launcher::processes::JOB_ID;
-use self::launcher::{Command, Exit, Launcher, Process};
+use self::launcher::{Command, Exit, Launcher, Leftovers, Process};
 use self::order::{Brief, Order};
 use self::pump::{Feedback, Pump};
 use self::verdict::Evidence;
@@ -47,7 +49,33 @@ pub(crate) struct Run<'a> {
     interrupt: CancellationToken,
 }
 
+/// How a run went. The RuntimeActor has the last word, as it knows whether it stopped the job.
+#[derive(Default)]
+pub(crate) struct Report {
+    outcome: Outcome,
+    /// Its end, redacted.
+    stderr: String,
+    leftovers: Option<Leftovers>,
+}
+
+/// The RuntimeActor's ways to end a run.
+#[derive(Clone, Default)]
+struct Stops {
+    interrupt: CancellationToken,
+    /// The process cannot be stopped, so the job is judged by what it has said so far.
+    abandon: CancellationToken,
+}
+
 impl Run<'_> {
+    async fn until_exit(
+        &mut self,
+        runtime: &dyn Runtime,
+        abandon: &CancellationToken,
+    ) -> Result<Exit, Failure> {
+        let lost = Exit { leftovers: Some(Leftovers::Unknown), ..Exit::default() };
+        abandon.run_until_cancelled(runtime.run(self)).await.unwrap_or(Ok(lost))
+    }
+
     async fn spawn(&self, flags: &[&str], variable: Option<(&str, &str)>) -> Result<Process, Failure> {
         let mut args: Vec<_> = flags.iter().map(ToString::to_string).collect();
         args.extend(invocation::unattended(&self.pump.order));
@@ -64,8 +92,8 @@ async fn execute(
     runtime: &dyn Runtime,
     launcher: &dyn Launcher,
     feedback: Feedback,
-    interrupt: CancellationToken,
-) -> Result<Outcome, Failure> {
+    Stops { interrupt, abandon }: Stops,
+) -> Result<Report, Failure> {
     let login = Login::read(&order.fleet.environment);
     let log = redacting(&order.log, login.clone())?;
     let place = launcher.place();
@@ -87,12 +115,13 @@ async fn execute(
         feedback,
         evidence,
         tap: order.meter.tap(),
+        calls: OpenCalls::new(&order.agent, launcher),
     };
     let mut run = Run { launcher, pump, interrupt };
-    let mut exit = runtime.run(&mut run).await?;
+    let mut exit = run.until_exit(runtime, &abandon).await?;
     if matches!(order.brief, Brief::ToCome(_)) && !run.pump.evidence.was_prompted {
         // It has done nothing, so its container is as good as after a success.
-        return Ok(Outcome::default());
+        return Ok(Report::default());
     }
     if let Some(id) = order.session.existing().filter(|_| run.pump.evidence.refused_to_begin()) {
         let said = run.pump.evidence.ending.take().map(|ending| ending.errors.join("; ")).unwrap_or_default();
@@ -102,13 +131,14 @@ async fn execute(
         }
         run.pump.record(vec![Event::notice(format!("starting a fresh session: {why}"))])?;
         (run.pump.conversation, run.pump.evidence) = (Conversation::new(Plan::Fresh), Evidence::default());
-        exit = runtime.run(&mut run).await?;
+        exit = run.until_exit(runtime, &abandon).await?;
     }
 
     let Pump { evidence, credential, log, .. } = run.pump;
-    let mut outcome = evidence.judge(&exit, &order, &credential, &log.secrets);
+    let stderr = verdict::end_of_stderr(&exit, &log.secrets);
+    let mut outcome = evidence.judge(exit.code, &stderr, &order, &credential);
     outcome.redact(&log.secrets);
-    Ok(outcome)
+    Ok(Report { outcome, stderr, leftovers: exit.leftovers })
 }
 
 /// The login file changes between jobs, so its tokens cannot be known when the config loads.

@@ -9,6 +9,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::calls::OpenCalls;
 use super::credential;
 use super::invocation::Conversation;
 use super::message::{Init, Message, Retry, System};
@@ -40,7 +41,8 @@ pub(crate) enum PumpEvent {
 #[derive(Clone)]
 pub(super) struct Feedback {
     pub events: Reporter<PumpEvent>,
-    pub last_output: watch::Sender<Instant>,
+    /// From when on silence counts towards a stall. It lies ahead during a tool call with a limit of its own.
+    pub silent_since: watch::Sender<Instant>,
 }
 
 pub(crate) struct Pump {
@@ -52,6 +54,7 @@ pub(crate) struct Pump {
     pub(super) feedback: Feedback,
     pub(super) evidence: Evidence,
     pub(super) tap: Tap,
+    pub(super) calls: OpenCalls,
 }
 
 /// A process's stdout, as lines.
@@ -108,26 +111,33 @@ impl Pump {
                         self.evidence.authentication_failed =
                             turn.error == Some("authentication_failed".into());
                     }
+                    if let Message::Assistant(turn) | Message::User(turn) = &message {
+                        self.calls.see(&turn.message);
+                    }
                     events.extend(other(message));
                 }
                 Err(warning) => events.push(warning),
             }
-            self.feedback.last_output.send_replace(Instant::now());
+            self.note_activity();
         }
         self.log.record(events, self.order.fleet.settings.limits.log_size)
     }
 
     pub(super) fn record(&self, events: Vec<Event>) -> Result<(), Failure> {
         if !events.is_empty() {
-            self.feedback.last_output.send_replace(Instant::now());
+            self.note_activity();
         }
         self.log.record(events, self.order.fleet.settings.limits.log_size)
     }
 
     /// Stops the job's time limits, or lets them run again. Silence is then counted anew.
     pub(super) fn wait(&self, waits: bool) {
-        self.feedback.last_output.send_replace(Instant::now());
+        self.note_activity();
         self.feedback.events.report(PumpEvent::Waits(waits));
+    }
+
+    fn note_activity(&self) {
+        self.feedback.silent_since.send_replace(Instant::now() + self.calls.allowed_silence());
     }
 
     /// The answer of a job that went well without the model.

@@ -55,8 +55,8 @@ impl Evidence {
         !self.began && self.ending.as_ref().is_some_and(|ending| ending.subtype == "error_during_execution")
     }
 
-    pub fn judge(self, exit: &Exit, order: &Order, credential: &Credential, secrets: &Secrets) -> Outcome {
-        let Some(ending) = &self.ending else { return no_result(exit, secrets).into() };
+    pub fn judge(self, code: Option<i64>, stderr: &str, order: &Order, credential: &Credential) -> Outcome {
+        let Some(ending) = &self.ending else { return no_result(code, stderr).into() };
         let failure = self.failure(ending, order, credential);
         let summary = ending.result.clone().filter(|_| failure.is_none());
         let is_limited = failure.as_ref().is_some_and(|failure| failure.reason == ExitReason::UsageLimit);
@@ -119,15 +119,18 @@ impl Evidence {
     }
 }
 
-fn no_result(exit: &Exit, secrets: &Secrets) -> Failure {
-    let how = match exit.code {
+pub(super) fn end_of_stderr(exit: &Exit, secrets: &Secrets) -> String {
+    // Redacted first, so that the cut cannot leave the end of a secret.
+    let stderr = secrets.redact(&exit.stderr.text()).into_owned();
+    stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_SHOWN))..].to_owned()
+}
+
+fn no_result(code: Option<i64>, stderr: &str) -> Failure {
+    let how = match code {
         Some(code @ 129..=192) => format!("was ended by signal {}", code - 128),
         Some(code) => format!("exited with code {code}"),
         None => "was lost".to_owned(),
     };
-    // Redacted first, so that the cut cannot leave the end of a secret.
-    let stderr = secrets.redact(&exit.stderr.text()).into_owned();
-    let stderr = &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_SHOWN))..];
     let separator = if stderr.is_empty() { "" } else { ": " };
     ExitReason::Error.because(format!("claude {how} before it gave a result{separator}{stderr}"))
 }

@@ -1,11 +1,13 @@
 //! What all the actors are built with.
 
+pub(crate) mod awake;
 #[cfg(debug_assertions)]
 mod faults;
 pub(crate) mod http;
 pub(crate) mod lines;
 mod task;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +25,11 @@ pub(crate) type Handled = Result<(), ActorProcessingErr>;
 /// SHA-256, in hex.
 pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Stands in for text of any length, such as an id that an agent chose, where it is only compared.
+pub(crate) fn fingerprint(text: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(text)
 }
 
 /// The wall clock.
@@ -95,8 +102,8 @@ impl Watchdog {
 }
 
 async fn within(deadline: Duration, handler: impl Future<Output = Handled>) -> Handled {
-    let hung = |_| format!("it hung for {}", humantime::format_duration(deadline));
-    tokio::time::timeout(deadline, handler).await.map_err(hung)?
+    let hung = || format!("it hung for {}", humantime::format_duration(deadline));
+    awake::timeout(deadline, handler).await.ok_or_else(hung)?
 }
 
 /// Displays these types as the word that they serialize to.

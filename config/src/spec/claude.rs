@@ -64,8 +64,9 @@ pub struct McpServer {
     pub(crate) url: Option<String>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub(crate) headers: IndexMap<String, String>,
+    /// For one tool call, in milliseconds.
     #[serde(skip_serializing_if = "Option::is_none")]
-    timeout: Option<NonZeroU32>,
+    pub timeout: Option<NonZeroU32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     always_load: Option<bool>,
 }

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::process::Stdio;
@@ -10,20 +11,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use drover_config::{Credential, Fleet};
+use drover_config::{Credential, Fleet, SecretKind};
 use futures_util::FutureExt;
 use futures_util::future::{Either, select};
-use rustix::process::{Pid, kill_process};
+use rustix::process::{self as unix, Pid, kill_process};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr};
 use tokio::sync::broadcast;
-use tokio::time::timeout;
 
-use super::{Command, Exit, Launcher, Process, Scratch, Signal, Tail, processes, tether};
+use super::{Command, Exit, Launcher, Leftovers, Process, Scratch, Signal, Tail, processes, tether};
 use crate::job::{ExitReason, Failure, Place};
 use crate::runtime::invocation::{BASE_URL, DEFAULT_API};
 use crate::runtime::order::Order;
 use crate::runtime::transcript::Transcripts;
+use crate::support::awake;
 
 /// What Claude Code sets for its own children. They would tie a job to the session that started drover.
 /// The first is systemd's, and would let a job speak for the service.
@@ -119,8 +120,8 @@ impl Launcher for HostLauncher {
     async fn spawn(&self, command: Command<'_>) -> Result<Process, Failure> {
         let mut tethered = Tethered::new(&self.order.fleet, &self.claude, &self.workspace);
         equip(tethered.0.as_std_mut(), command);
-        let ticket = self.order.ticket.clone();
-        tethered.spawn(ticket.id().to_string(), self.signals.subscribe(), ticket).map_err(|error| {
+        let ticket = &self.order.ticket;
+        tethered.spawn(ticket.id().as_str(), self.signals.subscribe(), ticket.clone()).map_err(|error| {
             ExitReason::Error.because(format!("cannot start {}: {error}", self.claude.display()))
         })
     }
@@ -160,10 +161,11 @@ impl Tethered {
     /// The processes end when the sender of `signals` is dropped, and `held` is dropped once they have.
     pub fn spawn(
         mut self,
-        mark: String,
+        id: &str,
         signals: broadcast::Receiver<Signal>,
         held: impl Send + 'static,
     ) -> io::Result<Process> {
+        let mark = processes::mark(id);
         let mut child = self.0.env(processes::MARK, &mark).spawn()?;
         let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
@@ -187,6 +189,9 @@ fn equip(process: &mut std::process::Command, command: Command) {
     process.args(command.args).envs(command.variables.iter().copied()).envs(match command.credential {
         Credential::Secret(kind, value) => Some((kind.variable(), value.as_str())),
         Credential::Provider(provider) => Some((provider.switch, "1")),
+        Credential::Login(login) if login.kind() == SecretKind::ApiKey => {
+            Some((SecretKind::ApiKey.variable(), login.access_token.as_str()))
+        }
         // `claude` reads its login file itself, and so can refresh it.
         Credential::Login(_) | Credential::NoneFound => None,
     });
@@ -206,30 +211,35 @@ async fn reap(
     mut signals: broadcast::Receiver<Signal>,
 ) -> Exit {
     let pid = tether.id().and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
-    let send = |signal| pid.map(|pid| kill_process(pid, signal));
+    // The job may have stopped its tether.
+    let send = |signal| pid.map(|pid| (kill_process(pid, signal), kill_process(pid, unix::Signal::CONT)));
     let relay = async {
-        while let Ok(signal) = signals.recv().await {
-            match signal {
-                Signal::Interrupt => drop(send(rustix::process::Signal::INT)),
-                Signal::Terminate => drop(send(rustix::process::Signal::TERM)),
-                Signal::Kill => processes::end_marked(&[mark], Signal::Kill).await,
+        let last = loop {
+            match signals.recv().await {
+                Ok(Signal::Interrupt) => _ = send(unix::Signal::INT),
+                Ok(Signal::Terminate) => _ = send(unix::Signal::TERM),
+                Ok(Signal::Kill) => break tether::KILL_ALL,
+                Err(_) => break unix::Signal::TERM,
             }
-        }
-        send(rustix::process::Signal::TERM);
-        tokio::time::sleep(TETHER_GRACE).await;
-        processes::end_marked(&[mark], Signal::Kill).await;
+        };
+        send(last);
+        awake::sleep(TETHER_GRACE).await;
+        processes::end_marked(mark, Duration::ZERO).await;
         std::future::pending().await
     };
     let wait = async {
-        let code = tokio::select! {
-            status = tether.wait() => status.ok().and_then(|status| status.code()),
+        let status = tokio::select! {
+            status = tether.wait() => status.ok(),
             never = relay => never,
         };
-        // With no exit code the tether was killed, and has not cleared up.
-        if code.is_none() {
-            processes::end_marked(&[mark], Signal::Terminate).await;
+        // These can end a tether only before it has started anything.
+        let handled = [unix::Signal::INT, unix::Signal::TERM, tether::KILL_ALL].map(unix::Signal::as_raw);
+        let has_cleared_up =
+            status.is_some_and(|status| status.signal().is_none_or(|signal| handled.contains(&signal)));
+        if !has_cleared_up {
+            processes::end_marked(mark, processes::GRACE).await;
         }
-        code.map(i64::from)
+        (status.and_then(|status| status.code()).map(i64::from), has_cleared_up)
     };
     let mut tail = Tail::default();
     let drain = async {
@@ -238,9 +248,10 @@ async fn reap(
             tail.push(&chunk[..length]);
         }
     };
-    let code = match select(pin!(wait), pin!(drain)).await {
-        Either::Left((code, drain)) => timeout(Duration::from_secs(1), drain).map(|_| code).await,
+    let (code, has_cleared_up) = match select(pin!(wait), pin!(drain)).await {
+        Either::Left((ended, drain)) => awake::timeout(Duration::from_secs(1), drain).map(|_| ended).await,
         Either::Right(((), wait)) => wait.await,
     };
-    Exit { code, stderr: tail }
+    let named = tail.split_off(tether::LEFTOVERS).map(Leftovers::Ended);
+    Exit { code, stderr: tail, leftovers: if has_cleared_up { named } else { Some(Leftovers::Unknown) } }
 }

@@ -77,6 +77,16 @@ pub(crate) struct Exit {
     /// 128 plus the signal for a process that was killed.
     pub code: Option<i64>,
     pub stderr: Tail,
+    pub leftovers: Option<Leftovers>,
+}
+
+/// Processes that outlived the one that started them.
+#[derive(Debug)]
+pub(crate) enum Leftovers {
+    /// With the names of their programs.
+    Ended(String),
+    /// It cannot be shown that there are none.
+    Unknown,
 }
 
 /// The end of a stream.
@@ -118,10 +128,41 @@ pub(crate) fn working_directory(agent: &Agent) -> Result<PathBuf, Failure> {
     })
 }
 
+impl Leftovers {
+    /// A few of the names, each once.
+    pub fn list(mut names: Vec<String>) -> String {
+        names.sort_unstable();
+        names.dedup();
+        names.truncate(5);
+        names.join(", ")
+    }
+
+    /// A job that failed or was stopped is expected to leave some work unfinished.
+    pub fn warning(&self, reason: ExitReason) -> Option<String> {
+        match self {
+            Self::Ended(names) => (reason == ExitReason::Success).then(|| {
+                let names = if names.is_empty() { String::new() } else { format!(" ({names:.200})") };
+                format!(
+                    "a process that the job had started was still running at its end, and was stopped{names}"
+                )
+            }),
+            Self::Unknown => {
+                Some("drover lost track of the job's processes, so some may still be running".into())
+            }
+        }
+    }
+}
+
 impl Tail {
     pub fn push(&mut self, bytes: &[u8]) {
         self.0.extend_from_slice(bytes);
         self.0.drain(..self.0.len().saturating_sub(STDERR_KEPT));
+    }
+
+    /// Removes the last `marker` with what follows it, and returns the latter.
+    fn split_off(&mut self, marker: &str) -> Option<String> {
+        let end = self.0.split_off(memchr::memmem::rfind(&self.0, marker.as_bytes())?);
+        Some(String::from_utf8_lossy(&end[marker.len()..]).into_owned())
     }
 
     pub fn text(&self) -> String {

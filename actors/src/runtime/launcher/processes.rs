@@ -1,22 +1,26 @@
 //! Finds and ends a job's processes on the host: by descent or by their mark, never by name.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
+use std::fs;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-/// Set for a job's first process, and so inherited by the rest. It is the job's id, or a standby's.
+/// Set for a job's first process, and so inherited by the rest. It is the id of the job or the standby,
+/// a dot, and the supervisor's pid. A copy of a fleet has the same ids.
 pub(crate) const MARK: &str = "DROVER_RUN_ID";
 
 /// For the agent's own use.
 pub(crate) const JOB_ID: &str = "DROVER_JOB_ID";
 
-const GRACE: Duration = Duration::from_secs(2);
+/// From SIGTERM to SIGKILL.
+pub(super) const GRACE: Duration = Duration::from_secs(2);
 
 /// A process in uninterruptible sleep outlasts even SIGKILL.
 const GIVE_UP: Duration = Duration::from_secs(30);
+
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 struct Member {
     pid: Pid,
@@ -24,45 +28,112 @@ struct Member {
     has_parent: bool,
 }
 
-/// Sends SIGTERM, and after a grace SIGKILL, until `find` comes back empty. Blocks.
+pub(super) fn mark(id: &str) -> String {
+    format!("{id}.{}", std::process::id())
+}
+
+/// Sends SIGTERM, and after `grace` SIGKILL, until `find` says that none is left. False if some are. Blocks.
 ///
 /// Parents get a head start: a `claude` that saw its tool die first would pay for another API call.
-fn end(mut find: impl FnMut() -> Vec<Member>, grace: Duration) {
+fn end(mut find: impl FnMut() -> Option<Vec<Member>>, grace: Duration) -> bool {
     let (start, mut asked) = (Instant::now(), HashSet::new());
-    while let found = find()
-        && !found.is_empty()
-        && start.elapsed() < GIVE_UP
-    {
+    while let Some(found) = find() {
+        let elapsed = start.elapsed();
+        if elapsed > GIVE_UP {
+            return false;
+        }
         for Member { pid, has_parent } in found {
-            if start.elapsed() >= grace {
-                let _ = kill_process(pid, Signal::KILL);
-            } else if (!has_parent || start.elapsed() >= grace / 2) && asked.insert(pid) {
+            if elapsed >= grace {
+                // A group that it leads also holds what it has forked since it was found.
+                let _ = (kill_process_group(pid, Signal::KILL), kill_process(pid, Signal::KILL));
+            } else if (!has_parent || elapsed >= grace / 2) && asked.insert(pid) {
                 let _ = kill_process(pid, Signal::TERM);
             }
         }
-        std::thread::sleep(Duration::from_millis(10));
+        // Most processes go at the first signal of either kind.
+        let since_signal = elapsed.checked_sub(grace).unwrap_or(elapsed);
+        std::thread::sleep((since_signal / 4).clamp(Duration::from_millis(1), LONGEST_PAUSE));
     }
+    true
 }
 
-pub(super) fn end_descendants(mut any_left: impl FnMut() -> bool) {
-    let me = sysinfo::Pid::from_u32(std::process::id());
-    let descendants = || Some(family(&snapshot(UpdateKind::Never)?, HashSet::from([me])));
-    end(|| any_left().then(descendants).flatten().unwrap_or_default(), GRACE);
+/// Only `any_left` says when all are gone, since a process that keeps forking can slip through a listing.
+pub(super) fn end_descendants(mut any_left: impl FnMut() -> bool, grace: Duration) -> bool {
+    end(|| any_left().then(descendants), grace)
+}
+
+/// The programs that this process's descendants run.
+pub(super) fn names_of_descendants() -> Vec<String> {
+    let pids: Vec<_> =
+        descendants().iter().map(|member| sysinfo::Pid::from_u32(member.pid.as_raw_pid() as u32)).collect();
+    let Ok(mut system) = System::new() else { return Vec::new() };
+    let details = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&pids), true, details);
+    system.processes().values().map(|process| process.name().to_string_lossy().into_owned()).collect()
+}
+
+fn descendants() -> Vec<Member> {
+    let Some(own) = children(getpid()) else {
+        let me = HashSet::from([sysinfo::Pid::from_u32(std::process::id())]);
+        return snapshot(UpdateKind::Never).map(|system| family(&system, me)).unwrap_or_default();
+    };
+    let mut found: Vec<_> = own.into_iter().map(|pid| Member { pid, has_parent: false }).collect();
+    let mut next = 0;
+    while let Some(parent) = found.get(next) {
+        let more = children(parent.pid).unwrap_or_default();
+        found.extend(more.into_iter().map(|pid| Member { pid, has_parent: true }));
+        next += 1;
+    }
+    found
+}
+
+/// Most Linux kernels list them, which is far cheaper than a look at every process.
+fn children(parent: Pid) -> Option<Vec<Pid>> {
+    let threads = fs::read_dir(format!("/proc/{}/task", parent.as_raw_pid())).ok()?.flatten();
+    let lists = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    let list = lists.reduce(|all, more| all + &more)?;
+    Some(list.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect())
 }
 
 /// The backstop for when a tether has died or is stuck.
-pub(crate) async fn end_marked(marks: &[&str], signal: super::Signal) {
-    let marks: HashSet<OsString> = marks.iter().map(|mark| format!("{MARK}={mark}").into()).collect();
-    let find = move || {
-        let Some(system) = snapshot(UpdateKind::Always) else { return Vec::new() };
-        let marked = system
-            .processes()
-            .values()
-            .filter(|process| process.environ().iter().any(|entry| marks.contains(entry)));
-        family(&system, marked.map(sysinfo::Process::pid).collect())
+pub(super) async fn end_marked(mark: &str, grace: Duration) {
+    let mark = mark.to_owned();
+    end_chosen(move |_| HashSet::from([mark.clone()]), grace).await;
+}
+
+/// Ends the processes of these jobs and standbys, unless their supervisor still runs: then they are those
+/// of the fleet that this one is a copy of.
+pub(crate) async fn end_abandoned(ids: HashSet<String>) {
+    let abandoned = move |system: &System| {
+        let (mut marks, mut supervised) = (HashSet::new(), HashSet::new());
+        for (process, mark) in marked(system) {
+            let (id, supervisor) = mark.split_once('.').unwrap_or((mark, ""));
+            marks.extend(ids.contains(id).then(|| mark.to_owned()));
+            if process.parent().is_some_and(|parent| parent.to_string() == supervisor) {
+                supervised.insert(mark.to_owned());
+            }
+        }
+        &marks - &supervised
     };
-    let grace = if signal == super::Signal::Kill { Duration::ZERO } else { GRACE };
+    end_chosen(abandoned, GRACE).await;
+}
+
+async fn end_chosen(choose_marks: impl Fn(&System) -> HashSet<String> + Send + 'static, grace: Duration) {
+    let find = move || {
+        let system = snapshot(UpdateKind::Always)?;
+        let marks = choose_marks(&system);
+        let chosen = marked(&system).filter(|(_, mark)| marks.contains(*mark));
+        Some(family(&system, chosen.map(|(process, _)| process.pid()).collect()))
+            .filter(|all| !all.is_empty())
+    };
     let _ = tokio::task::spawn_blocking(move || end(find, grace)).await;
+}
+
+fn marked(system: &System) -> impl Iterator<Item = (&sysinfo::Process, &str)> {
+    system.processes().values().filter_map(|process| {
+        let mut variables = process.environ().iter();
+        Some((process, variables.find_map(|entry| entry.to_str()?.strip_prefix(MARK)?.strip_prefix('='))?))
+    })
 }
 
 fn snapshot(environment: UpdateKind) -> Option<System> {

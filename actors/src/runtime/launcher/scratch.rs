@@ -24,14 +24,14 @@ impl Scratch {
         readable(fs::create_dir_all(&path), path, 0o755)
     }
 
-    /// Removes what the jobs and standbys of an earlier owner left, and returns their marks.
+    /// Removes what the jobs and standbys of an earlier owner left, and returns their ids.
     pub fn sweep(state: &StateDir) -> Vec<String> {
-        let mut marks = Vec::new();
+        let mut ids = Vec::new();
         let inside =
             |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         for left in inside(state.scratch()).flat_map(inside) {
             if left.is_dir() {
-                marks.extend(left.file_name().map(|name| name.to_string_lossy().into_owned()));
+                ids.extend(left.file_name().map(|name| name.to_string_lossy().into_owned()));
                 drop(Self(left));
             } else if UnixStream::connect(&left)
                 .is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
@@ -40,7 +40,7 @@ impl Scratch {
                 let _ = fs::remove_file(left);
             }
         }
-        marks
+        ids
     }
 
     pub fn write(&self, name: &str, content: &str) -> Result<PathBuf, Failure> {

@@ -10,7 +10,7 @@ use tokio::sync::broadcast;
 
 use super::Process;
 use super::host::Tethered;
-use crate::support::Task;
+use crate::support::{Task, awake};
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
@@ -48,7 +48,7 @@ impl<'a> Script<'a> {
         use Unsuccessful::*;
         let (_keeps_it_alive, signals) = broadcast::channel(1);
         let Process { mut stdin, mut stdout, exit } = (self.shell)
-            .spawn(format!("script-{}", uuid::Uuid::new_v4()), signals, ())
+            .spawn(&format!("script-{}", uuid::Uuid::new_v4()), signals, ())
             .map_err(|error| Broken(format!("could not start in {}: {error}", self.directory.display())))?;
         let _writer = Task::spawn(async move { drop(stdin.write_all(input.as_bytes()).await) });
         let finish = async {
@@ -59,8 +59,8 @@ impl<'a> Script<'a> {
             (format!("{}{mark}", String::from_utf8_lossy(&output).trim_end()), exit.await)
         };
         let late =
-            |_| Broken(format!("ran for over {}, and was stopped", humantime::format_duration(deadline)));
-        let (output, exit) = tokio::time::timeout(deadline, finish).await.map_err(late)?;
+            || Broken(format!("ran for over {}, and was stopped", humantime::format_duration(deadline)));
+        let (output, exit) = awake::timeout(deadline, finish).await.ok_or_else(late)?;
         let printed = format!("{output}\n{}", exit.stderr.text());
         let said = self
             .secrets
