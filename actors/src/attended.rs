@@ -8,11 +8,11 @@ use drover_config::{Agent, Fleet, Login};
 use crate::container::Shell;
 use crate::job::{ExitReason, Failure, JobId, Place};
 use crate::policy::session::Plan;
-use crate::runtime::credential;
 use crate::runtime::invocation::{self, Conversation};
 use crate::runtime::launcher::Command;
 use crate::runtime::launcher::host::HostLauncher;
 use crate::runtime::order::{Brief, Earlier, JobEvent, Order, Prompt, Ticket};
+use crate::runtime::{credential, settings};
 use crate::store::{JobLog, SessionSummary, StateDir};
 use crate::support::{Reporter, now};
 use crate::usage::Meter;
@@ -35,6 +35,7 @@ pub async fn resume_session(
         let (place, login) = (session.sandbox, Login::read(&fleet.environment));
         let credential = credential::choose(&fleet, &agent, place, login.as_ref());
         credential::check(&credential, &agent, place, now())?;
+        settings::check(&fleet, &agent, place, &credential)?;
         let serve = |event| {
             if let JobEvent::Pass(pass) = event {
                 tokio::spawn(pass.serve());
@@ -48,6 +49,7 @@ pub async fn resume_session(
             meter: Meter::new(Reporter::new(drop)),
             allowance: None,
             earlier: Earlier::default(),
+            warned: Default::default(),
             fleet,
             agent,
             state,

@@ -66,9 +66,14 @@ impl Event {
         match self {
             Self::System { content: text, .. }
             | Self::Assistant { content: text }
-            | Self::ToolResult { result: text, .. }
             | Self::Error { message: text, .. } => secrets.redact_in_place(text),
-            Self::ToolUse { input, .. } => secrets.redact_json(input),
+            Self::ToolResult { result, tool_use_id, .. } => {
+                [result, tool_use_id].into_iter().for_each(|text| secrets.redact_in_place(text));
+            }
+            Self::ToolUse { input, tool_name, tool_use_id } => {
+                [tool_name, tool_use_id].into_iter().for_each(|text| secrets.redact_in_place(text));
+                secrets.redact_json(input);
+            }
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use drover_config::{Agent, AgentName, Billing, HookEvent, RuntimeKind, Secrets};
+use drover_config::{Agent, AgentName, Billing, HookEvent, RuntimeKind};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::policy::usage_limit::Hold;
+pub(crate) use crate::outcome::Outcome;
 use crate::support::display_as_serialized;
 use crate::usage::Usage;
 
@@ -220,16 +220,6 @@ pub(crate) struct Failure {
     pub message: String,
 }
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Outcome {
-    pub failure: Option<Failure>,
-    pub summary: Option<String>,
-    pub usage: Option<Usage>,
-    pub denials: Vec<Denial>,
-    /// Set if it met a usage limit whose reset is known.
-    pub hold: Option<Hold>,
-}
-
 impl JobId {
     pub(crate) fn mint() -> Self {
         let mut random = Uuid::new_v4().as_u64_pair().1;
@@ -319,24 +309,6 @@ impl ExitReason {
             Self::Cancelled => JobStatus::Cancelled,
             _ => JobStatus::Failed,
         }
-    }
-}
-
-impl Outcome {
-    pub fn reason(&self) -> ExitReason {
-        self.failure.as_ref().map_or(ExitReason::Success, |failure| failure.reason)
-    }
-
-    pub fn redact(&mut self, secrets: &Secrets) {
-        let message = self.failure.as_mut().map(|failure| &mut failure.message);
-        message.into_iter().chain(&mut self.summary).for_each(|text| secrets.redact_in_place(text));
-        self.denials.iter_mut().for_each(|denial| secrets.redact_json(&mut denial.input));
-    }
-}
-
-impl From<Failure> for Outcome {
-    fn from(failure: Failure) -> Self {
-        Self { failure: Some(failure), ..Self::default() }
     }
 }
 

@@ -30,6 +30,7 @@ mod gateway;
 mod helpers;
 mod hooks;
 mod job;
+mod outcome;
 mod policy;
 mod refusal;
 mod runtime;

@@ -73,6 +73,10 @@ impl Launcher for Lease {
         self.relay.as_ref().map_or_else(|| self.blueprint.access.upstream.clone(), Relay::url)
     }
 
+    fn relayed_api(&self) -> Option<&str> {
+        self.relay.as_ref().map(|_| self.blueprint.access.upstream.as_str())
+    }
+
     fn placeholder(&self) -> Option<&str> {
         (self.blueprint.access.auth == DockerAuth::Broker).then_some(&self.placeholder)
     }
@@ -234,6 +238,7 @@ impl Lease {
             fleet: fleet.clone(),
             upstream: self.blueprint.access.upstream.clone(),
             meter: meter.clone(),
+            secrets: self.order.log.secrets.clone(),
             allowance: *allowance,
             notices: notices.clone(),
             swap,

@@ -131,6 +131,7 @@ impl State {
             meter: meter.clone(),
             allowance,
             earlier,
+            warned: Default::default(),
         };
         self.agents.tell(&name, AgentMsg::Run(Arc::new(order)));
         meter

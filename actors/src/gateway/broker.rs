@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_config::{Credential, Fleet, Login, SecretKind};
+use drover_config::{Credential, Fleet, Login, SecretKind, Secrets};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{
@@ -16,10 +16,11 @@ use super::{Notice, Reply, reply, strip_hop_by_hop, whole};
 use crate::policy::budget::Allowance;
 use crate::support::lines::{Line, MAX_LINE_BYTES, Splitter};
 use crate::support::{Reporter, http};
-use crate::usage::{Meter, Tap};
+use crate::usage::{Meter, Refusals, Tap};
 
 const ROUTES: [&str; 2] = ["/v1/messages", "/v1/messages/count_tokens"];
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
+const LIMIT_STATUS: &str = "anthropic-ratelimit-unified-status";
 const MAX_ERROR_BYTES: usize = 1 << 20;
 
 pub(crate) struct Broker {
@@ -28,6 +29,7 @@ pub(crate) struct Broker {
     /// `None` if the container holds the credential itself, and only lacks a way to the API.
     pub swap: Option<Swap>,
     pub meter: Meter,
+    pub secrets: Arc<Secrets>,
     pub allowance: Option<Allowance>,
     pub notices: Reporter<Notice>,
 }
@@ -83,13 +85,17 @@ impl Broker {
             Response::from(call.send().await.map_err(|error| http::cause(&error))?).into_parts();
         strip_hop_by_hop(&mut head.headers);
         if head.status.is_success() {
-            let mut reader = Reader(self.meter.tap(), Splitter::new(MAX_LINE_BYTES));
+            let mut reader = Reader(self.meter.tap(self.secrets.clone()), Splitter::new(MAX_LINE_BYTES));
             let metered = body.map_frame(move |frame| {
                 frame.data_ref().inspect(|bytes| reader.feed(bytes));
                 frame
             });
             return Ok(Response::from_parts(head, metered.map_err(Into::into).boxed_unsync()));
         }
+        self.meter.note_refusals(Refusals {
+            rejected_credential: matches!(head.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN),
+            usage_limit: head.headers.get(LIMIT_STATUS).is_some_and(|status| status == "rejected"),
+        });
         // Some gateways quote the credential that they refuse.
         let said =
             Limited::new(body, MAX_ERROR_BYTES).collect().await.map(|all| all.to_bytes()).unwrap_or_default();
@@ -112,7 +118,8 @@ impl Swap {
 
     /// Returns the secret that it used. A login is read for each call, as Claude Code may have refreshed it.
     fn sign(&self, headers: &mut HeaderMap, fleet: &Fleet) -> Result<String, String> {
-        let fresh = matches!(self.credential, Credential::Login(_)).then(|| Login::read(&fleet.environment));
+        let is_refreshed = matches!(&self.credential, Credential::Login(login) if login.kind() == SecretKind::SubscriptionToken);
+        let fresh = is_refreshed.then(|| Login::read(&fleet.environment));
         let fresh = fresh.flatten().map(Credential::Login);
         let (kind, secret) =
             fresh.as_ref().unwrap_or(&self.credential).secret().ok_or("there is no credential")?;

@@ -13,7 +13,7 @@ pub(crate) mod usage_limit;
 
 /// The same cases on every run.
 #[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
+pub(crate) fn seeded() -> proptest::test_runner::Config {
     proptest::test_runner::Config {
         rng_seed: proptest::test_runner::RngSeed::Fixed(7),
         failure_persistence: None,

@@ -16,8 +16,14 @@ use super::{Run, Runtime, invocation};
 use crate::event::Event;
 use crate::job::{ExitReason, Failure};
 use crate::policy::session::Plan;
-use crate::support::Task;
 use crate::support::lines::Line;
+use crate::support::{Task, fingerprint, json};
+
+/// Beyond this, a subagent's turns are logged at once, and so may stand before the call that started it.
+const MAX_HELD_WEIGHT: usize = 4 << 20;
+
+/// For each set of ids.
+const MAX_IDS: usize = 200_000;
 
 pub(crate) struct Cli;
 
@@ -64,7 +70,7 @@ impl Runtime for Cli {
             tokio::task::yield_now().await;
         }
         turns.in_file(follower.finish().into_iter().collect(), &run.pump)?;
-        run.pump.record(turns.held.drain(..).map(|(_, event)| event).collect())?;
+        run.pump.record(turns.take_held())?;
         // What a slash command prints is in no turn of the file.
         if let Some(content) = run.pump.answer().filter(|_| !turns.any_logged) {
             run.pump.record(vec![Event::Assistant { content }])?;
@@ -77,24 +83,36 @@ impl Runtime for Cli {
 /// from stdout, and held until the file has caught up with the call that started the subagent.
 #[derive(Default)]
 struct Turns {
-    /// A fork's file begins with copies of these.
-    history: HashSet<String>,
-    open_calls: HashSet<String>,
-    held: Vec<(String, Event)>,
+    /// A fork's file begins with copies of these. Ids are kept as fingerprints.
+    history: HashSet<u64>,
+    open_calls: HashSet<u64>,
+    held: Vec<Held>,
+    held_weight: usize,
     any_logged: bool,
+}
+
+struct Held {
+    call: u64,
+    weight: usize,
+    event: Event,
 }
 
 impl Turns {
     fn on_stdout(&mut self, message: Message) -> Vec<Event> {
         let (Message::Assistant(turn) | Message::User(turn)) = &message else { return Vec::new() };
-        let Some(call) = turn.parent_tool_use_id.clone() else { return Vec::new() };
+        let Some(call) = turn.parent_tool_use_id.as_deref().map(fingerprint) else { return Vec::new() };
         let mut ready = Vec::new();
         for event in message.into_events() {
             if self.open_calls.contains(&call) {
-                self.release(event, &mut ready)
+                self.release(event, &mut ready);
             } else {
-                self.held.push((call.clone(), event))
+                let weight = json::weight(&event);
+                self.held_weight += weight;
+                self.held.push(Held { call, weight, event });
             }
+        }
+        if self.held_weight > MAX_HELD_WEIGHT {
+            ready.extend(self.take_held());
         }
         ready
     }
@@ -102,42 +120,52 @@ impl Turns {
     fn in_file(&mut self, lines: Vec<Line>, pump: &Pump) -> Result<(), Failure> {
         let mut ready = Vec::new();
         for line in lines {
-            match pump.parse(line) {
-                Ok(message) if turn_id(&message).is_some_and(|id| self.history.contains(id)) => {}
-                Ok(message) => {
-                    message.into_events().into_iter().for_each(|event| self.release(event, &mut ready))
-                }
-                Err(warning) => ready.push(warning),
+            let Some(message) = pump.parse(&line, &mut ready) else { continue };
+            if turn_id(&message).is_none_or(|id| !self.history.contains(&id)) {
+                message.into_events().into_iter().for_each(|event| self.release(event, &mut ready));
             }
         }
         pump.record(ready)
     }
 
+    /// Makes the event ready, and after it those that were held for it.
     fn release(&mut self, event: Event, ready: &mut Vec<Event>) {
         self.any_logged = true;
-        match ready.push_mut(event) {
-            Event::ToolUse { tool_use_id, .. } => {
-                let waiting: Vec<_> = self.held.extract_if(.., |(call, _)| call == tool_use_id).collect();
-                self.open_calls.insert(tool_use_id.clone());
-                waiting.into_iter().for_each(|(_, event)| self.release(event, ready));
+        let mut stack = vec![event];
+        while let Some(event) = stack.pop() {
+            match ready.push_mut(event) {
+                Event::ToolUse { tool_use_id, .. } if self.open_calls.len() < MAX_IDS => {
+                    let call = fingerprint(tool_use_id);
+                    self.open_calls.insert(call);
+                    let waiting: Vec<_> = self.held.extract_if(.., |held| held.call == call).collect();
+                    self.held_weight -= waiting.iter().map(|held| held.weight).sum::<usize>();
+                    stack.extend(waiting.into_iter().rev().map(|held| held.event));
+                }
+                Event::ToolResult { tool_use_id, .. } => {
+                    _ = self.open_calls.remove(&fingerprint(tool_use_id))
+                }
+                _ => {}
             }
-            Event::ToolResult { tool_use_id, .. } => drop(self.open_calls.remove(tool_use_id)),
-            _ => {}
         }
+    }
+
+    fn take_held(&mut self) -> Vec<Event> {
+        self.held_weight = 0;
+        self.held.drain(..).map(|held| held.event).collect()
     }
 }
 
-fn turn_id(message: &Message) -> Option<&String> {
+fn turn_id(message: &Message) -> Option<u64> {
     match message {
-        Message::Assistant(turn) | Message::User(turn) => turn.uuid.as_ref(),
+        Message::Assistant(turn) | Message::User(turn) => turn.uuid.as_deref().map(fingerprint),
         _ => None,
     }
 }
 
-async fn turn_ids(transcripts: Transcripts, session: Uuid) -> HashSet<String> {
+async fn turn_ids(transcripts: Transcripts, session: Uuid) -> HashSet<u64> {
     let (mut follower, mut ids) = (Follower::from_start(transcripts, session), HashSet::new());
-    while let Some(lines) = follower.read() {
-        let id = |(Line::Whole(bytes) | Line::Cut(bytes)): Line| turn_id(&Message::parse(&bytes)?).cloned();
+    while let Some(lines) = follower.read().filter(|_| ids.len() < MAX_IDS) {
+        let id = |(Line::Whole(bytes) | Line::Cut(bytes)): Line| turn_id(&Message::parse(&bytes).ok()?);
         ids.extend(lines.into_iter().filter_map(id));
         tokio::task::yield_now().await;
     }

@@ -1,6 +1,6 @@
 //! Which credential a job gets, what is wrong with it, and what to do about it.
 
-use drover_config::{Agent, Billing, Credential, Fleet, Login};
+use drover_config::{Agent, Billing, Credential, Fleet, Login, SecretKind};
 use jiff::Timestamp;
 
 use crate::job::{ExitReason, Failure, Place};
@@ -43,6 +43,9 @@ pub(crate) fn rejected(credential: &Credential, detail: &str) -> Failure {
     ExitReason::Auth.because(match credential {
         Credential::Secret(..) => {
             format!("the API rejected the credential in {credential} ({detail}); correct it in the environment or in .env")
+        }
+        Credential::Login(login) if login.kind() == SecretKind::ApiKey => {
+            format!("the API rejected {credential} ({detail}); log in with `claude` again, and run `drover reload`")
         }
         Credential::Login(_) => format!("the API rejected the Claude login, which may have expired ({detail}); {LOG_IN}"),
         Credential::Provider(_) => format!("{credential} rejected the request ({detail}); check its credentials"),

@@ -24,6 +24,9 @@ pub(super) const VARIABLES: [(&str, &str); 3] = [
     ("CLAUDE_CODE_NO_MODEL_FALLBACK", "1"),
 ];
 
+/// These work in the background whatever [`VARIABLES`] say, and what they start dies with the job.
+const BACKGROUND_TOOLS: [&str; 3] = ["Monitor", "ScheduleWakeup", "Workflow"];
+
 /// A session plan with the id that the job's lines will be written under.
 #[derive(Clone, Copy)]
 pub(crate) struct Conversation {
@@ -65,6 +68,7 @@ pub(super) fn unattended(order: &Order) -> Vec<String> {
     let limits = [
         turns.map(|turns| format!("--max-turns={turns}")),
         order.allowance.map(|allowance| format!("--max-budget-usd={}", allowance.left_usd)),
+        Some(format!("--disallowedTools={}", BACKGROUND_TOOLS.join(","))),
     ];
     // Only the partial messages say how many tokens a reply had, which the meter needs.
     let streams = [
@@ -174,6 +178,13 @@ fn mcp_servers(order: &Order, launcher: &dyn Launcher) -> Result<serde_json::Map
             .chain(&mut server.args)
             .chain(server.env.values_mut())
             .try_for_each(translate)?;
+        // `claude` starts every server in the working directory.
+        if let Some((folder, program)) = server.cwd.take().zip(server.command.clone()) {
+            let mut folder = folder.to_string_lossy().into_owned();
+            translate(&mut folder)?;
+            server.args.splice(..0, ["-c".into(), r#"cd "$0" && exec "$@""#.into(), folder, program]);
+            server.command = Some("/bin/sh".into());
+        }
         Ok((
             name.clone(),
             serde_json::to_value(server).map_err(|error| ExitReason::Error.because(error.to_string()))?,

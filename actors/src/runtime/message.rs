@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::event::Event;
 use crate::job::Denial;
+use crate::support::json;
 use crate::usage::{ApiEvent, Spending};
 
 #[derive(Deserialize)]
@@ -18,13 +19,13 @@ pub(crate) enum Message {
     User(Turn),
     Result(Box<Ending>),
     StreamEvent {
-        event: ApiEvent,
+        event: Box<ApiEvent>,
     },
     RateLimitEvent {
         rate_limit_info: RateLimit,
     },
     ControlRequest {
-        request_id: Value,
+        request_id: String,
         #[serde(default)]
         request: Value,
     },
@@ -33,7 +34,7 @@ pub(crate) enum Message {
         response: Value,
     },
     ControlCancelRequest {
-        request_id: Value,
+        request_id: String,
     },
     #[serde(other)]
     Other,
@@ -44,6 +45,9 @@ pub(crate) enum Message {
 pub(crate) enum System {
     Init(Init),
     ApiRetry(Retry),
+    BackgroundTasksChanged {
+        tasks: Vec<Value>,
+    },
     #[serde(other)]
     Other,
 }
@@ -53,8 +57,25 @@ pub(crate) enum System {
 pub(crate) struct Init {
     pub session_id: Option<uuid::Uuid>,
     pub model: String,
-    pub mcp_servers: Vec<Value>,
+    pub tools: Option<Vec<String>>,
+    pub mcp_servers: Option<Vec<Server>>,
+    pub slash_commands: Option<Vec<String>>,
     pub plugin_errors: Option<Vec<Value>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Server {
+    pub name: String,
+    pub status: String,
+}
+
+/// What can be told of a line that is too large or too odd to be read whole.
+#[derive(Deserialize)]
+pub(crate) struct Envelope {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub request_id: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -71,6 +92,9 @@ pub(crate) struct Retry {
 pub(crate) struct RateLimit {
     pub status: String,
     pub resets_at: Option<i64>,
+    pub rate_limit_type: Option<String>,
+    /// Calls go on, and are paid for as extra usage.
+    pub is_using_overage: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -92,6 +116,9 @@ pub(crate) struct Ending {
     pub is_error: bool,
     pub terminal_reason: Option<String>,
     pub api_error_status: Option<u16>,
+    /// Of the model's last reply. An older `claude` leaves it out.
+    #[serde(default = "end_turn")]
+    pub stop_reason: Option<String>,
     /// Says so if a hook kept the prompt from the model, which the rest of the line calls a success.
     pub prompt_ending: Value,
     pub result: Option<String>,
@@ -105,9 +132,17 @@ pub(crate) struct Ending {
     pub model_usage_since_last_result: Option<BTreeMap<String, Spending>>,
 }
 
+fn end_turn() -> Option<String> {
+    Some("end_turn".into())
+}
+
 impl Message {
-    pub fn parse(line: &[u8]) -> Option<Self> {
-        serde_json::from_slice(line).ok().or_else(|| serde_json::from_str(&mend(line)).ok())
+    /// An error completes the words "a line that".
+    pub fn parse(line: &[u8]) -> Result<Self, String> {
+        json::check(line).map_err(|excess| excess.to_string())?;
+        serde_json::from_slice(line)
+            .or_else(|_| serde_json::from_str(&mend(line)))
+            .or(Err("could not be read".into()))
     }
 
     /// The events in a turn of the conversation. A prompt is not one.

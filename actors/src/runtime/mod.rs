@@ -9,9 +9,11 @@ pub(crate) mod credential;
 pub(crate) mod invocation;
 pub(crate) mod launcher;
 mod message;
+mod missing;
 pub(crate) mod order;
 mod pump;
 pub(crate) mod sdk;
+pub(crate) mod settings;
 mod stamp;
 mod standby;
 pub(crate) mod transcript;
@@ -104,22 +106,28 @@ async fn execute(
         credential: credential.to_string(),
     });
     credential::check(&credential, &order.agent, place, now())?;
+    settings::check(&order.fleet, &order.agent, place, &credential)?;
+    let is_brokered = launcher.placeholder().is_some() && credential.secret().is_some();
 
     let (conversation, evidence) = (Conversation::new(order.session), Evidence::default());
     let pump = Pump {
         order: order.clone(),
+        tap: (!is_brokered).then(|| order.meter.tap(log.secrets.clone())),
+        prompt: match &order.brief {
+            Brief::Given(prompt) => Some(prompt.clone()),
+            Brief::ToCome(_) => None,
+        },
         log,
         credential,
         place,
         conversation,
         feedback,
         evidence,
-        tap: order.meter.tap(),
         calls: OpenCalls::new(&order.agent, launcher),
     };
     let mut run = Run { launcher, pump, interrupt };
     let mut exit = run.until_exit(runtime, &abandon).await?;
-    if matches!(order.brief, Brief::ToCome(_)) && !run.pump.evidence.was_prompted {
+    if run.pump.prompt.is_none() {
         // It has done nothing, so its container is as good as after a success.
         return Ok(Report::default());
     }
@@ -134,11 +142,28 @@ async fn execute(
         exit = run.until_exit(runtime, &abandon).await?;
     }
 
-    let Pump { evidence, credential, log, .. } = run.pump;
-    let stderr = verdict::end_of_stderr(&exit, &log.secrets);
-    let mut outcome = evidence.judge(exit.code, &stderr, &order, &credential);
-    outcome.redact(&log.secrets);
+    let pump = run.pump;
+    let stderr = verdict::end_of_stderr(&exit, &pump.log.secrets);
+    let mut outcome = pump.evidence.judge(exit.code, &stderr, &order, &pump.credential);
+    if is_brokered {
+        verdict::drop_what_the_broker_did_not_see(&mut outcome, &order.meter);
+    }
+    outcome.failure.iter_mut().for_each(|failure| name_the_real_api(failure, launcher));
+    outcome.redact(&pump.log.secrets);
+    let doubts = if outcome.failure.is_none() { pump.evidence.doubts() } else { Vec::new() };
+    let _ = pump.log.append(doubts.iter().chain(&outcome.shorten()).filter_map(|text| pump.warning(text)));
     Ok(Report { outcome, stderr, leftovers: exit.leftovers })
+}
+
+/// `claude` tells the user to check the address that it knows, which means nothing outside the container.
+fn name_the_real_api(failure: &mut Failure, launcher: &dyn Launcher) {
+    let host = |url: &str| {
+        let url = url.parse::<hyper::Uri>().ok()?;
+        Some(url.authority()?.as_str().rsplit('@').next()?.to_owned())
+    };
+    if let Some((relay, real)) = host(&launcher.api()).zip(launcher.relayed_api().and_then(host)) {
+        failure.message = failure.message.replace(&relay, &real);
+    }
 }
 
 /// The login file changes between jobs, so its tokens cannot be known when the config loads.

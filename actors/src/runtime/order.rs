@@ -13,11 +13,12 @@ use crate::job::{Answer, Approval, JobId, Outcome, Place};
 use crate::policy::budget::Allowance;
 use crate::policy::session::Plan;
 use crate::store::{JobLog, Progress, StateDir};
-use crate::support::Reporter;
+use crate::support::{Reporter, shorten};
 use crate::usage::Meter;
 
-/// A job must not be able to fill the store by knocking at one door after another.
-const MAX_NOTICES: usize = 100;
+/// A job must not be able to fill the store with warnings, nor by knocking at one door after another.
+const MAX_WARNINGS: usize = 100;
+const MAX_WARNING_BYTES: usize = 1000;
 
 /// A job keeps the config that it started with, whatever is reloaded meanwhile.
 pub(crate) struct Order {
@@ -32,7 +33,12 @@ pub(crate) struct Order {
     pub meter: Meter,
     pub allowance: Option<Allowance>,
     pub earlier: Earlier,
+    pub warned: Warned,
 }
+
+/// The warnings that a job has been given.
+#[derive(Default)]
+pub(crate) struct Warned(Mutex<HashSet<String>>);
 
 pub(crate) enum Brief {
     Given(Prompt),
@@ -63,6 +69,14 @@ pub(crate) struct Earlier {
     pub turns: u64,
 }
 
+impl Warned {
+    /// Notes the warning. None is new once there are too many.
+    fn is_new(&self, warning: &str) -> bool {
+        let mut given = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        given.len() < MAX_WARNINGS && given.insert(warning.to_owned())
+    }
+}
+
 impl Offers {
     pub fn new() -> (oneshot::Sender<Offer>, Self) {
         let (sender, receiver) = oneshot::channel();
@@ -76,16 +90,24 @@ impl Offers {
 
 impl Order {
     /// Says something in drover's log, in the job's, and on the job.
-    pub fn warn(&self, mut warning: String) {
+    pub fn warn(&self, warning: String) {
+        let _ = self.log.append(self.note_warning(warning));
+    }
+
+    /// As [`Self::warn`], but leaves the line for the job's log to the caller. Each warning is given once.
+    pub fn note_warning(&self, mut warning: String) -> Option<Event> {
         self.log.secrets.redact_in_place(&mut warning);
-        tracing::warn!(agent = %self.agent.name, job = %self.ticket.id(), "{warning}");
-        let _ = self.log.append([Event::warning(&warning)]);
-        self.ticket.report(Progress::Warning(warning));
+        shorten(&mut warning, MAX_WARNING_BYTES);
+        self.warned.is_new(&warning).then(|| {
+            tracing::warn!(agent = %self.agent.name, job = %self.ticket.id(), "{warning}");
+            self.ticket.report(Progress::Warning(warning.clone()));
+            Event::warning(warning)
+        })
     }
 
     /// Records the gateway's notices, each once. It does not keep the job from ending.
     pub fn notices(&self) -> Reporter<Notice> {
-        let (log, job, said) = (self.log.clone(), self.ticket.reporter(), Mutex::new(HashSet::new()));
+        let (log, job, said) = (self.log.clone(), self.ticket.reporter(), Warned::default());
         Reporter::new(move |notice| {
             let (text, progress) = match notice {
                 Notice::Overdrawn => return job.report(JobEvent::Overdrawn),
@@ -94,8 +116,7 @@ impl Order {
                 }
                 Notice::Warning(why) => (why.clone(), Progress::Warning(why)),
             };
-            let mut said = said.lock().unwrap_or_else(PoisonError::into_inner);
-            if said.len() < MAX_NOTICES && said.insert(text.clone()) {
+            if said.is_new(&text) {
                 let _ = log.append([Event::warning(text)]);
                 job.report(JobEvent::Progress(progress));
             }

@@ -4,29 +4,31 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use drover_config::Credential;
-use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::calls::OpenCalls;
-use super::credential;
 use super::invocation::Conversation;
-use super::message::{Init, Message, Retry, System};
-use super::order::Order;
+use super::message::{Envelope, Init, Message, Retry, System, Turn};
+use super::order::{Order, Prompt};
 use super::verdict::Evidence;
+use super::{credential, missing};
 use crate::event::Event;
-use crate::job::{Failure, Place};
+use crate::job::{ExitReason, Failure, Place};
 use crate::policy::session::{Home, Plan, Session};
 use crate::store::{JobLog, Progress};
 use crate::support::lines::{Line, MAX_LINE_BYTES, Splitter};
 use crate::support::{Reporter, now};
-use crate::usage::Tap;
+use crate::usage::{Reply, Tap};
 
 /// `claude` retries a rejected key for three minutes. Two retries leave it room to refresh a login.
 const REJECTIONS_BEFORE_GIVING_UP: u32 = 3;
 
-const EXCERPT_CHARS: usize = 1000;
+/// Of a line that is skipped, this much is redacted before it is quoted.
+const EXCERPT_BYTES: usize = 64 << 10;
 
 pub(crate) enum PumpEvent {
     /// The result is in. All that is left is for the process to exit.
@@ -53,7 +55,10 @@ pub(crate) struct Pump {
     pub(super) conversation: Conversation,
     pub(super) feedback: Feedback,
     pub(super) evidence: Evidence,
-    pub(super) tap: Tap,
+    /// `None` if the broker meters the job, which then has no say in what it has spent.
+    pub(super) tap: Option<Tap>,
+    /// A standby has none until it takes a job.
+    pub(super) prompt: Option<Prompt>,
     pub(super) calls: OpenCalls,
 }
 
@@ -89,38 +94,47 @@ impl Pump {
     ) -> Result<(), Failure> {
         let mut events = Vec::new();
         for line in lines {
-            match self.parse(line) {
-                Ok(Message::System(System::Init(init))) => events.extend(self.begin(init)),
-                Ok(Message::System(System::ApiRetry(retry))) => events.push(self.retry(retry)),
-                Ok(Message::StreamEvent { event }) => self.tap.see(event),
-                Ok(Message::RateLimitEvent { rate_limit_info: limit }) => {
-                    let reset = limit.resets_at.and_then(|second| Timestamp::from_second(second).ok());
-                    self.evidence.usage_limit = (limit.status == "rejected").then_some(reset);
+            let message = self.parse(&line, &mut events).or_else(|| self.stand_in(&line));
+            match message {
+                Some(Message::System(System::Init(init))) => events.extend(self.begin(init)),
+                Some(Message::System(System::ApiRetry(retry))) => events.push(self.retry(retry)),
+                Some(Message::System(System::BackgroundTasksChanged { tasks })) => {
+                    self.evidence.background_task = tasks.first().map(|task| task["description"].to_string());
                 }
-                Ok(Message::Result(ending)) => {
-                    self.evidence.add_ending(ending, self.conversation.plan == Plan::Fresh);
-                    if !self.evidence.refused_to_begin() {
+                Some(Message::StreamEvent { event }) => _ = self.tap.as_mut().map(|tap| tap.see(*event)),
+                Some(Message::RateLimitEvent { rate_limit_info }) => self.evidence.add_limit(rate_limit_info),
+                Some(Message::Result(ending)) => {
+                    let was_answered = self.has_result();
+                    self.evidence.add_ending(
+                        ending,
+                        self.conversation.plan == Plan::Fresh,
+                        &self.log.secrets,
+                    );
+                    if !was_answered && !self.evidence.refused_to_begin() {
                         self.feedback.events.report(PumpEvent::Answered);
                     }
                 }
                 // Progress reports and the like are not signs that the work is moving.
-                Ok(Message::System(System::Other) | Message::Other) => continue,
-                Ok(message) => {
+                Some(Message::System(System::Other) | Message::Other) => continue,
+                Some(message) => {
                     if let Message::Assistant(turn) = &message {
-                        self.order.meter.count(&turn.message);
-                        self.evidence.authentication_failed =
-                            turn.error == Some("authentication_failed".into());
+                        self.count(turn);
                     }
                     if let Message::Assistant(turn) | Message::User(turn) = &message {
                         self.calls.see(&turn.message);
                     }
                     events.extend(other(message));
                 }
-                Err(warning) => events.push(warning),
+                None => {}
             }
             self.note_activity();
         }
         self.log.record(events, self.order.fleet.settings.limits.log_size)
+    }
+
+    /// A warning for the job, and its line for the log.
+    pub(super) fn warning(&self, text: &str) -> Option<Event> {
+        self.order.note_warning(self.log.secrets.redact(text).into_owned())
     }
 
     pub(super) fn record(&self, events: Vec<Event>) -> Result<(), Failure> {
@@ -154,19 +168,36 @@ impl Pump {
         self.evidence.ending.is_some()
     }
 
-    /// The line's message, or a warning that stands in for it.
-    pub(super) fn parse(&self, line: Line) -> Result<Message, Event> {
-        let (what, bytes) = match line {
-            Line::Whole(bytes) => match Message::parse(&bytes) {
-                Some(message) => return Ok(message),
-                None => ("skipped a line that could not be read", bytes),
+    /// The line's message. If it has none, a warning is added to `events`.
+    pub(super) fn parse(&self, line: &Line, events: &mut Vec<Event>) -> Option<Message> {
+        let (why, bytes) = match line {
+            Line::Whole(bytes) => match Message::parse(bytes) {
+                Ok(message) => return Some(message),
+                Err(why) => (why, bytes),
             },
-            Line::Cut(bytes) => ("a line over the limit of 16 MiB was cut", bytes),
+            Line::Cut(bytes) => ("is over the limit of 16 MiB".into(), bytes),
         };
-        // Redacted first, so that the cut cannot leave the start of a secret.
-        let start = String::from_utf8_lossy(&bytes[..bytes.len().min(64 << 10)]);
-        let excerpt: String = self.log.secrets.redact(&start).chars().take(EXCERPT_CHARS).collect();
-        Err(Event::warning(format!("{what}: {excerpt}")))
+        let start = String::from_utf8_lossy(&bytes[..bytes.len().min(EXCERPT_BYTES)]);
+        events.extend(self.warning(&format!("skipped a line that {why}: {start}")));
+        None
+    }
+
+    /// `claude` would wait for ever after a request or a result that was merely skipped.
+    fn stand_in(&self, (Line::Whole(bytes) | Line::Cut(bytes)): &Line) -> Option<Message> {
+        let Envelope { kind, request_id } = serde_json::from_slice(bytes).ok()?;
+        if kind == "result" {
+            let why = "claude's result could not be read; the job's warnings say why";
+            self.feedback.events.report(PumpEvent::Hopeless(ExitReason::Error.because(why)));
+        }
+        let request_id = request_id.filter(|_| kind == "control_request")?;
+        Some(Message::ControlRequest { request_id, request: Value::Null })
+    }
+
+    fn count(&mut self, turn: &Turn) {
+        if let Some((tap, reply)) = self.tap.as_ref().zip(Reply::deserialize(&turn.message).ok()) {
+            tap.count(reply);
+        }
+        self.evidence.api_error = turn.error.as_ref().and_then(Value::as_str).map(Into::into);
     }
 
     fn begin(&mut self, init: Init) -> Vec<Event> {
@@ -181,28 +212,17 @@ impl Pump {
             Plan::Continue(_) | Plan::Resume(_) => format!("resumed session {id}"),
             Plan::Fork(parent) => format!("session {id}, forked from {parent}"),
         };
-        // `claude` carries on without these, and says so nowhere else.
-        let dead_servers = init.mcp_servers.iter().filter(|server| server["status"] == "failed");
-        let warnings = dead_servers
-            .map(|server| {
-                format!("the MCP server {} failed to start, so its tools are missing", server["name"])
-            })
-            .chain(
-                init.plugin_errors
-                    .iter()
-                    .flatten()
-                    .map(|error| format!("a plugin failed to load: {}", error["message"])),
-            );
-        [Event::system("init", format!("{}, {session}", init.model))]
-            .into_iter()
-            .chain(warnings.map(Event::warning))
-            .collect()
+        let missing =
+            missing::warnings(&init, &self.order.agent, &self.prompt.clone().unwrap_or_default(), self.place);
+        let warnings = missing.iter().filter_map(|text| self.warning(text));
+        [Event::system("init", format!("{}, {session}", init.model))].into_iter().chain(warnings).collect()
     }
 
-    fn retry(&self, retry: Retry) -> Event {
+    fn retry(&mut self, retry: Retry) -> Event {
         let Retry { attempt, max_retries, error_status, error } = retry;
         let cause = error_status.map_or("no answer".to_owned(), |status| format!("HTTP {status}"));
         if error == "authentication_failed" && attempt >= REJECTIONS_BEFORE_GIVING_UP {
+            self.evidence.gave_up_on_credential = true;
             self.feedback.events.report(PumpEvent::Hopeless(credential::rejected(&self.credential, &cause)));
         }
         Event::warning(format!("the API call failed ({cause}, {error}); retry {attempt} of {max_retries}"))

@@ -23,6 +23,12 @@ pub(crate) struct Sdk;
 /// `claude` knows no such request. Its error shows that it is alive, and has finished starting.
 const PING: &str = "ping";
 
+/// A `claude` that leaves more than this unread has stopped listening, and further lines are dropped.
+const MAX_UNREAD_LINES: usize = 128;
+
+/// An answer repeats the id. `claude` uses UUIDs.
+const MAX_REQUEST_ID_BYTES: usize = 256;
+
 /// One `claude`, from its start to its exit.
 struct Dialogue {
     input: Input,
@@ -34,7 +40,7 @@ struct Dialogue {
 
 /// Writing has a task of its own, so that a long prompt and a full stdout cannot block each other.
 struct Input {
-    sender: Option<mpsc::UnboundedSender<String>>,
+    sender: Option<mpsc::Sender<String>>,
     _writer: Task,
 }
 
@@ -95,8 +101,10 @@ impl Dialogue {
         })?;
         for message in control {
             match message {
+                Message::ControlRequest { request_id, .. } if request_id.len() > MAX_REQUEST_ID_BYTES => {}
                 Message::ControlRequest { request_id, request } if request["subtype"] == "can_use_tool" => {
-                    self.approvals.ask(&run.pump, request_id, &request)?;
+                    let refusal = self.approvals.ask(&run.pump, request_id, &request)?;
+                    refusal.into_iter().for_each(|response| self.input.respond(response));
                 }
                 // drover registers no callbacks, but a request that went unanswered would hang the job.
                 Message::ControlRequest { request_id, .. } => {
@@ -122,8 +130,8 @@ impl Dialogue {
         let Some((standby, offer)) = self.standby.take().zip(self.offer.take()) else { return Ok(()) };
         match standby.consider(offer, run).await? {
             Some(prompt) => {
-                run.pump.evidence.was_prompted = true;
                 self.input.send(invocation::prompt_line(&prompt));
+                run.pump.prompt = Some(prompt);
             }
             None => self.dismiss(run),
         }
@@ -138,7 +146,7 @@ impl Dialogue {
 
 impl Input {
     fn new(mut stdin: Pin<Box<dyn AsyncWrite + Send>>) -> Self {
-        let (sender, mut lines) = mpsc::unbounded_channel::<String>();
+        let (sender, mut lines) = mpsc::channel::<String>(MAX_UNREAD_LINES);
         let _writer = Task::spawn(async move {
             while let Some(line) = lines.recv().await {
                 if stdin.write_all(line.as_bytes()).await.and(stdin.flush().await).is_err() {
@@ -151,7 +159,7 @@ impl Input {
     }
 
     fn send(&self, line: String) {
-        let _ = self.sender.as_ref().map(|sender| sender.send(line));
+        let _ = self.sender.as_ref().map(|sender| sender.try_send(line));
     }
 
     fn request(&self, subtype: &str) {

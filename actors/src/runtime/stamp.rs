@@ -3,23 +3,27 @@
 //!
 //! An agent may control these files, so git is never run on them, and no read can block.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use drover_config::{Agent, Environment};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use rustix::fs::{Mode, OFlags};
 use serde_json::Value;
 
 use super::launcher::find_claude;
+use crate::support::files::text_of;
 
 /// Looking at more would take longer than a cold start.
 const MAX_FILES: u32 = 50_000;
 const MAX_DEPTH: u32 = 40;
-const MAX_TEXT_BYTES: u64 = 4 << 20;
+/// Of the files' names and text together.
+const MAX_BYTES: usize = 32 << 20;
+
+/// Compiled, these take far more memory. Those of a longer `.gitignore` are not applied, so more is watched.
+const MAX_RULE_BYTES: usize = 16 << 10;
+const MAX_RULE_FILES: usize = 8;
 
 const MANAGED: [&str; 2] = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
 const IN_EACH_FOLDER: [&str; 4] = ["CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".mcp.json"];
@@ -47,6 +51,7 @@ pub(super) type Doubt = &'static str;
 struct Stamp<'a> {
     hasher: DefaultHasher,
     files: u32,
+    bytes: usize,
     /// `None` in a container, where a path outside the workspace means something else.
     home: Option<&'a Path>,
 }
@@ -59,7 +64,7 @@ pub(super) fn take(
     more: &[PathBuf],
 ) -> Result<u64, Doubt> {
     let home = environment.home().filter(|_| on_host);
-    let mut stamp = Stamp { hasher: DefaultHasher::new(), files: 0, home };
+    let mut stamp = Stamp { hasher: DefaultHasher::new(), files: 0, bytes: 0, home };
     let workspace =
         agent.working_directory.canonicalize().map_err(|_| "its working directory does not exist")?;
     let folders: Vec<_> = workspace.ancestors().take(if on_host { usize::MAX } else { 1 }).collect();
@@ -110,19 +115,37 @@ impl Stamp<'_> {
         if self.files > MAX_FILES { Err("its workspace has over 50,000 files to watch") } else { Ok(()) }
     }
 
+    fn count_bytes(&mut self, more: usize) -> Result<(), Doubt> {
+        self.bytes += more;
+        if self.bytes > MAX_BYTES {
+            Err("its workspace has over 32 MiB of names and instructions")
+        } else {
+            Ok(())
+        }
+    }
+
+    fn text(&mut self, file: &Path) -> Result<String, Doubt> {
+        let text = text_of(file).unwrap_or_default();
+        self.count_bytes(text.len()).map(|()| text)
+    }
+
+    fn entries(&mut self, folder: &Path) -> Result<Vec<PathBuf>, Doubt> {
+        let listed = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let counted = listed.map(|path| self.count_bytes(path.as_os_str().len()).map(|()| path));
+        let mut paths = counted.collect::<Result<Vec<_>, _>>()?;
+        paths.retain(|path| !path.ends_with(".git"));
+        paths.sort_unstable();
+        Ok(paths)
+    }
+
     /// Follows links, as `claude` does, and the imports of its instructions.
     fn tree(&mut self, path: &Path, depth: u32) -> Result<(), Doubt> {
         let Some(facts) = path.metadata().ok().filter(|_| depth < MAX_DEPTH) else { return Ok(()) };
         self.note(path, &facts)?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         if facts.is_dir() {
-            entries(path)
-                .iter()
-                .filter(|entry| !entry.ends_with(".git"))
-                .try_for_each(|entry| self.tree(entry, depth + 1))
-        } else if name.ends_with(".json")
-            && text_of(path).is_some_and(|text| text.contains("\"SessionStart\""))
-        {
+            self.entries(path)?.iter().try_for_each(|entry| self.tree(entry, depth + 1))
+        } else if name.ends_with(".json") && self.text(path)?.contains("\"SessionStart\"") {
             Err("a SessionStart hook would run ahead of the job")
         } else if name.ends_with(".md") && !path.iter().any(|part| part == "skills" || part == "plugins") {
             self.imports(path, depth)
@@ -132,7 +155,7 @@ impl Stamp<'_> {
     }
 
     fn imports(&mut self, file: &Path, depth: u32) -> Result<(), Doubt> {
-        let text = text_of(file).unwrap_or_default();
+        let text = self.text(file)?;
         for name in text.split_whitespace().filter_map(|word| word.strip_prefix('@')?.split('#').next()) {
             let path = match (name.strip_prefix("~/"), self.home) {
                 (Some(rest), Some(home)) => home.join(rest),
@@ -152,12 +175,14 @@ impl Stamp<'_> {
     /// The files that git does not ignore. `rules` are those of the folders above.
     fn work_tree(&mut self, folder: &Path, rules: &mut Vec<Gitignore>) -> Result<(), Doubt> {
         let mut own = GitignoreBuilder::new(folder);
-        text_of(&folder.join(".gitignore"))
-            .unwrap_or_default()
-            .lines()
-            .for_each(|line| drop(own.add_line(None, line)));
+        let text = self.text(&folder.join(".gitignore"))?;
+        if text.len() <= MAX_RULE_BYTES
+            && rules.iter().filter(|rules| !rules.is_empty()).count() < MAX_RULE_FILES
+        {
+            text.lines().for_each(|line| drop(own.add_line(None, line)));
+        }
         rules.push(own.build().unwrap_or_else(|_| Gitignore::empty()));
-        for path in entries(folder).iter().filter(|path| !path.ends_with(".git")) {
+        for path in &self.entries(folder)? {
             let Ok(facts) = path.symlink_metadata() else { continue };
             let verdict = rules
                 .iter()
@@ -174,21 +199,4 @@ impl Stamp<'_> {
         rules.pop();
         Ok(())
     }
-}
-
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    let listed = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = listed.take(MAX_FILES as usize + 1).map(|entry| entry.path()).collect();
-    paths.sort_unstable();
-    paths
-}
-
-fn text_of(path: &Path) -> Option<String> {
-    path.metadata().ok().filter(|facts| facts.is_file() && facts.len() > 0)?;
-    let file = File::from(
-        rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()).ok()?,
-    );
-    let mut bytes = Vec::new();
-    file.take(MAX_TEXT_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -1,40 +1,58 @@
 //! Decides how a job went. Only a result that says so, in every way, is a success.
 
+use std::collections::BTreeMap;
+
 use drover_config::{Credential, Secrets};
 use jiff::Timestamp;
 
 use super::credential;
 use super::launcher::Exit;
-use super::message::Ending;
+use super::message::{Ending, RateLimit};
 use super::order::Order;
 use crate::job::{ExitReason, Failure, Outcome};
 use crate::policy::usage_limit::{Account, Hold};
-use crate::usage::{Spending, Usage};
+use crate::usage::{Meter, Spending, Usage};
 
 const STDERR_SHOWN: usize = 2000;
+
+/// A stated cost is cut to this, so that no sum of them overflows.
+const MAX_COST_USD: f64 = 1e6;
 
 /// What `claude` has said so far that bears on the verdict.
 #[derive(Default)]
 pub(super) struct Evidence {
-    pub was_prompted: bool,
     pub began: bool,
     pub ending: Option<Box<Ending>>,
     pub usage: Option<Usage>,
-    pub authentication_failed: bool,
-    /// Set when a subscription's limit was hit, with the time of its reset if that was given.
-    pub usage_limit: Option<Option<Timestamp>>,
+    /// What `claude` calls the API's error, if its last turn was one.
+    pub api_error: Option<String>,
+    pub gave_up_on_credential: bool,
+    /// The description of one that is under way.
+    pub background_task: Option<String>,
+    usage_limit: Option<UsageLimit>,
+}
+
+/// A subscription's limit that was hit.
+struct UsageLimit {
+    reset: Option<Timestamp>,
 }
 
 impl Evidence {
-    pub fn add_ending(&mut self, mut ending: Box<Ending>, fresh_session: bool) {
+    pub fn add_limit(&mut self, limit: RateLimit) {
+        let is_hit = limit.status == "rejected" && limit.is_using_overage != Some(true);
+        let reset = limit.resets_at.and_then(|second| Timestamp::from_second(second).ok());
+        self.usage_limit = is_hit.then_some(UsageLimit { reset });
+    }
+
+    pub fn add_ending(&mut self, mut ending: Box<Ending>, fresh_session: bool, secrets: &Secrets) {
         match ending.model_usage_since_last_result.take() {
-            Some(models) => self.add_usage(&ending, models),
+            Some(models) => self.add_usage(&ending, &models, secrets),
             // An older `claude` gives only the session's totals, which for a fresh one are the job's.
             None if fresh_session => {
                 self.usage = None;
-                self.add_usage(&ending, ending.model_usage.clone());
+                self.add_usage(&ending, &ending.model_usage, secrets);
                 if let Some((usage, cost)) = self.usage.as_mut().zip(ending.total_cost_usd) {
-                    usage.total.cost_usd = cost;
+                    usage.total.cost_usd = cost.clamp(0.0, MAX_COST_USD);
                 }
             }
             None => {}
@@ -42,11 +60,12 @@ impl Evidence {
         self.ending = Some(ending);
     }
 
-    fn add_usage(&mut self, ending: &Ending, models: impl IntoIterator<Item = (String, Spending)>) {
+    fn add_usage(&mut self, ending: &Ending, models: &BTreeMap<String, Spending>, secrets: &Secrets) {
         let usage = self.usage.get_or_insert_default();
         usage.num_turns = usage.num_turns.saturating_add(ending.num_turns);
         for (model, spending) in models {
-            usage.count(&model, &spending);
+            let cost_usd = spending.cost_usd.clamp(0.0, MAX_COST_USD);
+            usage.count(&secrets.redact(model), &Spending { cost_usd, ..*spending });
         }
     }
 
@@ -55,14 +74,42 @@ impl Evidence {
         !self.began && self.ending.as_ref().is_some_and(|ending| ending.subtype == "error_during_execution")
     }
 
-    pub fn judge(self, code: Option<i64>, stderr: &str, order: &Order, credential: &Credential) -> Outcome {
+    /// Warnings for a job that `claude` calls a success, though its work may be unfinished.
+    pub fn doubts(&self) -> Vec<String> {
+        // A slash command can end without the model.
+        let reply =
+            self.ending.as_ref().filter(|ending| ending.num_turns > 0).and_then(|ending| {
+                match ending.stop_reason.as_deref() {
+                    _ if ending.result.as_deref().unwrap_or_default().trim().is_empty() => {
+                        Some("the model ended its turn with no answer".to_owned())
+                    }
+                    Some("end_turn" | "stop_sequence") => None,
+                    other => Some(format!(
+                        "the answer may be cut short: its stop reason is {}",
+                        other.unwrap_or("missing")
+                    )),
+                }
+            });
+        let task = self.background_task.iter();
+        task.map(|task| format!("the background task {task} had not finished, and was stopped"))
+            .chain(reply)
+            .collect()
+    }
+
+    pub fn judge(&self, code: Option<i64>, stderr: &str, order: &Order, credential: &Credential) -> Outcome {
         let Some(ending) = &self.ending else { return no_result(code, stderr).into() };
         let failure = self.failure(ending, order, credential);
         let summary = ending.result.clone().filter(|_| failure.is_none());
         let is_limited = failure.as_ref().is_some_and(|failure| failure.reason == ExitReason::UsageLimit);
-        let reset = self.usage_limit.flatten().filter(|_| is_limited);
+        let reset = self.usage_limit.as_ref().and_then(|limit| limit.reset).filter(|_| is_limited);
         let hold = reset.map(|until| Hold { account: Account::of(credential), until });
-        Outcome { failure, summary, denials: ending.permission_denials.clone(), usage: self.usage, hold }
+        Outcome {
+            failure,
+            summary,
+            denials: ending.permission_denials.clone(),
+            usage: self.usage.clone(),
+            hold,
+        }
     }
 
     fn failure(&self, ending: &Ending, order: &Order, credential: &Credential) -> Option<Failure> {
@@ -75,18 +122,21 @@ impl Evidence {
         }
         let terminal_reason = ending.terminal_reason.as_deref().unwrap_or("completed");
         if !ending.is_error && ending.subtype == "success" && terminal_reason == "completed" {
-            return None;
+            let why = "the API paused the model's turn (pause_turn), and claude did not take it up; run the job again";
+            return (ending.stop_reason.as_deref() == Some("pause_turn"))
+                .then(|| ExitReason::Error.because(why));
         }
         let said =
             ending.errors.iter().chain(&ending.result).map(String::as_str).collect::<Vec<_>>().join("; ");
-        if ending.api_error_status == Some(401) || self.authentication_failed {
+        if ending.api_error_status == Some(401) || self.api_error.as_deref() == Some("authentication_failed")
+        {
             return Some(credential::rejected(credential, &said));
         }
         if let Some(allowance) = order.allowance.filter(|_| ending.subtype == "error_max_budget_usd") {
             return Some(ExitReason::Budget.because(allowance.to_string()));
         }
         let (reason, what, advice) =
-            match (ending.subtype.as_str(), ending.api_error_status, self.usage_limit) {
+            match (ending.subtype.as_str(), ending.api_error_status, &self.usage_limit) {
                 ("error_max_turns", ..) => {
                     let limit =
                         order.agent.claude.max_turns.map(|turns| format!(" of {turns}")).unwrap_or_default();
@@ -96,7 +146,7 @@ impl Evidence {
                         "raise `max_turns`",
                     )
                 }
-                (_, _, Some(reset)) => {
+                (_, None | Some(429), Some(UsageLimit { reset })) => {
                     let until = reset.map(|time| format!(" until {time}")).unwrap_or_default();
                     (
                         ExitReason::UsageLimit,
@@ -117,6 +167,13 @@ impl Evidence {
             };
         Some(reason.because(format!("{what}; {advice}")))
     }
+}
+
+/// Spending and holds bear on other agents, and a job can write what it likes on `claude`'s output.
+pub(super) fn drop_what_the_broker_did_not_see(outcome: &mut Outcome, meter: &Meter) {
+    // The estimate can be low for a model whose price drover does not know.
+    outcome.usage.take_if(|usage| usage.total.cost_usd > meter.cost_usd() * 10.0);
+    outcome.hold.take_if(|_| !meter.refusals().usage_limit);
 }
 
 pub(super) fn end_of_stderr(exit: &Exit, secrets: &Secrets) -> String {

@@ -7,10 +7,11 @@ use std::os::unix::fs::FileExt;
 
 use crate::event::LogLine;
 use crate::job::Job;
+use crate::support::json;
 
 const FIRST_WINDOW: u64 = 128 << 10;
 
-/// A page is no larger than this, unless a single line is.
+/// A page is no larger than this, unless a single line is. It also ends at [`json::MAX_VALUES`].
 const ENOUGH_BYTES: u64 = 2 << 20;
 
 #[derive(Debug, Default)]
@@ -38,7 +39,13 @@ impl LogPage {
             let mut bounds: Vec<_> = (from == first).then_some(0).into_iter().collect();
             bounds.extend(memchr::memchr_iter(b'\n', &bytes).map(|at| at + 1));
             if from == first || bounds.len() > limit || bounds.len() > 1 && window >= ENOUGH_BYTES {
-                let bounds = &bounds[bounds.len().saturating_sub(limit + 1)..];
+                let mut values = 0;
+                let fitting = bounds.windows(2).rev().take(limit).take_while(|line| {
+                    let is_full = values >= json::MAX_VALUES;
+                    values += json::count_values(&bytes[line[0]..line[1]]);
+                    !is_full
+                });
+                let bounds = &bounds[bounds.len().saturating_sub(fitting.count() + 1)..];
                 let lines = bounds
                     .windows(2)
                     .filter_map(|line| serde_json::from_slice(&bytes[line[0]..line[1]]).ok());

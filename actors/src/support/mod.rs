@@ -3,7 +3,9 @@
 pub(crate) mod awake;
 #[cfg(debug_assertions)]
 mod faults;
+pub(crate) mod files;
 pub(crate) mod http;
+pub(crate) mod json;
 pub(crate) mod lines;
 mod task;
 
@@ -30,6 +32,15 @@ pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
 /// Stands in for text of any length, such as an id that an agent chose, where it is only compared.
 pub(crate) fn fingerprint(text: &str) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(text)
+}
+
+/// Cuts `text` to about `limit` bytes, and says whether it did. Redact first: a cut could leave half a secret.
+pub(crate) fn shorten(text: &mut String, limit: usize) -> bool {
+    let is_long = text.len() > limit;
+    if is_long {
+        *text = format!("{}…", &text[..text.floor_char_boundary(limit)]);
+    }
+    is_long
 }
 
 /// The wall clock.

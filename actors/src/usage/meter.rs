@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use serde::Deserialize;
-use serde_json::Value;
+use drover_config::Secrets;
 
-use super::{Spending, Usage, prices};
-use crate::support::Reporter;
+use super::prices::{self, Terms};
+use super::reply::{ApiEvent, Reply, Stated, Update};
+use super::{MAX_NAME_CHARS, Spending, Usage};
+use crate::support::{Reporter, fingerprint};
 
-/// A call is heard of several times, on `claude`'s output and at the broker, but never long apart.
+/// A call is heard of several times, but never long apart.
 const CALLS_REMEMBERED: usize = 256;
 
 #[derive(Clone)]
@@ -24,36 +25,37 @@ struct Counts {
     earlier: Usage,
     recent: VecDeque<Call>,
     unread: bool,
+    refusals: Refusals,
+}
+
+/// What the API has answered at the broker, where a job cannot forge it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Refusals {
+    pub rejected_credential: bool,
+    pub usage_limit: bool,
 }
 
 struct Call {
-    id: String,
+    id: CallId,
     model: String,
     tokens: Spending,
-    kept_for_an_hour: u64,
+    terms: Terms,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct CallId {
+    /// The fingerprint of the reply's id.
+    reply: u64,
+    /// Which of its calls to an advisor this is.
+    advice: Option<usize>,
 }
 
 /// Feeds a meter from one stream of replies.
 pub(crate) struct Tap {
     meter: Meter,
-    /// The id and the model of the reply that is streaming.
-    current: (String, String),
-}
-
-/// The parts of the Messages API's replies that state usage.
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub(crate) enum ApiEvent {
-    MessageStart {
-        message: Value,
-    },
-    MessageDelta {
-        usage: Value,
-    },
-    /// A whole reply, that was not streamed.
-    Message(Value),
-    #[serde(other)]
-    Other,
+    secrets: Arc<Secrets>,
+    /// The fingerprint of the id, and the model, of the reply that is streaming.
+    current: (u64, String),
 }
 
 impl Meter {
@@ -61,8 +63,8 @@ impl Meter {
         Self { counts: Arc::default(), changed }
     }
 
-    pub fn tap(&self) -> Tap {
-        Tap { meter: self.clone(), current: Default::default() }
+    pub fn tap(&self, secrets: Arc<Secrets>) -> Tap {
+        Tap { meter: self.clone(), secrets, current: Default::default() }
     }
 
     pub fn read(&self) -> Usage {
@@ -75,32 +77,25 @@ impl Meter {
         self.counts().usage().total.cost_usd
     }
 
-    /// Counts a message of the model's.
-    pub fn count(&self, message: &Value) {
-        let [id, model] = ["id", "model"].map(|key| message[key].as_str().unwrap_or_default());
-        self.record(id, model, &message["usage"]);
+    pub fn refusals(&self) -> Refusals {
+        self.counts().refusals
     }
 
-    /// A call's figures only grow, so the highest of each is the latest.
-    fn record(&self, id: &str, model: &str, usage: &Value) {
-        let stated = |key: &str| usage[key].as_u64().unwrap_or(0);
-        if ["input_tokens", "output_tokens", "cache_read_input_tokens"].map(stated) == [0; 3] {
+    pub fn note_refusals(&self, more: Refusals) {
+        let refusals = &mut self.counts().refusals;
+        refusals.rejected_credential |= more.rejected_credential;
+        refusals.usage_limit |= more.usage_limit;
+    }
+
+    fn record(&self, id: CallId, model: &str, stated: &Stated) {
+        if stated.is_empty() {
             return;
         }
         let mut counts = self.counts();
         let call = counts.call(id, model);
         let before = call.tokens;
-        for (count, key) in [
-            (&mut call.tokens.input_tokens, "input_tokens"),
-            (&mut call.tokens.output_tokens, "output_tokens"),
-            (&mut call.tokens.cache_read_input_tokens, "cache_read_input_tokens"),
-            (&mut call.tokens.cache_creation_input_tokens, "cache_creation_input_tokens"),
-        ] {
-            *count = stated(key).max(*count);
-        }
-        let for_an_hour = usage["cache_creation"]["ephemeral_1h_input_tokens"].as_u64().unwrap_or(0);
-        call.kept_for_an_hour = call.kept_for_an_hour.max(for_an_hour);
-        call.tokens.cost_usd = prices::cost(&call.model, &call.tokens, call.kept_for_an_hour);
+        stated.update(&mut call.tokens, &mut call.terms);
+        call.tokens.cost_usd = prices::cost_of_call(&call.model, &call.tokens, call.terms);
         if call.tokens != before && !std::mem::replace(&mut counts.unread, true) {
             self.changed.report(());
         }
@@ -112,7 +107,7 @@ impl Meter {
 }
 
 impl Counts {
-    fn call(&mut self, id: &str, model: &str) -> &mut Call {
+    fn call(&mut self, id: CallId, model: &str) -> &mut Call {
         if let Some(known) = self.recent.iter().rposition(|call| call.id == id) {
             return &mut self.recent[known];
         }
@@ -121,9 +116,13 @@ impl Counts {
         {
             self.earlier.count(&oldest.model, &oldest.tokens);
         }
-        self.earlier.num_turns += 1;
-        let (id, model) = (id.to_owned(), format!("{model:.100}"));
-        self.recent.push_back_mut(Call { id, model, tokens: Spending::default(), kept_for_an_hour: 0 })
+        self.earlier.num_turns += u64::from(id.advice.is_none());
+        self.recent.push_back_mut(Call {
+            id,
+            model: model.into(),
+            tokens: Spending::default(),
+            terms: Terms::default(),
+        })
     }
 
     fn usage(&self) -> Usage {
@@ -135,15 +134,30 @@ impl Counts {
 
 impl Tap {
     pub fn see(&mut self, event: ApiEvent) {
-        match event {
-            ApiEvent::MessageStart { message } | ApiEvent::Message(message) => {
-                self.current =
-                    ["id", "model"].map(|key| message[key].as_str().unwrap_or_default().into()).into();
-                self.meter.count(&message);
-            }
-            ApiEvent::MessageDelta { usage } => self.meter.record(&self.current.0, &self.current.1, &usage),
-            ApiEvent::Other => {}
+        match event.into_update() {
+            Some(Update::Begins(reply)) => self.current = self.count(reply),
+            Some(Update::Grows(stated)) => self.record(&self.current, &stated),
+            None => {}
         }
+    }
+
+    /// Counts a reply, and returns what it is known by.
+    pub fn count(&self, Reply { id, model, usage }: Reply) -> (u64, String) {
+        // `claude` repeats a reply that was cut off under this prefix.
+        let known_by = (fingerprint(id.strip_prefix("msg_cut_").unwrap_or(&id)), self.name(&model));
+        usage.inspect(|stated| self.record(&known_by, stated));
+        known_by
+    }
+
+    fn record(&self, (reply, model): &(u64, String), stated: &Stated) {
+        self.meter.record(CallId { reply: *reply, advice: None }, model, stated);
+        for (index, (advisor, stated)) in stated.advice().enumerate() {
+            self.meter.record(CallId { reply: *reply, advice: Some(index) }, &self.name(advisor), stated);
+        }
+    }
+
+    fn name(&self, model: &str) -> String {
+        format!("{:.MAX_NAME_CHARS$}", self.secrets.redact(model))
     }
 }
 
@@ -159,11 +173,14 @@ mod tests {
         for id in 0..1000 {
             let usage = json!({"input_tokens": 1000, "output_tokens": 1});
             let message = json!({"id": id.to_string(), "model": "claude-haiku-4-5", "usage": usage});
-            for mut tap in [meter.tap(), meter.tap()] {
-                tap.see(ApiEvent::MessageStart { message: message.clone() });
-                tap.see(ApiEvent::MessageDelta { usage: json!({"output_tokens": 200}) });
+            let events = [
+                json!({"type": "message_start", "message": message}),
+                json!({"type": "message_delta", "usage": {"output_tokens": 200, "input_tokens": null}}),
+            ];
+            for mut tap in [(); 2].map(|()| meter.tap(Arc::default())) {
+                events.iter().for_each(|event| tap.see(serde_json::from_value(event.clone()).unwrap()));
+                tap.count(serde_json::from_value(message.clone()).unwrap());
             }
-            meter.count(&message);
         }
         let Usage { num_turns, total, .. } = meter.read();
         assert_eq!((num_turns, total.input_tokens, total.output_tokens), (1000, 1_000_000, 200_000));

@@ -2,11 +2,20 @@
 
 mod meter;
 mod prices;
+mod reply;
 
 use std::collections::BTreeMap;
 
-pub(crate) use meter::{ApiEvent, Meter, Tap};
+pub(crate) use meter::{Meter, Refusals, Tap};
+pub(crate) use reply::{ApiEvent, Reply};
 use serde::{Deserialize, Serialize};
+
+/// Any further ones are counted together. The names are an agent's own word.
+const MAX_MODELS: usize = 32;
+const MAX_NAME_CHARS: usize = 200;
+
+/// Prices differ by less than this, so a stated cost that is so far below the estimate is no real one.
+const IMPLAUSIBLE_FACTOR: f64 = 100.0;
 
 /// What one job used, without the earlier jobs of its session.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,11 +49,11 @@ impl Usage {
         models: impl Iterator<Item = (&'a str, Spending)> + Clone,
         total_usd: Option<f64>,
     ) -> Self {
-        let estimate = models.clone().fold(0.0, |sum, (model, tokens)| sum + prices::cost(model, &tokens, 0));
+        let estimate = models.clone().fold(0.0, |sum, (model, tokens)| sum + prices::cost(model, &tokens));
         let scale = total_usd.filter(|_| estimate > 0.0).map_or(1.0, |total| total / estimate);
         let mut usage = Self { estimated: total_usd.is_none(), ..Self::default() };
         for (model, tokens) in models {
-            usage.count(model, &Spending { cost_usd: prices::cost(model, &tokens, 0) * scale, ..tokens });
+            usage.count(model, &Spending { cost_usd: prices::cost(model, &tokens) * scale, ..tokens });
         }
         usage.total.cost_usd = total_usd.unwrap_or(estimate);
         usage
@@ -52,7 +61,9 @@ impl Usage {
 
     pub(crate) fn count(&mut self, model: &str, spending: &Spending) {
         self.total.add(spending);
-        self.per_model.entry(model.to_owned()).or_default().add(spending);
+        let name = Some(format!("{model:.MAX_NAME_CHARS$}"))
+            .filter(|name| self.per_model.len() < MAX_MODELS || self.per_model.contains_key(name));
+        self.per_model.entry(name.unwrap_or("other".into())).or_default().add(spending);
     }
 
     pub(crate) fn add(&mut self, more: &Self) {
@@ -64,14 +75,15 @@ impl Usage {
         self.estimated |= more.estimated;
     }
 
-    /// `claude`'s own figure stands, unless the meter saw tokens that it leaves out: those of a reply
-    /// that was cut off, or of calls that a tool made with the job's placeholder.
+    /// `claude`'s own figure stands, unless it is next to nothing, or the meter saw tokens that it leaves
+    /// out: those of a reply that was cut off, or of calls that a tool made with the job's placeholder.
     pub(crate) fn settle(reported: Option<Self>, metered: Option<Self>) -> Option<Self> {
+        let is_short = |reported: &Spending, metered: &Spending| {
+            let factor = if metered.tokens() > reported.tokens() { 1.0 } else { IMPLAUSIBLE_FACTOR };
+            metered.cost_usd > reported.cost_usd * factor
+        };
         match (reported, metered) {
-            (Some(reported), Some(metered))
-                if metered.total.tokens() > reported.total.tokens()
-                    && metered.total.cost_usd > reported.total.cost_usd =>
-            {
+            (Some(reported), Some(metered)) if is_short(&reported.total, &metered.total) => {
                 Some(Self { num_turns: reported.num_turns, ..metered })
             }
             (reported, metered) => reported.or(metered),

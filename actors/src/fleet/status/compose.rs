@@ -11,7 +11,7 @@ use crate::job::{JobStatus, Place};
 use crate::policy::budget::{self, Allowance, Spent};
 use crate::policy::containers::recommended_memory;
 use crate::policy::schedule::next_run;
-use crate::runtime::credential;
+use crate::runtime::{credential, settings};
 use crate::store::{BROKEN_GATE, History, StateDir, StoreError, Tables};
 use crate::support::now;
 use drover_config::{Agent, AgentName, Fleet, Login, Timing};
@@ -128,8 +128,10 @@ impl Payment {
         let access = (place == Place::Docker)
             .then(|| ApiAccess::decide(agent, &fleet.environment, host.shares_kernel))
             .transpose();
-        let flaw =
-            credential::check(&credential, agent, place, now()).err().or(access.as_ref().err().cloned());
+        let flaw = credential::check(&credential, agent, place, now())
+            .and_then(|()| settings::check(fleet, agent, place, &credential))
+            .err()
+            .or(access.as_ref().err().cloned());
         let overdrawn = budget::for_today(fleet, agent, spent).filter(Allowance::is_spent);
         let (auth, auth_reason) = access.ok().flatten().map(|access| (access.auth, access.reason)).unzip();
         Self {

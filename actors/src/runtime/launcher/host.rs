@@ -95,6 +95,10 @@ impl Launcher for HostLauncher {
         self.variable(BASE_URL).unwrap_or(DEFAULT_API).to_owned()
     }
 
+    fn relayed_api(&self) -> Option<&str> {
+        None
+    }
+
     fn placeholder(&self) -> Option<&str> {
         None
     }

@@ -33,6 +33,9 @@ pub(crate) trait Launcher: Send + Sync {
     /// The API's address as `claude` sees it.
     fn api(&self) -> String;
 
+    /// The API's real address, if [`Self::api`] is that of a relay.
+    fn relayed_api(&self) -> Option<&str>;
+
     /// What `claude` gets in the place of the credential, if that stays outside.
     fn placeholder(&self) -> Option<&str>;
 

@@ -1,0 +1,64 @@
+//! How a job ended, on its way to the store.
+
+use drover_config::Secrets;
+
+use crate::job::{Denial, ExitReason, Failure};
+use crate::policy::usage_limit::Hold;
+use crate::support::{json, shorten};
+use crate::usage::Usage;
+
+const MAX_SUMMARY_BYTES: usize = 1 << 20;
+const MAX_ERROR_BYTES: usize = 8 << 10;
+const MAX_DENIALS: usize = 100;
+const MAX_TOOL_NAME_BYTES: usize = 200;
+
+/// For the inputs of all a job's denied calls. The log holds them whole.
+const MAX_DENIED_WEIGHT: usize = 256 << 10;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Outcome {
+    pub failure: Option<Failure>,
+    pub summary: Option<String>,
+    pub usage: Option<Usage>,
+    pub denials: Vec<Denial>,
+    /// Set if it met a usage limit whose reset is known.
+    pub hold: Option<Hold>,
+}
+
+impl Outcome {
+    pub fn reason(&self) -> ExitReason {
+        self.failure.as_ref().map_or(ExitReason::Success, |failure| failure.reason)
+    }
+
+    pub fn redact(&mut self, secrets: &Secrets) {
+        let message = self.failure.as_mut().map(|failure| &mut failure.message);
+        message.into_iter().chain(&mut self.summary).for_each(|text| secrets.redact_in_place(text));
+        for denial in &mut self.denials {
+            secrets.redact_in_place(&mut denial.tool);
+            secrets.redact_json(&mut denial.input);
+        }
+    }
+
+    /// Cuts what the agent wrote down to a size that every reader of jobs can afford. Returns a warning if
+    /// that took a part of its answer.
+    pub fn shorten(&mut self) -> Option<String> {
+        self.failure.iter_mut().for_each(|failure| _ = shorten(&mut failure.message, MAX_ERROR_BYTES));
+        self.denials.truncate(MAX_DENIALS);
+        let mut room = MAX_DENIED_WEIGHT;
+        for denial in &mut self.denials {
+            shorten(&mut denial.tool, MAX_TOOL_NAME_BYTES);
+            match room.checked_sub(json::weight(&denial.input)) {
+                Some(left) => room = left,
+                None => denial.input = "[too large; see the job's log]".into(),
+            }
+        }
+        let is_cut = self.summary.as_mut().is_some_and(|summary| shorten(summary, MAX_SUMMARY_BYTES));
+        is_cut.then(|| "the answer is over 1 MiB, so the summary is cut; the job's log has it whole".into())
+    }
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        Self { failure: Some(failure), ..Self::default() }
+    }
+}

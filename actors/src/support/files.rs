@@ -1,0 +1,20 @@
+//! Reads files that an agent may control.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+
+const MAX_TEXT_BYTES: u64 = 4 << 20;
+
+/// The start of a regular file. A pipe in its place cannot block the caller.
+pub(crate) fn text_of(path: &Path) -> Option<String> {
+    path.metadata().ok().filter(|facts| facts.is_file() && facts.len() > 0)?;
+    let file = File::from(
+        rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()).ok()?,
+    );
+    let mut bytes = Vec::new();
+    file.take(MAX_TEXT_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,90 @@
+//! Measures JSON from an agent before it is parsed. Parsed, a few bytes can take a hundred times as much
+//! memory, and what is nested deeply cannot be read back once it lies inside something else.
+
+const MAX_DEPTH: usize = 64;
+pub(crate) const MAX_VALUES: usize = 100_000;
+
+/// About what a parsed value takes.
+const BYTES_PER_VALUE: usize = 200;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Excess {
+    #[error("is nested over 64 deep")]
+    Depth,
+    #[error("holds over 100,000 values")]
+    Values,
+}
+
+pub(crate) fn check(json: &[u8]) -> Result<(), Excess> {
+    check_depth(json)?;
+    if values(json).nth(MAX_VALUES).is_some() { Err(Excess::Values) } else { Ok(()) }
+}
+
+pub(crate) fn check_depth(json: &[u8]) -> Result<(), Excess> {
+    let step = |depth: usize, token: &[u8]| match token {
+        b"[" | b"{" if depth == MAX_DEPTH => Err(Excess::Depth),
+        b"[" | b"{" => Ok(depth + 1),
+        b"]" | b"}" => Ok(depth.saturating_sub(1)),
+        _ => Ok(depth),
+    };
+    tokens(json).try_fold(0, step).map(drop)
+}
+
+pub(crate) fn count_values(json: &[u8]) -> usize {
+    values(json).count()
+}
+
+/// About how much memory a value takes.
+pub(crate) fn weight(value: &impl serde::Serialize) -> usize {
+    let json = serde_json::to_vec(value).unwrap_or_default();
+    json.len() + count_values(&json) * BYTES_PER_VALUE
+}
+
+/// Each string with its quotes, and each byte outside the strings.
+pub(crate) fn tokens(mut json: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let length = if *json.first()? == b'"' { string_length(json) } else { 1 };
+        json.split_off(..length)
+    })
+}
+
+/// The tokens that a value follows.
+fn values(json: &[u8]) -> impl Iterator<Item = &[u8]> {
+    tokens(json).filter(|token| matches!(*token, b"[" | b"{" | b","))
+}
+
+fn string_length(json: &[u8]) -> usize {
+    let mut at = 1;
+    while let Some(found) = json.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+        at += found;
+        if json[at] == b'"' {
+            return at + 1;
+        }
+        at += 2;
+    }
+    json.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limits_are_exact_and_strings_do_not_count() {
+        let nested = |depth| format!(r#"{}"\"[[,\\"{}"#, "[".repeat(depth), "]".repeat(depth));
+        assert_eq!([64, 65].map(|depth| check(nested(depth).as_bytes())), [Ok(()), Err(Excess::Depth)]);
+        let list = |length: usize| format!("[{}\",\"]", "0,".repeat(length - 1));
+        assert_eq!(
+            [100_000, 100_001].map(|length| check(list(length).as_bytes())),
+            [Ok(()), Err(Excess::Values)]
+        );
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::policy::seeded())]
+        #[test]
+        fn the_tokens_make_up_the_text(text in r#"["\\a\[,]{0,20}"#) {
+            assert_eq!(tokens(text.as_bytes()).collect::<Vec<_>>().concat(), text.as_bytes());
+        }
+    }
+}
