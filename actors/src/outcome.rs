@@ -2,6 +2,7 @@
 
 use drover_config::Secrets;
 
+use crate::hooks::payload::Context;
 use crate::job::{Denial, ExitReason, Failure};
 use crate::policy::usage_limit::Hold;
 use crate::support::{json, shorten};
@@ -23,6 +24,7 @@ pub(crate) struct Outcome {
     pub denials: Vec<Denial>,
     /// Set if it met a usage limit whose reset is known.
     pub hold: Option<Hold>,
+    pub for_hooks: Context,
 }
 
 impl Outcome {

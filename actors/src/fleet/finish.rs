@@ -1,14 +1,18 @@
 //! How jobs end: cancels, outcomes, and the answers to those who wait for them.
 
+use std::sync::Arc;
+
 use drover_config::{Agent, Fleet};
 
-use super::{Reply, State, answer};
+use super::{FleetMsg, Reply, State, answer};
 use crate::agent::AgentMsg;
+use crate::event::Event;
+use crate::hooks::metadata::Metadata;
 use crate::hooks::payload;
 use crate::job::{ExitReason, Failure, Job, JobId, JobStatus, Outcome};
 use crate::refusal::{Refusal, RefusalCode};
-use crate::store::{Delivery, JobLog, StateDir, StoreError, Tables};
-use crate::support::now;
+use crate::store::{Delivery, JobLog, Progress, StateDir, StoreError, Tables};
+use crate::support::{Panicked, Task, now};
 
 impl State {
     pub(super) async fn await_job(&mut self, id: JobId, reply: Reply<Job>) {
@@ -47,7 +51,28 @@ impl State {
         }
     }
 
+    /// The job keeps its slot while its metadata is read, so that the next one cannot overwrite that.
     pub(super) async fn job_ended(&mut self, id: JobId, outcome: Option<Outcome>) {
+        let Some(job) = self.running.get_mut(&id).filter(|job| Metadata::is_wanted_by(&job.agent)) else {
+            return self.conclude(id, outcome, Ok(None)).await;
+        };
+        let (agent, since, fleet) = (job.agent.clone(), job.started_at, self.config.clone());
+        let read = async move {
+            let read = tokio::task::spawn_blocking(move || Metadata::read(&agent, since, &fleet.secrets));
+            read.await.unwrap_or_else(|error| Err(error.to_string()))
+        };
+        let report = move |read: Result<_, Panicked>| {
+            FleetMsg::MetadataRead(id, outcome, read.unwrap_or_else(|panic| Err(panic.to_string())))
+        };
+        job.reading = Some(Task::run(&self.me, read, report));
+    }
+
+    pub(super) async fn conclude(
+        &mut self,
+        id: JobId,
+        outcome: Option<Outcome>,
+        metadata: Result<Option<Metadata>, String>,
+    ) {
         let fallback = self.running.get_mut(&id).and_then(|job| job.fallback.take());
         // A job that was told to stop must not go on to wait.
         let outcome = outcome.map(|outcome| match fallback.clone().filter(|_| outcome.hold.is_some()) {
@@ -55,7 +80,16 @@ impl State {
             None => outcome,
         });
         let lost = || ExitReason::Interrupted.because("the job's AgentActor crashed").into();
-        self.commit_outcome(id, outcome.or(fallback).unwrap_or_else(lost)).await;
+        let mut outcome = outcome.or(fallback).unwrap_or_else(lost);
+        match metadata {
+            Ok(metadata) => outcome.for_hooks.metadata = metadata.map(Arc::new),
+            Err(warning) => {
+                let _ = JobLog::open(&self.state, &id, Default::default())
+                    .and_then(|log| log.append([Event::warning(&warning)]));
+                self.record_progress(id.clone(), Progress::Warning(warning)).await;
+            }
+        }
+        self.commit_outcome(id, outcome).await;
         if let Err(error) = self.state.check_room() {
             self.note_trouble(&StoreError::unwritable(&self.state, error));
         }
@@ -113,7 +147,9 @@ pub(super) fn commit(
 ) -> rusqlite::Result<Option<(Job, Vec<Delivery>)>> {
     let Some(job) = tables.finish_job(id, outcome, now())? else { return Ok(None) };
     let agent = ran_with.or(fleet.agents.get(&job.agent).map(|agent| &**agent));
-    let hooks = agent.map(|agent| payload::after_job(agent, &job, &fleet.secrets)).unwrap_or_default();
+    let hooks = agent
+        .map(|agent| payload::after_job(agent, &job, &outcome.for_hooks, &fleet.secrets))
+        .unwrap_or_default();
     let batch = tables.add_hooks(id, hooks)?;
     Ok(Some((tables.job(id)?.unwrap_or(job), batch)))
 }

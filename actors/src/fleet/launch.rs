@@ -59,7 +59,7 @@ impl State {
             .map_err(|error| StoreError::unwritable(&self.state, error))?;
         let (id, runtime, day) = (job.id.clone(), agent.runtime, self.today());
         let fork_of = if let Plan::Fork(parent) = session { Some(parent) } else { None };
-        let sealed =
+        let (sealed, started_at) =
             self.store.transact(move |tables| tables.launch_job(&id, runtime, fork_of, (now(), day))).await?;
 
         tracing::info!(agent = %job.agent, job = %job.id, schedule = job.schedule, "job started");
@@ -95,7 +95,9 @@ impl State {
             pass: None,
             approvals: Vec::new(),
             fallback: None,
+            reading: None,
             unsaved: None,
+            started_at,
             run,
             offered,
             agent,

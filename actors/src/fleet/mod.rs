@@ -45,6 +45,7 @@ use self::standbys::Standbys;
 use self::status::Live;
 use crate::agent::{AgentEvent, GateLimit, Slot};
 use crate::gateway::{GatewayMsg, Pass};
+use crate::hooks::metadata::Metadata;
 use crate::hooks::{Attempt, HookMsg};
 use crate::job::{Answer, Approval, Job, JobId, JobRequest, Outcome};
 use crate::policy::admission::Claim;
@@ -87,6 +88,8 @@ enum FleetMsg {
 
     Agent(AgentName, AgentEvent),
     Job(JobId, JobEvent),
+    /// For a job that has ended. An error is a warning for it.
+    MetadataRead(JobId, Option<Outcome>, Result<Option<Metadata>, String>),
     Hook(Attempt),
     Loaded(Result<Box<Result<Loaded, Problems>>, Panicked>),
     RestartAgent(AgentName),
@@ -155,6 +158,8 @@ struct Running {
     offered: Option<Offered>,
     agent: Arc<Agent>,
     claim: Claim,
+    /// Its first launch, if it has waited for a usage limit since.
+    started_at: Timestamp,
     launched: Instant,
     /// Whose budget it counts against.
     day: Date,
@@ -165,6 +170,8 @@ struct Running {
     approvals: Vec<(Approval, oneshot::Sender<Answer>)>,
     /// The outcome to record if the job's actors leave none.
     fallback: Option<Outcome>,
+    /// It has ended, and its metadata is being read.
+    reading: Option<Task>,
     /// It has ended, but the store would not take the outcome.
     unsaved: Option<Outcome>,
 }
@@ -255,6 +262,7 @@ impl Actor for FleetSupervisor {
             FleetMsg::Agent(agent, AgentEvent::Slot(slot)) => state.note_slot(agent, slot),
             FleetMsg::SettleSlots => state.settle_slots().await,
             FleetMsg::Job(job, event) => state.hear(job, event).await,
+            FleetMsg::MetadataRead(job, outcome, metadata) => state.conclude(job, outcome, metadata).await,
             FleetMsg::Loaded(loaded) => state.finish_reload(loaded),
             FleetMsg::RestartAgent(agent) => state.end_backoff(agent),
             FleetMsg::GraceOver => state.cancel_running_jobs(),

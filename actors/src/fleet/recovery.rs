@@ -9,9 +9,10 @@ use drover_config::Fleet;
 use super::finish::{announce_end, commit};
 use super::handle::Mode;
 use crate::container;
-use crate::job::ExitReason;
+use crate::hooks::metadata::Metadata;
+use crate::job::{ExitReason, Outcome};
 use crate::runtime::launcher::{Scratch, processes};
-use crate::store::{StateDir, Store, StoreError};
+use crate::store::{Progress, StateDir, Store, StoreError};
 
 /// Docker must not keep host agents from starting.
 const DOCKER_DEADLINE: Duration = Duration::from_secs(15);
@@ -36,12 +37,18 @@ pub(super) async fn recover(
         }
     }
     for job in orphans {
-        let outcome = ExitReason::Interrupted
-            .because("drover ended while the job was running; it is not run again")
-            .into();
+        let why =
+            ExitReason::Interrupted.because("drover ended while the job was running; it is not run again");
+        let (mut outcome, ran) = (Outcome::from(why), fleet.agents.get(&job.agent).zip(job.started_at));
+        let metadata = ran.map_or(Ok(None), |(agent, since)| Metadata::read(agent, since, &fleet.secrets));
+        let warning = metadata.as_ref().err().cloned().map(Progress::Warning);
+        outcome.for_hooks.metadata = metadata.ok().flatten().map(Arc::new);
         let fleet = fleet.clone();
         store
-            .transact(move |tables| commit(tables, &fleet, None, &job.id, &outcome))
+            .transact(move |tables| {
+                warning.iter().try_for_each(|warning| tables.record_progress(&job.id, warning))?;
+                commit(tables, &fleet, None, &job.id, &outcome)
+            })
             .await?
             .inspect(|(job, _)| announce_end(state, job));
     }

@@ -68,7 +68,8 @@ impl State {
             let passes = self.running.values().filter_map(|job| job.pass.clone());
             passes.for_each(|pass| self.gateway.tell(GatewayMsg::Serve(pass)));
         }
-        if self.hooks.start_if_due(&self.me, HookActor, || Reporter::to(&self.me, FleetMsg::Hook)).await? {
+        let arguments = || (Reporter::to(&self.me, FleetMsg::Hook), self.store.clone());
+        if self.hooks.start_if_due(&self.me, HookActor, arguments).await? {
             self.post_all();
         }
         Ok(())

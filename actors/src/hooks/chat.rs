@@ -49,7 +49,7 @@ pub(super) async fn slack(
     let api = fleet.environment.get("DROVER_SLACK_API").unwrap_or("https://slack.com/api");
     let mut call = call(fleet, format!("{api}/chat.postMessage"), "Bearer", token_env)?;
     call.headers.push(("Content-Type".into(), "application/json; charset=utf-8".into()));
-    let reply = call.send(fleet, &message).await?.body;
+    let reply = call.send(fleet, message.to_string()).await?.body;
     if reply["ok"] == true {
         return Ok("posted".into());
     }
@@ -82,7 +82,7 @@ pub(super) async fn discord(
     let mut call = call(fleet, format!("{api}/channels/{channel}/messages"), "Bot", token_env)?;
     call.headers
         .push(("User-Agent".into(), concat!("DiscordBot (drover, ", env!("CARGO_PKG_VERSION"), ")").into()));
-    call.send(fleet, &json!({"embeds": [embed], "allowed_mentions": {"parse": []}}))
+    call.send(fleet, json!({"embeds": [embed], "allowed_mentions": {"parse": []}}).to_string())
         .await
         .map(|_| "posted".into())
 }

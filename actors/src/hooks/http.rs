@@ -5,7 +5,7 @@ use std::time::Duration;
 use drover_config::{Fleet, Method};
 use http_body_util::{BodyExt, Limited};
 use hyper::StatusCode;
-use hyper::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER, USER_AGENT};
+use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER, USER_AGENT};
 use serde_json::Value;
 
 use super::{Retry, Setback};
@@ -27,9 +27,10 @@ pub(super) struct Reply {
 }
 
 impl Call {
-    pub async fn send(self, fleet: &Fleet, body: &Value) -> Result<Reply, Setback> {
+    pub async fn send(self, fleet: &Fleet, json: String) -> Result<Reply, Setback> {
         let mut headers = HeaderMap::new();
         headers.insert(USER_AGENT, HeaderValue::from_static(concat!("drover/", env!("CARGO_PKG_VERSION"))));
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         for (name, value) in &self.headers {
             let header = name.parse::<HeaderName>().ok().zip(value.trim().parse().ok());
             let (name, value) = header.ok_or_else(|| {
@@ -41,7 +42,7 @@ impl Call {
         let call = http::client(&fleet.environment)?
             .request(method, &self.url)
             .headers(headers)
-            .json(body)
+            .body(json)
             .timeout(self.timeout);
         let response = call.send().await.map_err(|error| Setback {
             retry: if error.is_builder() { Retry::Never } else { Retry::Soon },

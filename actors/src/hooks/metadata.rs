@@ -1,19 +1,85 @@
 //! Reads the file in which a job leaves values for its hooks.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use drover_config::Agent;
+use drover_config::{Agent, Secrets};
 use jiff::Timestamp;
 use rustix::fs::{Mode, OFlags, openat};
-use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::condition;
+use crate::support::json;
 
 const MAX_BYTES: u64 = 1 << 20;
 
+/// A JSON object, redacted and kept as text.
+#[derive(Debug)]
+pub(crate) struct Metadata {
+    pub(super) json: Box<RawValue>,
+    /// The `when` of each of the agent's hooks that it makes true.
+    pub(super) conditions_met: HashSet<String>,
+}
+
+impl Metadata {
+    pub fn is_wanted_by(agent: &Agent) -> bool {
+        !agent.hooks.after_run.is_empty() || !agent.hooks.on_error.is_empty()
+    }
+
+    /// What a job that began at `since` has left, or a warning for that job. Blocks.
+    pub fn read(agent: &Agent, since: Timestamp, secrets: &Secrets) -> Result<Option<Self>, String> {
+        let Some(file) = open(agent, since).filter(|_| Self::is_wanted_by(agent)) else { return Ok(None) };
+        let json = parse(file, secrets)
+            .map_err(|why| format!("the hooks did not get {}, as it {why}", agent.metadata_file))?;
+        let conditions =
+            agent.hooks.after_run.iter().chain(&agent.hooks.on_error).flat_map(|hook| &hook.when);
+        let met = conditions
+            .filter(|path| keys_within(path).is_some_and(|keys| condition::holds(json.get(), keys)));
+        Ok(Some(Self { conditions_met: met.cloned().collect(), json }))
+    }
+}
+
+/// The rest of a path that leads into the metadata.
+pub(super) fn keys_within(path: &str) -> Option<impl Iterator<Item = &str>> {
+    let mut keys = path.trim().split('.');
+    (keys.next() == Some("metadata")).then_some(keys)
+}
+
+fn parse(file: File, secrets: &Secrets) -> Result<Box<RawValue>, String> {
+    let mut bytes = Vec::new();
+    file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|error| format!("cannot be read ({error})"))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err("is over 1 MiB".into());
+    }
+    json::check_depth(&bytes).map_err(|excess| excess.to_string())?;
+    let object = redacted(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes), secrets);
+    match object {
+        Ok(object) if object.get().starts_with('{') => Ok(object),
+        Ok(_) => Err("is not a JSON object".into()),
+        Err(error) => Err(format!("is not a JSON object ({error})")),
+    }
+}
+
+/// On one line, and with each string redacted as it reads, however it is escaped.
+fn redacted(text: &[u8], secrets: &Secrets) -> serde_json::Result<Box<RawValue>> {
+    let (valid, mut compact) = (serde_json::from_slice::<&RawValue>(text)?, Vec::new());
+    for token in json::tokens(valid.get().as_bytes()) {
+        match token {
+            [b'"', ..] => serde_json::to_writer(
+                &mut compact,
+                &secrets.redact(&serde_json::from_slice::<String>(token)?),
+            )?,
+            other => compact.extend(other.trim_ascii()),
+        }
+    }
+    serde_json::from_slice(&compact)
+}
+
 /// Only a file that changed since the job began counts, or an old one would fire a hook again and again.
-pub(super) fn read(agent: &Agent, since: Timestamp) -> Option<Value> {
+fn open(agent: &Agent, since: Timestamp) -> Option<File> {
     let workspace = &agent.working_directory;
     let path = workspace.join(&agent.metadata_file);
     let (folder, rest) = match path.strip_prefix(workspace) {
@@ -26,7 +92,5 @@ pub(super) fn read(agent: &Agent, since: Timestamp) -> Option<Value> {
     let file = rest.iter().try_fold(File::open(folder).ok()?, step)?;
     let facts = file.metadata().ok().filter(std::fs::Metadata::is_file)?;
     let changed = Timestamp::new(facts.ctime(), facts.ctime_nsec() as i32).ok()?;
-    let mut text = String::new();
-    Some(file).filter(|_| changed >= since)?.take(MAX_BYTES).read_to_string(&mut text).ok()?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).ok().filter(Value::is_object)
+    (changed >= since).then_some(file)
 }

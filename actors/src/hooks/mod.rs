@@ -2,8 +2,9 @@
 //! jobs side by side.
 
 mod chat;
+mod condition;
 mod http;
-mod metadata;
+pub(crate) mod metadata;
 pub(crate) mod payload;
 
 use std::collections::{HashMap, VecDeque};
@@ -15,7 +16,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 
 use crate::job::HookStatus;
 use crate::runtime::launcher::script::Script;
-use crate::store::Delivery;
+use crate::store::{Delivery, Store};
 use crate::support::{Handled, Panicked, Reporter, Task, Watchdog};
 
 /// For each agent, so that one whose hooks hang holds up no other's.
@@ -37,6 +38,7 @@ pub(crate) enum HookMsg {
 }
 
 /// One try at a hook. It is still `Pending` if there will be another.
+#[derive(Clone)]
 pub(crate) struct Attempt {
     pub id: i64,
     pub status: HookStatus,
@@ -60,6 +62,7 @@ pub(crate) struct State {
     me: ActorRef<HookMsg>,
     watchdog: Arc<Watchdog>,
     parent: Reporter<Attempt>,
+    store: Store,
     lanes: HashMap<AgentName, Lane>,
 }
 
@@ -73,15 +76,15 @@ struct Lane {
 impl Actor for HookActor {
     type Msg = HookMsg;
     type State = State;
-    type Arguments = Reporter<Attempt>;
+    type Arguments = (Reporter<Attempt>, Store);
 
     async fn pre_start(
         &self,
         me: ActorRef<HookMsg>,
-        parent: Reporter<Attempt>,
+        (parent, store): Self::Arguments,
     ) -> Result<State, ActorProcessingErr> {
         let watchdog = Watchdog::new("hooks", "fleet", &me, || HookMsg::Nudge);
-        Ok(State { me, watchdog, parent, lanes: HashMap::new() })
+        Ok(State { me, watchdog, parent, store, lanes: HashMap::new() })
     }
 
     async fn handle(&self, _: ActorRef<HookMsg>, message: HookMsg, state: &mut State) -> Handled {
@@ -109,9 +112,10 @@ impl State {
             && let Some((fleet, batch)) = lane.waiting.pop_front()
         {
             let (first, agent, parent) = (batch[0].id, agent.clone(), self.parent.clone());
+            let store = self.store.clone();
             let work = async move {
                 for delivery in batch {
-                    deliver(&fleet, &delivery, &parent).await;
+                    deliver(&fleet, &store, &delivery, &parent).await;
                 }
             };
             lane.running
@@ -122,10 +126,10 @@ impl State {
     }
 }
 
-async fn deliver(fleet: &Fleet, delivery: &Delivery, parent: &Reporter<Attempt>) {
+async fn deliver(fleet: &Fleet, store: &Store, delivery: &Delivery, parent: &Reporter<Attempt>) {
     for attempt in 1.. {
         let backoff = FIRST_BACKOFF * 2u32.pow(attempt - 1);
-        let (status, detail, pause) = match try_once(fleet, delivery).await {
+        let (status, detail, pause) = match try_once(fleet, store, delivery).await {
             Ok(answer) => (HookStatus::Delivered, answer, None),
             Err(Setback { why, retry }) => match retry {
                 Retry::After(pause) if pause > LONGEST_WAIT => {
@@ -145,18 +149,17 @@ async fn deliver(fleet: &Fleet, delivery: &Delivery, parent: &Reporter<Attempt>)
     }
 }
 
-async fn try_once(fleet: &Fleet, delivery: &Delivery) -> Result<String, Setback> {
-    let Delivery { parcel, job, id, .. } = delivery;
-    let action = fleet
-        .secrets
-        .unseal(&parcel.action)
-        .map_err(|name| format!("the secret {name} has changed, or is no longer set"))?;
-    match serde_json::from_str(&action).map_err(|error| error.to_string())? {
+async fn try_once(fleet: &Fleet, store: &Store, delivery: &Delivery) -> Result<String, Setback> {
+    let (Delivery { parcel, job, .. }, id) = (delivery, delivery.id);
+    let action = action(fleet, delivery)?;
+    let payload = store.transact(move |tables| tables.hook_payload(id)).await;
+    let payload = payload.map_err(|error| Setback { why: error.to_string(), retry: Retry::Soon })?;
+    match action {
         HookAction::Shell { command, timeout } => {
             // It is the user's own command, so it gets the secrets that agents do not.
             let mut shell = Script::new(fleet, &parcel.directory, &command);
             shell.show(fleet.environment.iter().filter(|(name, _)| fleet.is_private(name)));
-            Ok(shell.run(parcel.payload.to_string(), timeout.0).await.map_err(|why| format!("it {why}"))?)
+            Ok(shell.run(payload, timeout.0).await.map_err(|why| format!("it {why}"))?)
         }
         HookAction::Webhook { url, method, headers, timeout } => {
             let key = ("Idempotency-Key".to_owned(), format!("{job}-{id}"));
@@ -166,14 +169,35 @@ async fn try_once(fleet: &Fleet, delivery: &Delivery) -> Result<String, Setback>
                 headers: [key].into_iter().chain(headers).collect(),
                 timeout: timeout.0,
             };
-            call.send(fleet, &parcel.payload).await.map(|reply| reply.status.to_string())
+            call.send(fleet, payload).await.map(|reply| reply.status.to_string())
         }
         HookAction::Slack { channel_id, bot_token_env } => {
-            chat::slack(fleet, &channel_id, &bot_token_env, &parcel.payload).await
+            chat::slack(fleet, &channel_id, &bot_token_env, &payload::without_metadata(&payload)).await
         }
         HookAction::Discord { channel_id, bot_token_env } => {
-            chat::discord(fleet, &channel_id, &bot_token_env, &parcel.payload).await
+            chat::discord(fleet, &channel_id, &bot_token_env, &payload::without_metadata(&payload)).await
         }
+    }
+}
+
+fn action(fleet: &Fleet, Delivery { parcel, agent, .. }: &Delivery) -> Result<HookAction, String> {
+    let text = fleet
+        .secrets
+        .unseal(&parcel.action)
+        .map_err(|name| format!("the secret {name} has changed, or is no longer set"))?;
+    let action = serde_json::from_str(&text).map_err(|error| error.to_string())?;
+    // Format 1 named some secrets by their place in a list, which may now be another hook's.
+    let is_configured = || {
+        let lists = fleet.agents.get(agent).map(|agent| &agent.hooks).into_iter();
+        let mut hooks =
+            lists.flat_map(|hooks| [&hooks.after_run, &hooks.on_error, &hooks.on_approval]).flatten();
+        hooks.any(|hook| hook.action == action)
+    };
+    if parcel.action.is_checked() || is_configured() {
+        Ok(action)
+    } else {
+        Err("it has changed or was removed since an earlier drover queued it, so its secrets are unknown"
+            .into())
     }
 }
 

@@ -1,15 +1,36 @@
 //! Which of an agent's hooks an event sets off, and what they are told. The payload is herdctl's.
 
-use drover_config::{Agent, Hook, HookAction, HookEvent, Secrets};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use drover_config::{Agent, Hook, HookAction, HookEvent, SealedText, Secrets};
 use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::metadata;
+use super::condition;
+use super::metadata::{self, Metadata};
 use crate::job::{Approval, ExitReason, Job, JobStatus};
 use crate::store::{NewHook, Parcel};
 
-/// Reads the agent's metadata file, and so blocks.
-pub(crate) fn after_job(agent: &Agent, job: &Job, secrets: &Secrets) -> Vec<NewHook> {
+/// What bears on a job's hooks, beside the job.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Context {
+    pub metadata: Option<Arc<Metadata>>,
+    /// The `on_error` actions that have already told of the cause of this failure.
+    pub alerted: Vec<SealedText>,
+}
+
+#[derive(Serialize)]
+struct Payload<'a> {
+    #[serde(flatten)]
+    facts: &'a Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<&'a RawValue>,
+}
+
+pub(crate) fn after_job(agent: &Agent, job: &Job, context: &Context, secrets: &Secrets) -> Vec<NewHook> {
     let event = match job.exit_reason {
         Some(ExitReason::Success) => HookEvent::Completed,
         Some(ExitReason::Cancelled) => HookEvent::Cancelled,
@@ -17,25 +38,44 @@ pub(crate) fn after_job(agent: &Agent, job: &Job, secrets: &Secrets) -> Vec<NewH
         _ => HookEvent::Failed,
     };
     let on_error = if job.status == JobStatus::Failed { &agent.hooks.on_error[..] } else { &[] };
-    hooks_for(event, &[("after_run", &agent.hooks.after_run), ("on_error", on_error)], agent, secrets, || {
-        let mut payload = about(event, agent, job);
-        payload["job"]["completedAt"] = job.finished_at.map(iso).into();
-        payload["job"]["durationMs"] = ((job.duration_seconds.unwrap_or(0.0) * 1000.0).round() as u64).into();
-        payload["result"] = json!({"success": event == HookEvent::Completed, "output": job.summary.as_deref().unwrap_or_default()});
-        job.error.iter().for_each(|error| payload["result"]["error"] = error.as_str().into());
-        if let Some(metadata) = job.started_at.and_then(|start| metadata::read(agent, start)) {
-            payload["metadata"] = metadata;
-        }
-        payload
-    })
+    hooks_for(
+        event,
+        &[("after_run", &agent.hooks.after_run), ("on_error", on_error)],
+        agent,
+        context,
+        secrets,
+        || {
+            let mut payload = about(event, agent, job);
+            payload["job"]["completedAt"] = job.finished_at.map(iso).into();
+            payload["job"]["durationMs"] =
+                ((job.duration_seconds.unwrap_or(0.0) * 1000.0).round() as u64).into();
+            payload["result"] = json!({"success": event == HookEvent::Completed, "output": job.summary.as_deref().unwrap_or_default()});
+            job.error.iter().for_each(|error| payload["result"]["error"] = error.as_str().into());
+            payload
+        },
+    )
 }
 
 pub(crate) fn for_approval(agent: &Agent, job: &Job, approval: &Approval, secrets: &Secrets) -> Vec<NewHook> {
-    hooks_for(HookEvent::Approval, &[("on_approval", &agent.hooks.on_approval)], agent, secrets, || {
-        let mut payload = about(HookEvent::Approval, agent, job);
-        payload["approval"] = json!(approval);
-        payload
-    })
+    hooks_for(
+        HookEvent::Approval,
+        &[("on_approval", &agent.hooks.on_approval)],
+        agent,
+        &Context::default(),
+        secrets,
+        || {
+            let mut payload = about(HookEvent::Approval, agent, job);
+            payload["approval"] = json!(approval);
+            payload
+        },
+    )
+}
+
+/// A payload, parsed.
+pub(super) fn without_metadata(payload: &str) -> Value {
+    let fields: HashMap<&str, &RawValue> = serde_json::from_str(payload).unwrap_or_default();
+    let facts = fields.into_iter().filter(|(key, _)| *key != "metadata");
+    facts.map(|(key, json)| (key, json.get().parse::<Value>().unwrap_or_default())).collect()
 }
 
 fn about(event: HookEvent, agent: &Agent, job: &Job) -> Value {
@@ -56,14 +96,40 @@ fn hooks_for(
     event: HookEvent,
     lists: &[(&str, &[Hook])],
     agent: &Agent,
+    context: &Context,
     secrets: &Secrets,
-    payload: impl FnOnce() -> Value,
+    facts: impl FnOnce() -> Value,
 ) -> Vec<NewHook> {
     if lists.iter().all(|(_, hooks)| hooks.is_empty()) {
         return Vec::new();
     }
-    let mut payload = payload();
-    secrets.redact_json(&mut payload);
+    let (mut facts, metadata) = (facts(), context.metadata.as_deref());
+    secrets.redact_json(&mut facts);
+    let payload = Payload { facts: &facts, metadata: metadata.map(|metadata| &*metadata.json) };
+    let payload: Arc<str> = serde_json::to_string(&payload).unwrap_or_default().into();
+    let unmet = |path: &str| {
+        let holds = match (metadata::keys_within(path), metadata) {
+            (None, _) => condition::holds(&facts.to_string(), path.trim().split('.')),
+            (Some(_), Some(metadata)) => metadata.conditions_met.contains(path),
+            (Some(_), None) => {
+                let file = &agent.metadata_file;
+                return Some(format!("`{path}` is not true: the job wrote no valid JSON object to {file}"));
+            }
+        };
+        (!holds).then(|| format!("`{path}` is not true"))
+    };
+    let parcel = |list: &str, hook: &Hook| {
+        let action = secrets.seal(&json!(hook.action).to_string());
+        if !hook.on_events.is_empty() && !hook.on_events.contains(&event) {
+            Err(format!("`on_events` does not list {event}"))
+        } else if let Some(why) = hook.when.as_deref().and_then(unmet) {
+            Err(why)
+        } else if list == "on_error" && context.alerted.contains(&action) {
+            Err("it has already told of this credential's failure".into())
+        } else {
+            Ok((Parcel { directory: agent.working_directory.clone(), action }, payload.clone()))
+        }
+    };
     let prepare = |list: &str, index: usize, hook: &Hook| NewHook {
         name: hook.name.clone().unwrap_or_else(|| format!("{list}[{index}]")),
         kind: match hook.action {
@@ -74,41 +140,10 @@ fn hooks_for(
         },
         event,
         required: !hook.continue_on_error,
-        parcel: match &hook.when {
-            _ if !hook.on_events.is_empty() && !hook.on_events.contains(&event) => {
-                Err(format!("`on_events` does not list {event}"))
-            }
-            Some(path) if path.starts_with("metadata") && payload["metadata"].is_null() => Err(format!(
-                "`{path}` is not true: the job wrote no valid JSON object to {}",
-                agent.metadata_file
-            )),
-            Some(path) if !holds(path, &payload) => Err(format!("`{path}` is not true")),
-            _ => Ok(Parcel {
-                directory: agent.working_directory.clone(),
-                action: secrets.seal(&json!(hook.action).to_string()),
-                payload: payload.clone(),
-            }),
-        },
+        parcel: parcel(list, hook),
     };
     lists
         .iter()
         .flat_map(|(list, hooks)| hooks.iter().enumerate().map(|(index, hook)| prepare(list, index, hook)))
         .collect()
-}
-
-/// Truth as JavaScript has it.
-fn holds(path: &str, payload: &Value) -> bool {
-    let step = |value: Value, key: &str| match value {
-        Value::Array(items) if key == "length" => Some(items.len().into()),
-        Value::String(text) if key == "length" => Some(text.len().into()),
-        Value::Array(items) => items.into_iter().nth(key.parse().ok()?),
-        mut other => other.get_mut(key).map(Value::take),
-    };
-    match path.trim().split('.').try_fold(payload.clone(), step) {
-        None | Some(Value::Null) => false,
-        Some(Value::Bool(flag)) => flag,
-        Some(Value::Number(number)) => number.as_f64() != Some(0.0),
-        Some(Value::String(text)) => !text.is_empty(),
-        Some(_) => true,
-    }
 }

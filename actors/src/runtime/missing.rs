@@ -26,7 +26,7 @@ pub(super) fn warnings(init: &Init, agent: &Agent, prompt: &Prompt, place: Place
     let servers = unavailable_servers(init, &agent.claude);
     let mut warnings: Vec<_> = servers
         .iter()
-        .map(|(name, why)| format!("the MCP server `{name}` {why}, so its tools are missing"))
+        .map(|(name, why)| format!("the MCP server {name:?} {why}, so its tools are missing"))
         .collect();
     let plugins = init.plugin_errors.iter().flatten();
     warnings.extend(plugins.map(|error| format!("a plugin failed to load: {}", error["message"])));

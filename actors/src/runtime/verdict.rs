@@ -109,6 +109,7 @@ impl Evidence {
             denials: ending.permission_denials.clone(),
             usage: self.usage.clone(),
             hold,
+            ..Outcome::default()
         }
     }
 

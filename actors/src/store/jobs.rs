@@ -114,20 +114,20 @@ impl Tables<'_> {
         self.sql.prepare(sql)?.query_map([Word(one)], queued)?.collect()
     }
 
-    /// From here on the job counts as having run, and is never run again. Returns its prompt.
+    /// From here on the job counts as having run, and is never run again. Returns its prompt, and when it first began.
     pub fn launch_job(
         &self,
         id: &JobId,
         runtime: RuntimeKind,
         fork_of: Option<Uuid>,
         (now, day): (Timestamp, Date),
-    ) -> Result<SealedText> {
+    ) -> Result<(SealedText, Timestamp)> {
         self.sql.query_row(
             "UPDATE jobs SET status = 'running', started_at = coalesce(started_at, ?), day = ?, runtime = ?,
                              forked_from = coalesce(forked_from, ?)
-             WHERE id = ? AND status = 'pending' RETURNING prompt",
+             WHERE id = ? AND status = 'pending' RETURNING prompt, started_at",
             params![Time(now), Word(day), Word(runtime), Word(fork_of), Word(id)],
-            |row| json(row, "prompt"),
+            |row| Ok((json(row, "prompt")?, row.get::<_, Time>("started_at")?.0)),
         )
     }
 

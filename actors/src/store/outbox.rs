@@ -1,10 +1,10 @@
 //! The `hooks` table.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use drover_config::{AgentName, HookEvent, SealedText};
 use rusqlite::{Result, Row, params};
-use serde_json::Value;
 
 use super::Tables;
 use super::columns::{Json, Word, json, word};
@@ -23,8 +23,8 @@ pub(crate) struct NewHook {
     pub kind: &'static str,
     pub event: HookEvent,
     pub required: bool,
-    /// Or else why it is skipped.
-    pub parcel: std::result::Result<Parcel, String>,
+    /// With its payload, or else why it is skipped.
+    pub parcel: std::result::Result<(Parcel, Arc<str>), String>,
 }
 
 #[derive(Clone)]
@@ -32,10 +32,9 @@ pub(crate) struct Parcel {
     pub directory: PathBuf,
     /// A `HookAction` as JSON.
     pub action: SealedText,
-    pub payload: Value,
 }
 
-/// A hook in the outbox.
+/// A hook in the outbox. Its payload stays on disk until it is sent.
 #[derive(Clone)]
 pub(crate) struct Delivery {
     pub id: i64,
@@ -64,9 +63,9 @@ impl Tables<'_> {
                     required,
                     Word(status),
                     why,
-                    parcel.map(|parcel| parcel.directory.to_string_lossy()),
-                    parcel.map(|parcel| Json(&parcel.action)),
-                    parcel.map(|parcel| Json(&parcel.payload))
+                    parcel.map(|(parcel, _)| parcel.directory.to_string_lossy()),
+                    parcel.map(|(parcel, _)| Json(&parcel.action)),
+                    parcel.map(|(_, payload)| &**payload)
                 ],
             )?;
             first.get_or_insert(self.sql.last_insert_rowid());
@@ -76,14 +75,11 @@ impl Tables<'_> {
 
     /// The pending hooks, from the id `first` on.
     pub fn outbox(&self, first: i64) -> Result<Vec<Delivery>> {
-        let sql = "SELECT hooks.*, agent FROM hooks JOIN jobs ON jobs.id = job
+        let sql = "SELECT hooks.id, job, name, required, directory, action, agent
+                   FROM hooks JOIN jobs ON jobs.id = job
                    WHERE hooks.status = 'pending' AND hooks.id >= ? ORDER BY hooks.id";
         let delivery = |row: &Row| {
-            let parcel = Parcel {
-                directory: word(row, "directory")?,
-                action: json(row, "action")?,
-                payload: json(row, "payload")?,
-            };
+            let parcel = Parcel { directory: word(row, "directory")?, action: json(row, "action")? };
             let (job, agent) = (word(row, "job")?, word(row, "agent")?);
             Ok(Delivery {
                 id: row.get("id")?,
@@ -95,6 +91,10 @@ impl Tables<'_> {
             })
         };
         self.sql.prepare_cached(sql)?.query_map([first], delivery)?.collect()
+    }
+
+    pub fn hook_payload(&self, id: i64) -> Result<String> {
+        self.sql.query_row("SELECT payload FROM hooks WHERE id = ?", [id], |row| row.get(0))
     }
 
     pub fn record_attempt(&self, id: i64, status: HookStatus, detail: &str) -> Result<()> {
