@@ -1,10 +1,12 @@
 //! How a job ended, on its way to the store.
 
 use drover_config::Secrets;
+use uuid::Uuid;
 
 use crate::hooks::payload::Context;
 use crate::job::{Denial, ExitReason, Failure};
-use crate::policy::usage_limit::Hold;
+use crate::policy::session::Health;
+use crate::policy::usage_limit::{Account, Hold};
 use crate::support::{json, shorten};
 use crate::usage::Usage;
 
@@ -24,6 +26,9 @@ pub(crate) struct Outcome {
     pub denials: Vec<Denial>,
     /// Set if it met a usage limit whose reset is known.
     pub hold: Option<Hold>,
+    /// The credential that it failed for.
+    pub rejected: Option<Account>,
+    pub session: Option<(Uuid, Health)>,
     pub for_hooks: Context,
 }
 

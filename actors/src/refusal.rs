@@ -13,6 +13,9 @@ pub struct Refusal {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problems: Option<Problems>,
+    /// The same request may succeed in a moment.
+    #[serde(skip)]
+    pub(crate) is_transient: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,7 +50,7 @@ pub enum RefusalCode {
 
 impl RefusalCode {
     pub fn because(self, message: impl Into<String>) -> Refusal {
-        Refusal { code: self, message: message.into(), problems: None }
+        Refusal { code: self, message: message.into(), problems: None, is_transient: false }
     }
 }
 

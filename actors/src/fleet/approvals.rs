@@ -3,7 +3,7 @@
 use tokio::sync::oneshot;
 
 use super::State;
-use crate::hooks::payload;
+use super::outage::Write;
 use crate::job::{Answer, Approval, JobId};
 use crate::refusal::Refusal;
 
@@ -18,17 +18,8 @@ impl State {
         let approval = Approval { job_id: id.clone(), ..approval };
         tracing::info!(agent = %approval.agent, job = %id, "{} waits for `drover approve {}`", approval.tool, approval.id);
         job.approvals.push((approval.clone(), reply));
-        let (fleet, agent) = (self.config.clone(), job.agent.clone());
-        let announced = self.store.transact(move |tables| match tables.job(&id)? {
-            Some(job) => {
-                tables.add_hooks(&id, payload::for_approval(&agent, &job, &approval, &fleet.secrets))
-            }
-            None => Ok(Vec::new()),
-        });
-        match announced.await {
-            Ok(batch) => self.post(batch),
-            Err(error) => _ = self.note_trouble(&error),
-        }
+        let agent = job.agent.clone();
+        self.write(Write::ApprovalHooks(agent, approval)).await;
     }
 
     /// Oldest first.

@@ -7,7 +7,7 @@ use drover_config::Agent;
 use jiff::Timestamp;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-use super::{State, holds};
+use super::{State, holds, rejections};
 use crate::agent::{AgentMsg, IdleContainer};
 use crate::job::{ExitReason, Failure, JobId, Place};
 use crate::policy::admission::{Admission, Capacity, Claim, Decision, Spare};
@@ -26,6 +26,7 @@ enum Obstacle {
     Agent,
     Follows(JobId),
     UsageLimit(Timestamp),
+    Rejected(Timestamp),
     Limit(crate::policy::admission::Wait),
 }
 
@@ -100,6 +101,7 @@ impl State {
             (Some(trouble), _) => trouble.why.clone(),
             (_, Step::Wait(Obstacle::Limit(limit))) => limit.to_string(),
             (_, Step::Wait(Obstacle::UsageLimit(until))) => holds::waiting_until(&self.config, until),
+            (_, Step::Wait(Obstacle::Rejected(until))) => rejections::waiting_until(&self.config, until),
             (_, Step::Wait(Obstacle::Agent)) => {
                 self.agents.quarantine(&job.agent).unwrap_or_else(|| "the agent is restarting".into())
             }
@@ -155,8 +157,13 @@ impl State {
             None => {}
         }
         let place = self.place(agent, job.options.no_sandbox);
-        if let Some(until) = self.holds.on(&self.config, agent, place) {
+        let met = job.options.waited.as_ref().and_then(|waited| waited.model.as_deref());
+        if let Some(until) = self.holds.on(&self.config, agent, place, met) {
             return Step::Wait(Obstacle::UsageLimit(until));
+        }
+        if let Some(until) = self.rejections.on(&self.config, agent, place).filter(|_| job.options.unattended)
+        {
+            return Step::Wait(Obstacle::Rejected(until));
         }
         let memory = match place {
             Place::Docker => agent.docker.memory.0,

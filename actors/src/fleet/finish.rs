@@ -26,6 +26,12 @@ impl State {
     /// Answers once nothing of the job is left.
     pub(super) async fn cancel(&mut self, id: JobId, force: bool, reply: Reply<Job>) {
         let why = ExitReason::Cancelled.because("cancelled on request");
+        if let Some(trouble) =
+            self.trouble.as_ref().filter(|_| self.running.get(&id).is_some_and(|job| job.unsaved.is_some()))
+        {
+            let why = format!("{id} has ended, but its outcome is not saved yet: {}", trouble.why);
+            return answer(reply, Err(RefusalCode::StoreError.because(why)));
+        }
         if self.running.contains_key(&id) {
             self.stop_job(&id, why, force);
             return self.waiters.entry(id).or_default().push(reply);
@@ -52,7 +58,7 @@ impl State {
     }
 
     /// The job keeps its slot while its metadata is read, so that the next one cannot overwrite that.
-    pub(super) async fn job_ended(&mut self, id: JobId, outcome: Option<Outcome>) {
+    pub(super) async fn job_ended(&mut self, id: JobId, outcome: Option<Box<Outcome>>) {
         let Some(job) = self.running.get_mut(&id).filter(|job| Metadata::is_wanted_by(&job.agent)) else {
             return self.conclude(id, outcome, Ok(None)).await;
         };
@@ -70,14 +76,14 @@ impl State {
     pub(super) async fn conclude(
         &mut self,
         id: JobId,
-        outcome: Option<Outcome>,
+        outcome: Option<Box<Outcome>>,
         metadata: Result<Option<Metadata>, String>,
     ) {
         let fallback = self.running.get_mut(&id).and_then(|job| job.fallback.take());
         // A job that was told to stop must not go on to wait.
         let outcome = outcome.map(|outcome| match fallback.clone().filter(|_| outcome.hold.is_some()) {
-            Some(stopped) => Outcome { failure: stopped.failure, ..outcome },
-            None => outcome,
+            Some(stopped) => Outcome { failure: stopped.failure, ..*outcome },
+            None => *outcome,
         });
         let lost = || ExitReason::Interrupted.because("the job's AgentActor crashed").into();
         let mut outcome = outcome.or(fallback).unwrap_or_else(lost);
@@ -95,17 +101,22 @@ impl State {
         }
     }
 
-    /// An outcome that the store will not take is held, with its slot, until it does.
-    pub(super) async fn commit_outcome(&mut self, id: JobId, outcome: Outcome) {
-        let commit = async {
-            match outcome.hold.clone() {
-                Some(hold) if self.wait_out(&id, &outcome, hold.clone()).await? => Ok(()),
-                _ => self.finish(id.clone(), outcome.clone()).await,
+    /// An outcome that the store will not take is held, with its slot, until it does. It comes after
+    /// whatever else the job has reported.
+    async fn commit_outcome(&mut self, id: JobId, outcome: Outcome) {
+        if self.backlog.is_empty() {
+            match self.store_outcome(&id, &outcome).await {
+                Ok(()) => return,
+                Err(error) => _ = self.note_trouble(&error),
             }
-        };
-        if let Err(error) = commit.await {
-            self.running.entry(id).and_modify(|job| job.unsaved = Some(outcome));
-            self.note_trouble(&error);
+        }
+        self.running.entry(id).and_modify(|job| job.unsaved = Some(outcome));
+    }
+
+    pub(super) async fn store_outcome(&mut self, id: &JobId, outcome: &Outcome) -> Result<(), StoreError> {
+        match outcome.hold.clone() {
+            Some(hold) if self.wait_out(id, outcome, hold.clone()).await? => Ok(()),
+            _ => self.finish(id.clone(), outcome.clone()).await,
         }
     }
 
@@ -113,7 +124,18 @@ impl State {
         outcome.redact(&self.config.secrets);
         self.state.free_reserve_if_full();
         let (finished, fleet) = (id.clone(), self.config.clone());
-        let agent = self.running.get(&id).map(|job| job.agent.clone());
+        let running = self.running.get(&id);
+        let (agent, rejected) = (running.map(|job| job.agent.clone()), outcome.rejected.clone());
+        if let Some(account) =
+            rejected.as_ref().filter(|_| running.is_some_and(|job| job.queued.options.unattended))
+        {
+            outcome.for_hooks.alerted = self.rejections.alerted(account);
+        }
+        if let Some(account) =
+            running.and_then(|job| job.probes.as_ref()).filter(|_| outcome.failure.is_none())
+        {
+            self.rejections.lift(account);
+        }
         let job = self
             .store
             .transact(move |tables| commit(tables, &fleet, agent.as_deref(), &finished, &outcome))
@@ -123,6 +145,10 @@ impl State {
         }
         let Some((job, hooks)) = job else { return Ok(()) };
         announce_end(&self.state, &job);
+        if let Some(account) = rejected {
+            self.rejections.add(account, &hooks);
+            self.rejections.review(&self.config, &self.me);
+        }
         self.post(hooks);
         self.prune_soon();
         self.want_standby(&job.agent);

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use drover_config::{Environment, Fleet, Retention};
 use futures_util::{Stream, stream};
@@ -21,6 +21,7 @@ use crate::store::{History, PauseScope, Pruned, StateDir, Store};
 use crate::support::{now, tell};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(120);
+const BUSY_DEADLINE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -81,7 +82,7 @@ impl FleetHandle {
 
     /// Returns once the job is committed to the queue. It has another id than the request if that was taken.
     pub async fn submit(&self, request: JobRequest) -> Result<Job, Refusal> {
-        self.call(|reply| FleetMsg::Submit(request, reply), Some(CALL_DEADLINE)).await
+        self.write(|reply| FleetMsg::Submit(request.clone(), reply)).await
     }
 
     /// Returns once the job has ended, however long that takes.
@@ -91,11 +92,11 @@ impl FleetHandle {
 
     /// Returns once nothing of the job is left.
     pub async fn cancel(&self, job: JobId, force: bool) -> Result<Job, Refusal> {
-        self.call(|reply| FleetMsg::Cancel { job, force, reply }, Some(CALL_DEADLINE)).await
+        self.write(|reply| FleetMsg::Cancel { job: job.clone(), force, reply }).await
     }
 
     pub async fn set_paused(&self, scope: PauseScope, paused: bool) -> Result<(), Refusal> {
-        self.call(|reply| FleetMsg::SetPaused(scope, paused, reply), Some(CALL_DEADLINE)).await
+        self.write(|reply| FleetMsg::SetPaused(scope.clone(), paused, reply)).await
     }
 
     pub async fn reload(&self) -> Result<Changes, Refusal> {
@@ -171,6 +172,19 @@ impl FleetHandle {
         let unasked = (!self.stopping.load(Ordering::SeqCst)).then_some("the FleetSupervisor failed");
         let why = self.failure.get().map(String::as_str).or(unasked)?;
         Some(RefusalCode::Error.because(format!("drover cannot go on: {why}")))
+    }
+
+    /// A call that is made again while another program holds the database.
+    async fn write<T: Send + 'static>(&self, message: impl Fn(Reply<T>) -> FleetMsg) -> Result<T, Refusal> {
+        let start = Instant::now();
+        loop {
+            match self.call(&message, Some(CALL_DEADLINE)).await {
+                Err(refusal) if refusal.is_transient && start.elapsed() < BUSY_DEADLINE => {
+                    tokio::time::sleep(Duration::from_millis(500)).await;
+                }
+                answer => return answer,
+            }
+        }
     }
 
     async fn call<T: Send + 'static>(

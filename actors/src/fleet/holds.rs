@@ -1,7 +1,5 @@
 //! Usage limits: a job that meets one goes back into the queue, and its credential is held until the reset.
 
-use std::collections::HashMap;
-
 use drover_config::{Agent, Fleet, Login, OnUsageLimit};
 use jiff::Timestamp;
 use ractor::ActorRef;
@@ -15,43 +13,52 @@ use crate::store::{JobLog, StoreError};
 use crate::support::{Task, now, sleep_towards};
 
 /// What a job is told in place of its prompt, which its session already holds.
-pub(super) const CARRY_ON: &str = "You were stopped by a usage limit, which has now been reset. Carry on with the task from where you left off.";
+pub(super) const CARRY_ON: &str = "You were stopped by a usage limit, which should now be over. Carry on with the task from where you left off.";
 
 #[derive(Default)]
 pub(super) struct Holds {
-    until: HashMap<Account, Timestamp>,
+    all: Vec<Hold>,
     /// As it was at the last review.
     login: Option<Login>,
     _timer: Option<Task>,
 }
 
 impl Holds {
-    pub fn new(until: HashMap<Account, Timestamp>, fleet: &Fleet) -> Self {
-        let login = (!until.is_empty()).then(|| Login::read(&fleet.environment)).flatten();
-        Self { until, login, _timer: None }
+    pub fn new(all: Vec<Hold>, fleet: &Fleet) -> Self {
+        let login = (!all.is_empty()).then(|| Login::read(&fleet.environment)).flatten();
+        Self { all, login, _timer: None }
     }
 
-    /// Until when the agent's jobs have to wait.
-    pub fn on(&self, fleet: &Fleet, agent: &Agent, place: Place) -> Option<Timestamp> {
-        if self.until.is_empty() || agent.on_usage_limit == OnUsageLimit::Fail {
+    /// The reset that the agent's jobs wait for. `met` is the model whose limit a job has met before.
+    pub fn on(&self, fleet: &Fleet, agent: &Agent, place: Place, met: Option<&str>) -> Option<Timestamp> {
+        if self.all.is_empty() || agent.on_usage_limit == OnUsageLimit::Fail {
             return None;
         }
-        let credential = crate::runtime::credential::choose(fleet, agent, place, self.login.as_ref());
-        self.until.get(&Account::of(&credential)).copied()
+        let account =
+            Account::of(&crate::runtime::credential::choose(fleet, agent, place, self.login.as_ref()));
+        let models = [agent.claude.model.as_deref(), met];
+        self.all.iter().filter(|hold| hold.applies(&account, models)).map(|hold| hold.until).max()
     }
 
     /// Drops the holds that are over, and sets the timer for the next.
     pub fn review(&mut self, fleet: &Fleet, me: &ActorRef<FleetMsg>) {
         let now = now();
-        self.until.retain(|_, until| *until > now);
+        self.all.retain(|hold| !hold.is_over(now));
         // Not an alarm: each review reads the login, which decides whose jobs are held.
-        let sleep = self.until.values().min().map(|next| sleep_towards(*next, now));
+        let sleep = self.all.iter().map(|hold| sleep_towards(hold.probe_at, now)).min();
         let _timer = sleep.map(|sleep| Task::timer(me, sleep, FleetMsg::ReviewHolds));
-        *self = Self { _timer, ..Self::new(std::mem::take(&mut self.until), fleet) };
+        *self = Self { _timer, ..Self::new(std::mem::take(&mut self.all), fleet) };
     }
 }
 
 impl State {
+    /// Lets every job that waits for a credential try again.
+    pub(super) async fn lift_holds(&mut self) -> Result<(), StoreError> {
+        self.store.transact(|tables| tables.lift_holds()).await?;
+        (self.holds, self.rejections) = Default::default();
+        Ok(())
+    }
+
     /// Records the hold. Returns whether the job waits it out, or else is to fail.
     pub(super) async fn wait_out(
         &mut self,
@@ -62,7 +69,8 @@ impl State {
         let Some(job) = self.running.get(id) else { return Ok(false) };
         let mut queued = job.queued.clone();
         let waited = queued.options.waited.get_or_insert_default();
-        let hold = Hold { until: retry_at(hold.until, waited.times, now()), ..hold };
+        let hold = Hold::new(hold.account, hold.model, retry_at(hold.until, waited.times, now()), now());
+        waited.model.clone_from(&hold.model);
         waited.times += 1;
         waited.seconds_run += job.launched.elapsed().as_secs();
         if let Some(session) = job.claim.session {
@@ -76,7 +84,8 @@ impl State {
             requeued.map_or(Ok(()), |job| tables.requeue_job(&job, &outcome, now()))
         };
         self.store.transact(commit).await?;
-        self.holds.until.insert(hold.account, hold.until);
+        self.holds.all.retain(|other| (&other.account, &other.model) != (&hold.account, &hold.model));
+        self.holds.all.push(hold.clone());
         self.holds.review(&self.config, &self.me);
         if waits {
             let why = waiting_until(&self.config, hold.until);

@@ -73,7 +73,8 @@ impl State {
             SessionRequest::Resume(name) => (self.in_session(Some(name), false, home).await?, by_hand),
             SessionRequest::Fork(name) => (self.in_session(name, true, home).await?, TriggerType::Fork),
         };
-        let options = LaunchOptions { no_sandbox: request.no_sandbox, verbatim, ..options };
+        let unattended = trigger_type == TriggerType::Webhook;
+        let options = LaunchOptions { no_sandbox: request.no_sandbox, verbatim, unattended, ..options };
         let queued =
             Queued { id: request.id, agent: agent.name.clone(), schedule: request.schedule, options };
         let job = NewJob {
@@ -179,6 +180,9 @@ impl State {
             }
         };
         self.store.transact(move |tables| tables.set_paused(&scope, paused)).await?;
+        if !paused {
+            self.lift_holds().await?;
+        }
         affected.iter().for_each(|agent| self.agents.tell(agent, AgentMsg::Review));
         Ok(())
     }

@@ -65,7 +65,7 @@ impl State {
         tracing::info!(agent = %job.agent, job = %job.id, schedule = job.schedule, "job started");
         self.dequeue(&job.id);
         claim.session = session.existing();
-        let waited = job.options.waited.unwrap_or_default();
+        let waited = job.options.waited.clone().unwrap_or_default();
         let text = match if waited.has_begun {
             Ok(holds::CARRY_ON.into())
         } else {
@@ -88,7 +88,10 @@ impl State {
             Some(standby) => (standby.run, standby.meter, Some(Offered { work, reported: standby.reported })),
             None => (job.id.clone(), self.issue(job.id.clone(), work), None),
         };
+        let probes = self.rejections.probe(&self.config, &agent, place);
+        self.rejections.review(&self.config, &self.me);
         let running = Running {
+            probes,
             queued: job.clone(),
             launched: Instant::now(),
             container: None,
@@ -140,7 +143,9 @@ impl State {
     }
 
     async fn used_before(&self, job: &Queued) -> Result<Usage, StoreError> {
-        let Some(id) = job.options.waited.map(|_| job.id.clone()) else { return Ok(Usage::default()) };
+        let Some(id) = job.options.waited.as_ref().map(|_| job.id.clone()) else {
+            return Ok(Usage::default());
+        };
         Ok(self
             .store
             .transact(move |tables| tables.job(&id))

@@ -10,9 +10,11 @@ pub(crate) mod handle;
 mod holds;
 mod intake;
 mod launch;
+mod outage;
 mod outbox;
 mod progress;
 mod recovery;
+mod rejections;
 mod reload;
 mod retention;
 mod services;
@@ -36,7 +38,9 @@ use self::changes::Changes;
 use self::handle::Mode;
 use self::holds::Holds;
 use self::launch::Offered;
+use self::outage::{Trouble, Write};
 use self::outbox::Outbox;
+use self::rejections::Rejections;
 use self::reload::Reloads;
 use self::retention::Pruning;
 use self::services::Service;
@@ -50,13 +54,13 @@ use crate::hooks::{Attempt, HookMsg};
 use crate::job::{Answer, Approval, Job, JobId, JobRequest, Outcome};
 use crate::policy::admission::Claim;
 use crate::policy::budget::Allowance;
+use crate::policy::clock::SteadyClock;
+use crate::policy::usage_limit::Account;
 use crate::refusal::Refusal;
 use crate::runtime::order::JobEvent;
-use crate::store::{PauseScope, Pruned, Queued, StateDir, Store, StoreError};
+use crate::store::{PauseScope, Pruned, Queued, StateDir, Store};
 use crate::support::{Handled, Panicked, Task, now, tell};
 use crate::usage::Meter;
-
-const STORE_RETRY: Duration = Duration::from_secs(1);
 
 struct FleetSupervisor;
 
@@ -89,7 +93,7 @@ enum FleetMsg {
     Agent(AgentName, AgentEvent),
     Job(JobId, JobEvent),
     /// For a job that has ended. An error is a warning for it.
-    MetadataRead(JobId, Option<Outcome>, Result<Option<Metadata>, String>),
+    MetadataRead(JobId, Option<Box<Outcome>>, Result<Option<Metadata>, String>),
     Hook(Attempt),
     Loaded(Result<Box<Result<Loaded, Problems>>, Panicked>),
     RestartAgent(AgentName),
@@ -146,6 +150,11 @@ struct State {
     waiters: HashMap<JobId, Vec<Reply<Job>>>,
     reloads: Reloads,
     trouble: Option<Trouble>,
+    /// What the store has yet to take, oldest first.
+    backlog: VecDeque<Write>,
+    rejections: Rejections,
+    /// What the age of history is told by.
+    clock: Option<SteadyClock>,
     retiring: bool,
     shutdown: Option<Shutdown>,
 }
@@ -165,6 +174,8 @@ struct Running {
     day: Date,
     meter: Meter,
     allowance: Option<Allowance>,
+    /// The rejected credential that it tries.
+    probes: Option<Account>,
     container: Option<String>,
     pass: Option<Arc<Pass>>,
     approvals: Vec<(Approval, oneshot::Sender<Answer>)>,
@@ -174,14 +185,6 @@ struct Running {
     reading: Option<Task>,
     /// It has ended, but the store would not take the outcome.
     unsaved: Option<Outcome>,
-}
-
-/// The store cannot be written, so nothing is launched.
-struct Trouble {
-    why: String,
-    /// The slots that could not be settled.
-    slots: Vec<(AgentName, Slot)>,
-    _retry: Task,
 }
 
 impl Actor for FleetSupervisor {
@@ -231,6 +234,9 @@ impl Actor for FleetSupervisor {
             waiters: HashMap::new(),
             reloads: Reloads::new(process_environment),
             trouble: None,
+            backlog: VecDeque::new(),
+            rejections: Rejections::default(),
+            clock: None,
             retiring: false,
             shutdown: None,
         })
@@ -267,7 +273,10 @@ impl Actor for FleetSupervisor {
             FleetMsg::RestartAgent(agent) => state.end_backoff(agent),
             FleetMsg::GraceOver => state.cancel_running_jobs(),
             FleetMsg::RetryStore => state.retry_store().await,
-            FleetMsg::ReviewHolds => state.holds.review(&state.config, &state.me),
+            FleetMsg::ReviewHolds => {
+                state.holds.review(&state.config, &state.me);
+                state.rejections.review(&state.config, &state.me);
+            }
             FleetMsg::Review => {}
             FleetMsg::Begin => {
                 state.holds.review(&state.config, &state.me);
@@ -314,38 +323,6 @@ impl Actor for FleetSupervisor {
         // What the child held is free, which may let a job start, or a shutdown end.
         tell(&state.me, FleetMsg::Review);
         Ok(())
-    }
-}
-
-impl State {
-    fn note_trouble(&mut self, error: &StoreError) -> &mut Trouble {
-        let me = &self.me;
-        self.trouble.get_or_insert_with(|| {
-            tracing::error!("no job is launched until this is mended: {error}");
-            Trouble {
-                why: error.to_string(),
-                slots: Vec::new(),
-                _retry: Task::timer(me, STORE_RETRY, FleetMsg::RetryStore),
-            }
-        })
-    }
-
-    async fn retry_store(&mut self) {
-        if let Some(trouble) = &mut self.trouble
-            && self.state.check_room().is_err()
-        {
-            trouble._retry = Task::timer(&self.me, STORE_RETRY, FleetMsg::RetryStore);
-            return;
-        }
-        let slots = self.trouble.take().map(|trouble| trouble.slots).unwrap_or_default();
-        let unsaved: Vec<_> =
-            self.running.iter_mut().filter_map(|(id, job)| Some((id.clone(), job.unsaved.take()?))).collect();
-        for (job, outcome) in unsaved {
-            self.commit_outcome(job, outcome).await;
-        }
-        for (agent, slot) in slots {
-            self.note_slot(agent, slot);
-        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::State;
 use super::handle::Mode;
+use super::outage::Write;
 use crate::hooks::{Attempt, HookMsg};
 use crate::job::HookStatus;
 use crate::store::{Delivery, Progress};
@@ -36,27 +37,21 @@ impl State {
         }
     }
 
-    /// A result that cannot be stored leaves its hook to be delivered again at the next start.
-    pub(super) async fn record_attempt(&mut self, Attempt { id, status, detail }: Attempt) {
-        let settled = (status != HookStatus::Pending).then(|| self.outbox.remove(&id)).flatten();
-        let mut warning = None;
+    /// A result that is never stored leaves its hook to be delivered again at the next start.
+    pub(super) async fn record_attempt(&mut self, attempt: Attempt) {
+        let settled =
+            (attempt.status != HookStatus::Pending).then(|| self.outbox.remove(&attempt.id)).flatten();
         if let Some(Delivery { job, agent, name, required, .. }) =
-            settled.filter(|_| status == HookStatus::Failed)
+            settled.filter(|_| attempt.status == HookStatus::Failed)
         {
-            let news = format!("the hook {name} failed: {detail}");
+            let news = format!("the hook {name} failed: {}", attempt.detail);
             if required {
                 tracing::error!(%agent, %job, "{news}");
-                warning = Some((job, Progress::Warning(news)));
+                self.write(Write::Progress(job, Progress::Warning(news))).await;
             } else {
                 tracing::warn!(%agent, %job, "{news}");
             }
         }
-        let recorded = self.store.transact(move |tables| {
-            tables.record_attempt(id, status, &detail)?;
-            warning.map_or(Ok(()), |(job, warning)| tables.record_progress(&job, &warning))
-        });
-        if let Err(error) = recorded.await {
-            self.note_trouble(&error);
-        }
+        self.write(Write::Attempt(attempt)).await;
     }
 }

@@ -1,8 +1,9 @@
 //! What running jobs report.
 
 use super::State;
+use super::outage::Write;
 use crate::gateway::GatewayMsg;
-use crate::job::{ExitReason, JobId};
+use crate::job::JobId;
 use crate::runtime::order::JobEvent;
 use crate::store::Progress;
 
@@ -55,10 +56,6 @@ impl State {
             Progress::Session(session) => job.claim.session = Some(session.id),
             _ => {}
         }
-        let job = id.clone();
-        if let Err(error) = self.store.transact(move |tables| tables.record_progress(&job, &progress)).await {
-            self.stop_job(&id, ExitReason::Error.because(error.to_string()), false);
-            self.note_trouble(&error);
-        }
+        self.write(Write::Progress(id, progress)).await;
     }
 }

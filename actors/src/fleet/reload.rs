@@ -52,6 +52,7 @@ impl State {
                 fleet.secrets = fleet.secrets.with_earlier(&self.config.secrets).unwrap_or(fleet.secrets);
                 let changes = Changes { warnings, ..Changes::between(&self.config, &fleet) };
                 self.config = Arc::new(fleet);
+                self.rejections = Default::default();
                 self.prune_soon();
                 self.match_agents_to_config();
                 Ok(changes)

@@ -86,7 +86,7 @@ impl State {
         if verbatim {
             prompt = with_outside_text(&prompt, "gate-output", gate_output);
         }
-        let options = LaunchOptions { verbatim, ..LaunchOptions::new(Wish::of(schedule)) };
+        let options = LaunchOptions { verbatim, unattended: true, ..LaunchOptions::new(Wish::of(schedule)) };
         let schedule = Some(slot.advance.schedule.clone());
         NewJob {
             queued: Queued { id: JobId::mint(), agent: agent.name.clone(), schedule, options },

@@ -14,7 +14,7 @@ use super::handle::Mode;
 use super::launch::Work;
 use super::{FleetMsg, State};
 use crate::agent::AgentMsg;
-use crate::job::{ExitReason, JobId, Outcome, Place};
+use crate::job::{ExitReason, JobId, Place};
 use crate::policy::admission::{Admission, Claim, Spare};
 use crate::policy::budget::{self, Allowance};
 use crate::policy::session::{Plan, Wish};
@@ -124,8 +124,8 @@ impl State {
         };
         match event {
             JobEvent::Ended(outcome) => {
-                if let Some(Outcome { failure: Some(failure), .. }) =
-                    outcome.filter(|_| standby.offers.is_some())
+                if let Some(failure) =
+                    outcome.and_then(|outcome| outcome.failure).filter(|_| standby.offers.is_some())
                 {
                     tracing::warn!(%agent, "no standby: {}", self.config.secrets.redact(&failure.message));
                 }

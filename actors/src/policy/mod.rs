@@ -2,7 +2,9 @@
 //! reason out.
 
 pub(crate) mod admission;
+pub(crate) mod backoff;
 pub(crate) mod budget;
+pub(crate) mod clock;
 pub(crate) mod containers;
 pub(crate) mod egress;
 pub(crate) mod queue;

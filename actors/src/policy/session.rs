@@ -9,11 +9,26 @@ use uuid::Uuid;
 
 use crate::job::Place;
 
+/// A session with this many is not resumed, unless a job names it.
+const MAX_STRIKES: u32 = 3;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Session {
     pub id: Uuid,
     pub home: Home,
     pub last_used_at: Timestamp,
+    /// For the failures since its last success.
+    pub strikes: u32,
+}
+
+/// What a job's end says about its session.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Health {
+    Sound,
+    /// `claude` died or hung in it.
+    Suspect,
+    /// The API will not take its history.
+    Rejected,
 }
 
 /// Who ran a session, and where.
@@ -42,6 +57,16 @@ pub(crate) enum Plan {
     Continue(Uuid),
     Resume(Uuid),
     Fork(Uuid),
+}
+
+impl Health {
+    pub fn strikes_after(self, before: u32) -> u32 {
+        match self {
+            Self::Sound => 0,
+            Self::Suspect => before.saturating_add(1),
+            Self::Rejected => MAX_STRIKES,
+        }
+    }
 }
 
 impl Wish {
@@ -108,6 +133,8 @@ pub(crate) fn unfit(
     mismatch(session, here).or_else(|| {
         if busy {
             Some(format!("session {id} is busy with another job"))
+        } else if session.strikes >= MAX_STRIKES {
+            Some(format!("session {id} may be why its last job failed"))
         } else if session.home.working_directory != here.working_directory {
             Some(format!("session {id} had another working directory"))
         } else if idle.is_positive() && idle.unsigned_abs() > timeout.0 {

@@ -3,20 +3,58 @@
 use drover_config::Credential;
 use jiff::{SignedDuration, Timestamp};
 
+use crate::job::Failure;
 use crate::support::digest;
+
+/// A reset that the API states can be wrong, and a plan can be changed, so jobs try again after this long.
+const LONGEST_HOLD: SignedDuration = SignedDuration::from_hours(3);
+
+const MODELS: [&str; 5] = ["opus", "sonnet", "haiku", "fable", "mythos"];
 
 /// Jobs on one credential wait until a time.
 #[derive(Clone, Debug)]
 pub(crate) struct Hold {
     pub account: Account,
+    /// Set if the limit is one model's.
+    pub model: Option<String>,
+    /// The reset.
     pub until: Timestamp,
+    /// When jobs try again: at the reset, or before it.
+    pub probe_at: Timestamp,
 }
 
 /// Tells credentials apart, and does not give them away.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Account(pub String);
 
+impl Hold {
+    pub fn new(account: Account, model: Option<String>, until: Timestamp, now: Timestamp) -> Self {
+        Self { account, model, until, probe_at: until.min(now + LONGEST_HOLD) }
+    }
+
+    /// One that lies further ahead than any can was made under a clock that was wrong.
+    pub fn is_over(&self, now: Timestamp) -> bool {
+        self.probe_at <= now || self.probe_at > now + LONGEST_HOLD * 2
+    }
+
+    /// `models` are those that a job is known to use.
+    pub fn applies(&self, account: &Account, models: [Option<&str>; 2]) -> bool {
+        let is_used = |limited: &String| models.iter().flatten().any(|model| model.contains(limited));
+        self.account == *account && self.model.as_ref().is_none_or(is_used)
+    }
+}
+
+/// The model in a kind of limit, such as `seven_day_opus`.
+pub(crate) fn model_of(kind: &str) -> Option<&'static str> {
+    MODELS.into_iter().find(|model| kind.contains(model))
+}
+
 impl Account {
+    /// Stands for a credential that is missing or has expired, for as long as that is so.
+    pub fn lacking(failure: &Failure) -> Self {
+        Self(digest(&failure.message))
+    }
+
     /// A login's token changes every few hours, while its limit stays.
     pub fn of(credential: &Credential) -> Self {
         Self(match credential {

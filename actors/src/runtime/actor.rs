@@ -251,6 +251,8 @@ impl State {
             if matches!(why.reason, ExitReason::Stalled | ExitReason::Timeout) && !stderr.is_empty() {
                 why.message += &format!(". On stderr, claude said: {stderr}");
             }
+            // A job that was stopped for another reason says nothing about its session.
+            outcome.session.take_if(|_| why.reason != ExitReason::Stalled);
             (outcome.failure, outcome.summary) = (Some(why), None);
         }
         if let Some(warning) = leftovers.and_then(|leftovers| leftovers.warning(outcome.reason())) {

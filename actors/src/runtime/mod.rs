@@ -35,6 +35,7 @@ use self::verdict::Evidence;
 use crate::event::Event;
 use crate::job::{ExitReason, Failure, Outcome};
 use crate::policy::session::Plan;
+use crate::policy::usage_limit::Account;
 use crate::store::{JobLog, Progress};
 use crate::support::now;
 
@@ -105,7 +106,10 @@ async fn execute(
         billing: credential.billing(),
         credential: credential.to_string(),
     });
-    credential::check(&credential, &order.agent, place, now())?;
+    if let Err(failure) = credential::check(&credential, &order.agent, place, now()) {
+        let outcome = Outcome { rejected: Some(Account::lacking(&failure)), ..failure.into() };
+        return Ok(Report { outcome, ..Report::default() });
+    }
     settings::check(&order.fleet, &order.agent, place, &credential)?;
     let is_brokered = launcher.placeholder().is_some() && credential.secret().is_some();
 
@@ -145,6 +149,8 @@ async fn execute(
     let pump = run.pump;
     let stderr = verdict::end_of_stderr(&exit, &pump.log.secrets);
     let mut outcome = pump.evidence.judge(exit.code, &stderr, &order, &pump.credential);
+    let health = pump.evidence.health_of_session(outcome.reason());
+    outcome.session = health.map(|health| (pump.conversation.id, health));
     if is_brokered {
         verdict::drop_what_the_broker_did_not_see(&mut outcome, &order.meter);
     }

@@ -138,7 +138,7 @@ pub(crate) enum JobEvent {
     /// The approval with this id has been answered, has run out or was withdrawn.
     NoLongerAsks(String),
     /// Nothing of the job is left. There is no outcome if a crash took it along.
-    Ended(Option<Outcome>),
+    Ended(Option<Box<Outcome>>),
 }
 
 /// Held by everything that acts for a job. The job has ended when the last clone is dropped.
@@ -176,6 +176,6 @@ impl Ticket {
 
 impl Drop for Stub {
     fn drop(&mut self) {
-        self.reporter.report(JobEvent::Ended(self.outcome.take()));
+        self.reporter.report(JobEvent::Ended(self.outcome.take().map(Box::new)));
     }
 }

@@ -206,7 +206,7 @@ impl Pump {
         }
         let id = init.session_id.unwrap_or(self.conversation.id);
         let home = Home::of(&self.order.agent, self.place);
-        self.order.ticket.report(Progress::Session(Session { id, home, last_used_at: now() }));
+        self.order.ticket.report(Progress::Session(Session { id, home, last_used_at: now(), strikes: 0 }));
         let session = match self.conversation.plan {
             Plan::Fresh => format!("new session {id}"),
             Plan::Continue(_) | Plan::Resume(_) => format!("resumed session {id}"),

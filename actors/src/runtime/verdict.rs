@@ -10,7 +10,9 @@ use super::launcher::Exit;
 use super::message::{Ending, RateLimit};
 use super::order::Order;
 use crate::job::{ExitReason, Failure, Outcome};
-use crate::policy::usage_limit::{Account, Hold};
+use crate::policy::session::Health;
+use crate::policy::usage_limit::{self, Account, Hold};
+use crate::support::now;
 use crate::usage::{Meter, Spending, Usage};
 
 const STDERR_SHOWN: usize = 2000;
@@ -35,13 +37,16 @@ pub(super) struct Evidence {
 /// A subscription's limit that was hit.
 struct UsageLimit {
     reset: Option<Timestamp>,
+    /// Set if it is one model's.
+    model: Option<&'static str>,
 }
 
 impl Evidence {
     pub fn add_limit(&mut self, limit: RateLimit) {
         let is_hit = limit.status == "rejected" && limit.is_using_overage != Some(true);
         let reset = limit.resets_at.and_then(|second| Timestamp::from_second(second).ok());
-        self.usage_limit = is_hit.then_some(UsageLimit { reset });
+        let model = limit.rate_limit_type.as_deref().and_then(usage_limit::model_of);
+        self.usage_limit = is_hit.then_some(UsageLimit { reset, model });
     }
 
     pub fn add_ending(&mut self, mut ending: Box<Ending>, fresh_session: bool, secrets: &Secrets) {
@@ -97,19 +102,48 @@ impl Evidence {
     }
 
     pub fn judge(&self, code: Option<i64>, stderr: &str, order: &Order, credential: &Credential) -> Outcome {
-        let Some(ending) = &self.ending else { return no_result(code, stderr).into() };
-        let failure = self.failure(ending, order, credential);
-        let summary = ending.result.clone().filter(|_| failure.is_none());
-        let is_limited = failure.as_ref().is_some_and(|failure| failure.reason == ExitReason::UsageLimit);
-        let reset = self.usage_limit.as_ref().and_then(|limit| limit.reset).filter(|_| is_limited);
-        let hold = reset.map(|until| Hold { account: Account::of(credential), until });
+        let failure = match &self.ending {
+            Some(ending) => self.failure(ending, order, credential),
+            None => Some(no_result(code, stderr)),
+        };
+        let reason = failure.as_ref().map(|failure| failure.reason);
+        let hold =
+            self.usage_limit.as_ref().filter(|_| reason == Some(ExitReason::UsageLimit)).and_then(|limit| {
+                Some(Hold::new(Account::of(credential), limit.model.map(Into::into), limit.reset?, now()))
+            });
+        let was_rejected = reason == Some(ExitReason::Auth) || reason.is_some() && self.gave_up_on_credential;
         Outcome {
-            failure,
-            summary,
-            denials: ending.permission_denials.clone(),
+            summary: self
+                .ending
+                .as_ref()
+                .filter(|_| reason.is_none())
+                .and_then(|ending| ending.result.clone()),
+            denials: self.ending.as_ref().map(|ending| ending.permission_denials.clone()).unwrap_or_default(),
             usage: self.usage.clone(),
+            rejected: was_rejected.then(|| Account::of(credential)),
+            failure,
             hold,
             ..Outcome::default()
+        }
+    }
+
+    /// `None` if the way that the job ended has nothing to do with its session.
+    pub fn health_of_session(&self, reason: ExitReason) -> Option<Health> {
+        let Some(ending) = &self.ending else { return Some(Health::Suspect) };
+        let is_too_large = matches!(
+            ending.terminal_reason.as_deref(),
+            Some("prompt_too_long" | "blocking_limit" | "rapid_refill_breaker" | "image_error")
+        );
+        match (reason, ending.api_error_status) {
+            (ExitReason::Success, _) => Some(Health::Sound),
+            // An account without credit gets a 400 too.
+            _ if reason != ExitReason::Error || self.api_error.as_deref() == Some("billing_error") => None,
+            (_, Some(400 | 413 | 422)) => Some(Health::Rejected),
+            _ if is_too_large => Some(Health::Rejected),
+            // An outage of the API is no fault of the session's.
+            (_, Some(_)) => None,
+            (_, None) => (self.api_error.is_none() || ending.stop_reason.as_deref() == Some("refusal"))
+                .then_some(Health::Suspect),
         }
     }
 
@@ -147,7 +181,7 @@ impl Evidence {
                         "raise `max_turns`",
                     )
                 }
-                (_, None | Some(429), Some(UsageLimit { reset })) => {
+                (_, None | Some(429), Some(UsageLimit { reset, .. })) => {
                     let until = reset.map(|time| format!(" until {time}")).unwrap_or_default();
                     (
                         ExitReason::UsageLimit,
@@ -175,6 +209,7 @@ pub(super) fn drop_what_the_broker_did_not_see(outcome: &mut Outcome, meter: &Me
     // The estimate can be low for a model whose price drover does not know.
     outcome.usage.take_if(|usage| usage.total.cost_usd > meter.cost_usd() * 10.0);
     outcome.hold.take_if(|_| !meter.refusals().usage_limit);
+    outcome.rejected.take_if(|_| !meter.refusals().rejected_credential);
 }
 
 pub(super) fn end_of_stderr(exit: &Exit, secrets: &Secrets) -> String {

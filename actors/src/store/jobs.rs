@@ -29,6 +29,9 @@ pub(crate) struct LaunchOptions {
     pub no_sandbox: bool,
     /// The prompt holds text from outside, so `@path` and `/command` in it must stay text.
     pub verbatim: bool,
+    /// A schedule or a webhook started it, and not a person.
+    #[serde(default)]
+    pub unattended: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waited: Option<Waited>,
     /// While this is set, it stands in for `session`.
@@ -45,17 +48,19 @@ pub(crate) struct Follows {
 
 impl LaunchOptions {
     pub fn new(session: Wish) -> Self {
-        Self { session, no_sandbox: false, verbatim: false, waited: None, follows: None }
+        Self { session, no_sandbox: false, verbatim: false, unattended: false, waited: None, follows: None }
     }
 }
 
 /// A job that has run before, and was stopped by a usage limit.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Waited {
     pub times: u32,
     pub seconds_run: u64,
     /// Its session holds its prompt.
     pub has_begun: bool,
+    /// The model whose limit it met, if that was one model's.
+    pub model: Option<String>,
 }
 
 pub(crate) struct NewJob {
@@ -218,6 +223,7 @@ impl Tables<'_> {
             "UPDATE jobs SET usage = ?, metered = NULL, permission_denials = ? WHERE id = ?",
             params![Json(usage), Json(denials), Word(id)],
         )?;
+        outcome.session.into_iter().try_for_each(|(session, health)| self.note_health(session, health))?;
         let sql =
             "UPDATE sessions SET last_used_at = ? WHERE id = (SELECT session_id FROM jobs WHERE id = ?)";
         self.sql.execute(sql, params![Time(now), Word(id)]).map(drop)

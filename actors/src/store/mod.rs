@@ -43,8 +43,12 @@ pub use state_dir::StateDir;
 pub use tallies::Tally;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct StoreError(String);
+#[error("{message}")]
+pub struct StoreError {
+    message: String,
+    /// Another program holds the database.
+    is_busy: bool,
+}
 
 #[derive(Debug, thiserror::Error)]
 enum Cause {
@@ -90,7 +94,7 @@ impl Store {
     /// owner made a new one.
     pub fn check_in_place(&self) -> Result<(), StoreError> {
         let gone = || {
-            StoreError(format!(
+            StoreError::new(format!(
                 "the database {} was removed or replaced while drover ran",
                 self.state.database().display()
             ))
@@ -113,7 +117,7 @@ impl Store {
         self.check_in_place()?;
         let (connection, state) = (self.connection.clone().lock_owned().await, self.state.clone());
         let run = move || transact(&connection, &state, work);
-        tokio::task::spawn_blocking(run).await.map_err(|error| StoreError(error.to_string()))?
+        tokio::task::spawn_blocking(run).await.map_err(|error| StoreError::new(error.to_string()))?
     }
 }
 
@@ -135,8 +139,12 @@ fn transact<T>(
 }
 
 impl StoreError {
+    fn new(message: String) -> Self {
+        Self { message, is_busy: false }
+    }
+
     pub(crate) fn unwritable(state: &StateDir, error: io::Error) -> Self {
-        Self(format!("cannot write to {}: {error}", state.path().display()))
+        Self::new(format!("cannot write to {}: {error}", state.path().display()))
     }
 }
 
@@ -145,7 +153,7 @@ impl Cause {
         let path = state.database();
         let path = path.display();
         let code = if let Self::Sqlite(error) = &self { error.sqlite_error_code() } else { None };
-        StoreError(match (&self, code) {
+        let message = match (&self, code) {
             (Self::Damaged(_), _) | (_, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) => {
                 format!(
                     "the database {path} is damaged ({self}). It has been left as it is: restore it from a backup, \
@@ -156,12 +164,13 @@ impl Cause {
                 format!("the database {path} was written by a newer drover ({self}); upgrade")
             }
             _ => format!("cannot use the database {path}: {self}"),
-        })
+        };
+        StoreError { message, is_busy: code == Some(ErrorCode::DatabaseBusy) }
     }
 }
 
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
-        RefusalCode::StoreError.because(error.to_string())
+        Self { is_transient: error.is_busy, ..RefusalCode::StoreError.because(error.message) }
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rusqlite::{Result, params};
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Word, word};
+use super::columns::{Word, time, word};
 use super::{History, StoreError, Tables};
 use crate::job::JobId;
 
@@ -58,6 +58,10 @@ impl Tables<'_> {
             pruned.jobs.push(id);
         }
         Ok(pruned)
+    }
+
+    pub fn latest_finish(&self) -> Result<Option<Timestamp>> {
+        self.sql.query_row("SELECT max(finished_at) AS latest FROM jobs", [], |row| time(row, "latest"))
     }
 
     /// Unless a job still has it, or waits for it, or it is its agent's latest.

@@ -25,6 +25,8 @@ pub(super) fn open_for_writing(path: &Path) -> Result<Connection, Cause> {
         back_up(&connection, &copy).map_err(|cause| Cause::NoBackup(copy, Box::new(cause)))?;
     }
     migrate(&mut connection)?;
+    // The FleetSupervisor answers nobody while it waits, and tries again later anyway.
+    connection.busy_timeout(Duration::from_secs(1))?;
     Ok(connection)
 }
 

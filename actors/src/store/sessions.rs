@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::columns::{Time, Word, word};
 use super::{History, StoreError, Tables};
 use crate::job::Place;
-use crate::policy::session::{Home, Session};
+use crate::policy::session::{Health, Home, Session};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,7 +40,7 @@ impl History {
         let sql = "SELECT *, id IN (SELECT session_id FROM jobs WHERE status = 'running' AND session_id IS NOT NULL) AS busy
                    FROM sessions WHERE ?1 IS NULL OR agent = ?1 ORDER BY last_used_at DESC, rowid DESC";
         let summary = |row: &Row| {
-            let Session { id, home, last_used_at } = read_session(row)?;
+            let Session { id, home, last_used_at, .. } = read_session(row)?;
             Ok(SessionSummary {
                 agent_name: home.agent,
                 session_id: id,
@@ -80,6 +80,12 @@ impl Tables<'_> {
         Ok(())
     }
 
+    pub(super) fn note_health(&self, id: Uuid, health: Health) -> Result<()> {
+        let Some(session) = self.session(&id.to_string())? else { return Ok(()) };
+        let sql = "UPDATE sessions SET strikes = ? WHERE id = ?";
+        self.sql.execute(sql, params![health.strikes_after(session.strikes), Word(id)]).map(drop)
+    }
+
     pub fn latest_session(&self, agent: &str) -> Result<Option<Session>> {
         self.session_where("agent = ? ORDER BY last_used_at DESC, rowid DESC", [agent])
     }
@@ -101,5 +107,10 @@ fn read_session(row: &Row) -> Result<Session> {
         place: word(row, "place")?,
         working_directory: word(row, "working_directory")?,
     };
-    Ok(Session { id: word(row, "id")?, home, last_used_at: row.get::<_, Time>("last_used_at")?.0 })
+    Ok(Session {
+        id: word(row, "id")?,
+        home,
+        last_used_at: row.get::<_, Time>("last_used_at")?.0,
+        strikes: row.get("strikes")?,
+    })
 }

@@ -148,15 +148,23 @@ impl Tables<'_> {
     }
 
     pub fn add_hold(&self, hold: &Hold) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO holds VALUES (?1, '', ?2, ?2)";
-        self.sql.execute(sql, params![hold.account.0, Time(hold.until)]).map(drop)
+        let Hold { account, model, until, probe_at } = hold;
+        let sql = "INSERT OR REPLACE INTO holds VALUES (?, coalesce(?, ''), ?, ?)";
+        self.sql.execute(sql, params![account.0, model, Time(*until), Time(*probe_at)]).map(drop)
     }
 
-    pub fn holds(&self, now: Timestamp) -> Result<HashMap<Account, Timestamp>> {
-        self.sql
-            .prepare("SELECT account, until FROM holds WHERE until > ?")?
-            .query_map([Time(now)], |row| Ok((Account(row.get(0)?), row.get::<_, Time>(1)?.0)))?
-            .collect()
+    pub fn holds(&self, now: Timestamp) -> Result<Vec<Hold>> {
+        let hold = |row: &rusqlite::Row| {
+            let (until, probe_at) = (row.get::<_, Time>(2)?.0, row.get::<_, Time>(3)?.0);
+            Ok(Hold { account: Account(row.get(0)?), model: row.get(1)?, until, probe_at })
+        };
+        let sql = "SELECT account, nullif(model, ''), until, probe_at FROM holds";
+        let all: Vec<_> = self.sql.prepare(sql)?.query_map([], hold)?.collect::<Result<_>>()?;
+        Ok(all.into_iter().filter(|hold| !hold.is_over(now)).collect())
+    }
+
+    pub fn lift_holds(&self) -> Result<()> {
+        self.sql.execute("DELETE FROM holds", []).map(drop)
     }
 }
 

@@ -14,6 +14,8 @@ use super::{Handled, Reporter, Task};
 
 pub(super) const HANDLER_DEADLINE: Duration = Duration::from_secs(1);
 
+pub(super) const CLOCK_POLL: Duration = Duration::from_millis(200);
+
 static FOLDER: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os("DROVER_FAULTS").map(PathBuf::from));
 

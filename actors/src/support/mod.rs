@@ -55,6 +55,10 @@ pub(crate) fn now() -> Timestamp {
 /// How long to sleep before the clock is read again. Timers stand still during a suspend, and know nothing
 /// of a clock that is set.
 pub(crate) fn sleep_towards(time: Timestamp, now: Timestamp) -> Duration {
+    #[cfg(debug_assertions)]
+    if faults::clock().is_some() {
+        return faults::CLOCK_POLL;
+    }
     Duration::try_from(time.duration_since(now)).unwrap_or_default().min(Duration::from_secs(60))
 }
 

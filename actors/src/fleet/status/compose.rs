@@ -142,7 +142,7 @@ impl Payment {
             auth_reason: auth_reason.flatten(),
             spent_today_usd: spent.by_agent,
             daily_budget_usd: agent.budget.per_day_usd,
-            usage_limit_until: holds.on(fleet, agent, place),
+            usage_limit_until: holds.on(fleet, agent, place, None),
             obstacle: overdrawn.map(|spent| spent.to_string()).or(flaw.map(|flaw| flaw.message)),
         }
     }

@@ -1,0 +1,42 @@
+//! How long unattended jobs leave a credential alone once it has been rejected.
+
+use jiff::{SignedDuration, Timestamp};
+
+const FIRST: SignedDuration = SignedDuration::from_secs(15);
+const LONGEST: SignedDuration = SignedDuration::from_mins(15);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Backoff {
+    since: Timestamp,
+    length: SignedDuration,
+}
+
+impl Backoff {
+    pub fn first(now: Timestamp) -> Self {
+        Self { since: now, length: FIRST }
+    }
+
+    /// For when a job has been let through, to try the credential.
+    pub fn next(self, now: Timestamp) -> Self {
+        Self { since: now, length: (self.length * 2).min(LONGEST) }
+    }
+
+    /// `None` if it is over, or the clock has been set back.
+    pub fn until(self, now: Timestamp) -> Option<Timestamp> {
+        Some(self.since + self.length).filter(|end| (self.since..*end).contains(&now))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_doubles_up_to_a_quarter_of_an_hour() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let backoffs = std::iter::successors(Some(Backoff::first(at(0))), |last| Some(last.next(at(0))));
+        let ends: Vec<_> = backoffs.take(8).filter_map(|backoff| backoff.until(at(0))).collect();
+        assert_eq!(ends, [15, 30, 60, 120, 240, 480, 900, 900].map(at));
+        assert_eq!([-1, 15].map(|now| Backoff::first(at(0)).until(at(now))), [None, None]);
+    }
+}
