@@ -1,6 +1,6 @@
 //! Which fleet a command is about.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -22,7 +22,8 @@ impl Location {
     pub fn fleet_file(&self) -> Result<PathBuf, Refusal> {
         let inherited = std::env::var_os("DROVER_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
         let found = drover_config::discover(&self.config.clone().or(inherited).unwrap_or(".".into()));
-        found.map_err(|missing| RefusalCode::ConfigNotFound.because(missing.to_string()))
+        let file = found.map_err(|missing| RefusalCode::ConfigNotFound.because(missing.to_string()))?;
+        check_utf8(&file).map(|()| file)
     }
 
     pub fn load(&self) -> Result<Loaded, Refusal> {
@@ -49,7 +50,9 @@ impl Location {
             Some(path) => path.clone(),
             None => self.fleet_file()?.with_file_name(".herdctl"),
         };
-        Ok(StateDir::at(&path)?)
+        let state = StateDir::at(&path)?;
+        check_utf8(state.path())?;
+        Ok(state)
     }
 
     /// The one job whose id starts or ends with `part`.
@@ -66,6 +69,14 @@ impl Location {
             _ => Ok(()),
         }
     }
+}
+
+/// Paths go into JSON, the store and Docker's requests.
+pub fn check_utf8(path: &Path) -> Result<(), Refusal> {
+    path.to_str().map(drop).ok_or_else(|| {
+        RefusalCode::Error
+            .because(format!("the path {path:?} is not UTF-8; rename the folder, or move the fleet"))
+    })
 }
 
 /// Only the real environment counts: an agent may be able to write `.env`.

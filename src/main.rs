@@ -30,6 +30,7 @@ fn main() -> ExitCode {
         runtime.shutdown_background();
         result
     });
+    logging::flush();
     result.unwrap_or_else(|error| output::report(&error, json))
 }
 

@@ -29,6 +29,16 @@ impl Signals {
         })
     }
 
+    /// For a command that only prints. It works even while that is stuck on a full pipe or a slow terminal.
+    pub fn exit_at_the_next(code: u8) -> io::Result<()> {
+        let mut signals = Self::listen()?;
+        tokio::spawn(async move {
+            signals.next().await;
+            std::process::exit(code.into())
+        });
+        Ok(())
+    }
+
     /// Passes over hangups, so that a job outlasts its terminal.
     pub async fn stop(&mut self) {
         while self.next().await != Received::Stop {}

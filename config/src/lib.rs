@@ -32,7 +32,7 @@ pub use environment::Environment;
 pub use load::{Loaded, load};
 pub use problem::{Problem, Problems, Severity};
 pub use schema::{FileKind, json_schema};
-pub use secrets::{SealedText, Secrets};
+pub use secrets::{SealedText, Secrets, escape_sequence};
 pub use spec::*;
 pub use units::{Period, Retention, Size, Timeout};
 pub use yaml::parse_yaml;

@@ -28,11 +28,8 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<ExitCode
         if !json {
             output::line("")?;
         }
-        let mut signals = Signals::listen()?;
-        tokio::select! {
-            printed = super::logs::of_job(job, None, true, location, json) => printed?,
-            _ = signals.next() => return Ok(ExitCode::from(INTERRUPTED)),
-        }
+        Signals::exit_at_the_next(INTERRUPTED)?;
+        super::logs::of_job(job, None, true, location, json).await?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -36,7 +36,11 @@ pub fn run(Args { agent, status, limit }: Args, location: &Location, json: bool)
         return output::json(&shapes::jobs(&jobs, total, limit));
     }
     if total == 0 {
-        return output::line("No jobs. `drover trigger AGENT` runs one.");
+        let is_filtered = filter.agent.is_some() || filter.status.is_some();
+        return output::line(match is_filtered {
+            true => "No job matches. `drover jobs` lists them all.",
+            false => "No jobs. `drover trigger AGENT` runs one.",
+        });
     }
     print(&jobs)?;
     if jobs.len() < total as usize {
@@ -67,7 +71,7 @@ pub(super) fn print(jobs: &[Job]) -> Result<()> {
     if jobs.iter().any(was_hindered) {
         output::line(styled(
             DIM,
-            "! had a tool call denied, a host blocked or a hook fail; `drover job ID` says which.",
+            "! had a warning, a tool call denied, a host blocked or a hook fail; `drover job ID` says which.",
         ))?;
     }
     Ok(())
@@ -76,5 +80,8 @@ pub(super) fn print(jobs: &[Job]) -> Result<()> {
 fn was_hindered(job: &Job) -> bool {
     let hook_failed = job.hooks.iter().any(|hook| hook.status == HookStatus::Failed);
     job.status == JobStatus::Completed
-        && (hook_failed || !job.permission_denials.is_empty() || !job.blocked_hosts.is_empty())
+        && (hook_failed
+            || !job.warnings.is_empty()
+            || !job.permission_denials.is_empty()
+            || !job.blocked_hosts.is_empty())
 }

@@ -57,16 +57,12 @@ struct Printer {
 }
 
 pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
-    let mut signals = args.follow.then(Signals::listen).transpose()?;
-    let print = async {
-        match &args.job {
-            Some(id) => of_job(location.job(id)?, args.lines, args.follow, location, json).await,
-            None => of_fleet(&args, location, json).await,
-        }
-    };
-    match &mut signals {
-        Some(signals) => tokio::select! { printed = print => printed, _ = signals.next() => Ok(()) },
-        None => print.await,
+    if args.follow {
+        Signals::exit_at_the_next(0)?;
+    }
+    match &args.job {
+        Some(id) => of_job(location.job(id)?, args.lines, args.follow, location, json).await,
+        None => of_fleet(&args, location, json).await,
     }
 }
 
@@ -104,8 +100,12 @@ async fn of_fleet(args: &Args, location: &Location, json: bool) -> Result<()> {
         location.check_agent(agent, has_jobs)?;
     }
     if !args.follow {
-        if !has_jobs {
-            output::note("No jobs. `drover trigger AGENT` runs one.");
+        match &args.agent {
+            _ if has_jobs => {}
+            Some(agent) => {
+                output::note(format_args!("{agent} has no jobs. `drover trigger {agent}` runs one."))
+            }
+            None => output::note("No jobs. `drover trigger AGENT` runs one."),
         }
         return Ok(());
     }

@@ -57,7 +57,7 @@ enum Command {
     Doctor,
     /// Run the fleet in the foreground
     Start(start::Args),
-    /// Stop the supervisor, once its running jobs have finished
+    /// Stop the supervisor; running jobs get 30 seconds to finish
     Stop(stop::Args),
     /// Have the supervisor read its config again
     Reload,

@@ -36,16 +36,14 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     if !args.watch {
         return show(&args, fetch(location).await?, json);
     }
-    let mut signals = Signals::listen()?;
+    Signals::exit_at_the_next(0)?;
     loop {
         let status = fetch(location).await?;
         if !json && io::stdout().is_terminal() {
             write!(io::stdout(), "\x1b[H\x1b[2J")?;
         }
         show(&args, status, json)?;
-        if tokio::time::timeout(Duration::from_secs(1), signals.next()).await.is_ok() {
-            return Ok(());
-        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 
@@ -90,6 +88,9 @@ fn print_header(status: &Status) -> Result<()> {
     output::line(format_args!("{name}: {state}, {spent} spent today"))?;
     if let Some(why) = &fleet.last_error {
         output::line(styled(BAD, format_args!("No job is being launched: {why}")))?;
+    }
+    if !fleet.overridden_variables.is_empty() {
+        output::line(styled(WARY, output::overridden(&fleet.overridden_variables)))?;
     }
     for Approval { agent, tool, id, .. } in &status.approvals {
         output::line(styled(

@@ -12,6 +12,7 @@ use drover_actors::{Status, check_workspace, find_claude, has_image};
 use drover_config::{Agent, Environment, Fleet, Loaded, Severity};
 use serde::Serialize;
 
+use crate::control::{Client, Request};
 use crate::location::Location;
 
 /// The version that drover is tested with.
@@ -65,6 +66,13 @@ pub async fn examine(location: &Location, report: Report<'_>) -> Result<()> {
     let Some(fleet) = fleet else { return Ok(()) };
 
     credentials(&fleet, &folder.path().join("none"), report).await?;
+    if let Some(names) = overridden_in_supervisor(location).await {
+        report(Check::warn(
+            "supervisor",
+            crate::output::overridden(&names),
+            "unset them there, and start it again",
+        ));
+    }
     if let Some(pid) = location.state()?.live_herdctl() {
         report(Check::fail("state", format!("herdctl is running here (pid {pid})"), "run `herdctl stop`"));
     }
@@ -92,6 +100,13 @@ pub async fn examine(location: &Location, report: Report<'_>) -> Result<()> {
         ready.extend((can_run && has_claude && workspace.is_ok()).then_some(&**agent));
     }
     proof::run(&fleet, &ready, folder.path(), report).await
+}
+
+/// The variables of `.env` that a running supervisor does not use.
+async fn overridden_in_supervisor(location: &Location) -> Option<Vec<String>> {
+    let mut client = Client::connect_to_fleet(location).await.ok()??;
+    let status: Status = client.request(Request::Status).await.ok()?;
+    Some(status.fleet.overridden_variables).filter(|names| !names.is_empty())
 }
 
 fn config(location: &Location, report: Report) -> Option<Fleet> {

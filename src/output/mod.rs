@@ -1,6 +1,7 @@
 //! Everything that is printed. Colour is for terminals only, and text from agents is made plain first.
 
 pub mod event;
+mod plain;
 pub mod shapes;
 mod table;
 mod words;
@@ -15,6 +16,8 @@ use drover_config::{Problems, Severity};
 use serde::Serialize;
 use serde_json::json;
 
+pub use plain::plain;
+use plain::steers_terminal;
 pub use table::{Cell, Table};
 pub use words::*;
 
@@ -29,16 +32,6 @@ pub const BUSY: Style = AnsiColor::Cyan.on_default();
 #[derive(Debug, thiserror::Error)]
 #[error("stdout was closed")]
 struct Closed;
-
-/// `text` without escape sequences, and without the other characters that steer a terminal.
-pub fn plain(text: &str) -> String {
-    let stripped = anstream::adapter::strip_str(text).to_string();
-    stripped.chars().filter(|c| matches!(c, '\n' | '\t') || !steers_terminal(*c)).collect()
-}
-
-fn steers_terminal(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
 
 /// Characters that take no room, and so can carry text that a reader does not see.
 fn is_invisible(c: char) -> bool {

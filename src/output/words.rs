@@ -103,3 +103,8 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     let start = start.trim_end();
     if start.chars().count() > limit { format!("{start:.0$}…", limit - 1) } else { start.to_owned() }
 }
+
+/// `names` are variables.
+pub fn overridden(names: &[String]) -> String {
+    format!(".env is overridden by the environment that drover was started in: {}", names.join(", "))
+}

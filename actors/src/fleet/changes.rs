@@ -25,6 +25,9 @@ pub struct Changes {
     pub variables: Vec<String>,
     /// Those of both that a listener has read once and for all.
     pub at_next_start: Vec<String>,
+    /// Variables in `.env` that have no effect, as drover's environment sets them too.
+    #[serde(default)]
+    pub overridden_variables: Vec<String>,
     pub warnings: Problems,
 }
 
@@ -68,6 +71,7 @@ impl Changes {
             changed: new.agents.values().filter_map(change).collect(),
             settings,
             variables: names.into_iter().collect(),
+            overridden_variables: new.overridden_variables.clone(),
             warnings: Problems::default(),
         }
     }
@@ -89,6 +93,11 @@ impl Changes {
         );
         if !self.at_next_start.is_empty() {
             lines.push(format!("! takes effect only at the next start: {}", self.at_next_start.join(", ")));
+        }
+        if !self.overridden_variables.is_empty() {
+            let names = self.overridden_variables.join(", ");
+            lines
+                .push(format!("! .env is overridden by the environment that drover was started in: {names}"));
         }
         if lines.is_empty() { vec!["nothing changed".into()] } else { lines }
     }

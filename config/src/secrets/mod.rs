@@ -12,6 +12,7 @@ use std::ops::Range;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, BuildError, MatchKind};
 pub use sealed::SealedText;
 use serde_json::Value;
+pub use spelling::escape_sequence;
 
 const MASK: &str = "[redacted]";
 

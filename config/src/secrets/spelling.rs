@@ -60,17 +60,29 @@ pub(super) fn visible_runs(text: &str) -> impl Iterator<Item = Range<usize>> {
 
 /// The length of the escape sequence or invisible character that `text` starts with. JSON's spelling of an escape counts.
 fn hidden_length(text: &str) -> Option<usize> {
-    let sequence = || {
-        let rest = ["\x1b", r"\u001b", r"\u001B"].into_iter().find_map(|escape| text.strip_prefix(escape))?;
-        let after = match rest.strip_prefix('[') {
-            Some(rest) => rest
-                .trim_start_matches(|c| matches!(c, '0'..='?'))
-                .strip_prefix(|last: char| last.is_ascii_alphabetic()),
-            None => rest.strip_prefix("(B"),
-        };
-        Some(text.len() - after?.len())
-    };
-    sequence().or(text.chars().next().filter(|c| takes_no_room(*c)).map(char::len_utf8))
+    let after_escape =
+        ["\x1b", r"\u001b", r"\u001B"].into_iter().find_map(|escape| text.strip_prefix(escape));
+    let sequence = after_escape.and_then(after_sequence).map(|rest| text.len() - rest.len());
+    sequence.or(text.chars().next().filter(|c| takes_no_room(*c)).map(char::len_utf8))
+}
+
+/// The whole escape sequence that `text` starts with. A secret is found even if these break it up.
+pub fn escape_sequence(text: &str) -> Option<&str> {
+    let rest = after_sequence(text.strip_prefix('\x1b')?)?;
+    Some(&text[..text.len() - rest.len()])
+}
+
+/// `text` follows an escape character.
+fn after_sequence(text: &str) -> Option<&str> {
+    if let Some(parameters) = text.strip_prefix('[') {
+        let rest = parameters.trim_start_matches(|c| matches!(c, '0'..='?'));
+        rest.strip_prefix(|last: char| last.is_ascii_alphabetic())
+    } else if let Some(command) = text.strip_prefix(']') {
+        let rest = command.trim_start_matches(|c: char| !c.is_control() && c != '\\');
+        rest.strip_prefix('\x07').or(rest.strip_prefix("\x1b\\"))
+    } else {
+        text.strip_prefix("(B")
+    }
 }
 
 fn takes_no_room(c: char) -> bool {

@@ -85,6 +85,7 @@ impl Status {
             tasks: live.map(|_| tokio::runtime::Handle::current().metrics().num_alive_tasks()),
             daily_budget_usd: fleet.settings.limits.per_day_usd,
             services: live.map(|live| live.services.clone()).unwrap_or_default(),
+            overridden_variables: fleet.overridden_variables.clone(),
             last_error: live.and_then(|live| live.trouble.clone()),
         };
         Ok(Self { fleet, agents, approvals: live.map(|live| live.approvals.clone()).unwrap_or_default() })

@@ -54,6 +54,9 @@ pub struct FleetStatus {
     pub tasks: Option<usize>,
     /// Why no job is being launched.
     pub last_error: Option<String>,
+    /// Those in `.env` that have another value in drover's environment, which is the one in force.
+    #[serde(default)]
+    pub overridden_variables: Vec<String>,
 }
 
 /// An actor that serves the whole fleet.

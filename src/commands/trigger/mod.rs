@@ -1,5 +1,7 @@
 //! `drover trigger`
 
+mod printer;
+
 use std::io::Read;
 use std::pin::pin;
 use std::process::ExitCode;
@@ -7,22 +9,25 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use drover_actors::{
-    Changes, Event, History, HookStatus, Job, JobId, JobRequest, JobStatus, LogReader, Refusal, RefusalCode,
+    Changes, History, HookStatus, Job, JobId, JobRequest, JobStatus, LogReader, Refusal, RefusalCode,
     SessionRequest, Status,
 };
 use futures_util::FutureExt;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
+use self::printer::{Printer, Style};
 use super::approvals::Asker;
 use crate::control::{Client, Lost, Owner, Request};
 use crate::location::{Location, sandbox_is_switched_off};
 use crate::logging::{self, Format};
-use crate::output::event::{self, Detail};
-use crate::output::{self, styled};
+use crate::output;
 use crate::signals::{INTERRUPTED, Signals};
 
 const POLL: Duration = Duration::from_millis(40);
+
+/// How long output may take after Ctrl-C.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -70,20 +75,14 @@ pub struct Args {
 struct Attachment<'a> {
     location: &'a Location,
     request: JobRequest,
-    printer: Printer,
+    style: Style,
+    /// Set once the job is accepted, and so has its id for good.
+    printer: Option<Printer>,
     signals: Signals,
     /// Set while this process runs the fleet itself.
     owner: Option<Owner>,
     interruptions: u32,
     asker: Asker,
-}
-
-struct Printer {
-    log: LogReader,
-    json: bool,
-    quiet: bool,
-    /// An approval has been asked for or settled.
-    saw_approval: bool,
 }
 
 pub async fn run(args: Args, location: &Location, json: bool) -> Result<ExitCode> {
@@ -97,21 +96,18 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<ExitCode
         return Ok(ExitCode::SUCCESS);
     }
 
-    let printer =
-        Printer { log: LogReader::new(&location.state()?, &request.id), json, quiet, saw_approval: false };
     let mut attachment = Attachment {
         location,
         request,
-        printer,
+        style: Style { json, quiet },
+        printer: None,
         signals: Signals::listen()?,
         owner: None,
         interruptions: 0,
         asker: Asker::default(),
     };
     let ended = attachment.follow().await;
-    if let Ok(job) = &ended {
-        attachment.printer.conclude(job);
-    }
+    attachment.finish_printing(ended.as_ref().ok().cloned()).await;
     attachment.step_down().await?;
     let job = ended?;
     if !job.hooks.is_empty() {
@@ -193,10 +189,9 @@ impl Attachment<'_> {
             client = Client::connect(&state).await?.ok_or(Lost)?;
         }
         let id = client.request::<Job>(Request::Submit(self.request.clone())).await?.id;
-        self.request.was_accepted = true;
-        if id != self.request.id {
-            (self.printer.log, self.request.id) = (LogReader::new(&state, &id), id.clone());
-        }
+        (self.request.was_accepted, self.request.id) = (true, id.clone());
+        let printer =
+            self.printer.get_or_insert_with(|| Printer::start(LogReader::new(&state, &id), self.style));
         let mut client = Client::connect(&state).await?.ok_or(Lost)?;
         let mut ended = pin!(client.request(Request::Wait(id.clone())));
         let (mut explain_at, mut cancels_sent) = (Some(Instant::now() + Duration::from_millis(500)), 0);
@@ -213,16 +208,23 @@ impl Attachment<'_> {
                 _ = self.signals.stop() => self.interruptions += 1,
                 () = sleep(POLL) => {}
             }
-            if self.printer.catch_up() {
+            if printer.has_begun() {
                 explain_at = None;
             }
-            self.asker.attend(&state, &id, std::mem::take(&mut self.printer.saw_approval)).await;
+            self.asker.attend(&state, &id, printer.saw_approval()).await;
             if explain_at.take_if(|at| *at <= Instant::now()).is_some()
                 && let Some(reason) = why_waiting(&state, &id).await
             {
                 output::note(format_args!("{id} is waiting: {reason}"));
             }
         }
+    }
+
+    async fn finish_printing(&mut self, job: Option<Job>) {
+        let Some(printer) = self.printer.take() else { return };
+        let impatience =
+            async { if self.interruptions > 0 { sleep(PATIENCE).await } else { self.signals.stop().await } };
+        printer.finish(job, impatience).await;
     }
 
     /// This process has to stay until its hooks are delivered, and the jobs of other commands have ended.
@@ -246,52 +248,4 @@ impl Attachment<'_> {
 async fn why_waiting(state: &drover_actors::StateDir, id: &JobId) -> Option<String> {
     let status: Status = Client::connect(state).await.ok()??.request(Request::Status).await.ok()?;
     status.agents.into_iter().flat_map(|agent| agent.waiting).find(|job| job.job_id == *id)?.reason
-}
-
-/// A closed stdout must not abandon the job, so nothing here fails.
-impl Printer {
-    /// True if the log had anything new.
-    fn catch_up(&mut self) -> bool {
-        let mut any = false;
-        while let Some(lines) = self.log.read().ok().filter(|lines| !lines.is_empty()) {
-            any = true;
-            self.saw_approval |= lines
-                .iter()
-                .any(|line| matches!(&line.event, Event::System { subtype, .. } if subtype == "approval"));
-            for line in lines.iter().filter(|_| !self.quiet) {
-                let _ = match self.json {
-                    true => output::json(&json!({"type": "message", "data": line})),
-                    false if line.event.is_last() => Ok(()),
-                    false => event::lines(&line.event, Detail::Brief).iter().try_for_each(output::line),
-                };
-            }
-        }
-        any
-    }
-
-    fn conclude(&mut self, job: &Job) {
-        self.catch_up();
-        let success = job.status == JobStatus::Completed;
-        if self.json {
-            return drop(output::json(&json!({"success": success, "job": job})));
-        }
-        let denied = Some(job.permission_denials.len()).filter(|calls| *calls > 0);
-        let facts = [
-            job.duration_seconds.map(output::duration),
-            output::cost_of(job),
-            (!job.blocked_hosts.is_empty()).then(|| {
-                format!("{} blocked (see `docker.egress`)", output::count(job.blocked_hosts.len(), "host"))
-            }),
-            denied.map(|calls| {
-                format!("{} denied (`drover job` lists them)", output::count(calls, "tool call"))
-            }),
-        ];
-        let verdict = styled(
-            output::status_style(job.status),
-            format_args!("{} {}", if success { "✓" } else { "✗" }, output::verdict(job)),
-        );
-        let facts: String = facts.into_iter().flatten().map(|fact| format!(", {fact}")).collect();
-        let _ = output::line(format_args!("{verdict}: {}{facts}", job.id));
-        job.error.iter().for_each(output::note);
-    }
 }

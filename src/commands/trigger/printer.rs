@@ -1,0 +1,120 @@
+//! Prints a job as it goes. It has a thread of its own, so that a slow terminal cannot keep Ctrl-C waiting.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+
+use drover_actors::{Event, Job, JobStatus, LogReader};
+use serde_json::json;
+use tokio::task::JoinHandle;
+
+use super::POLL;
+use crate::output::event::{self, Detail};
+use crate::output::{self, styled};
+
+#[derive(Clone, Copy)]
+pub(super) struct Style {
+    pub json: bool,
+    pub quiet: bool,
+}
+
+pub(super) struct Printer {
+    flags: Arc<Flags>,
+    ended: mpsc::Sender<Job>,
+    thread: JoinHandle<()>,
+}
+
+#[derive(Default)]
+struct Flags {
+    has_begun: AtomicBool,
+    saw_approval: AtomicBool,
+    skips_the_rest: AtomicBool,
+}
+
+impl Printer {
+    pub fn start(mut log: LogReader, style: Style) -> Self {
+        let (flags, (ended, end)) = (Arc::<Flags>::default(), mpsc::channel());
+        let shared = flags.clone();
+        let thread = tokio::task::spawn_blocking(move || {
+            loop {
+                let heard = end.recv_timeout(POLL);
+                style.print_new(&mut log, &shared);
+                match heard {
+                    Ok(job) => return style.print_verdict(&job),
+                    Err(RecvTimeoutError::Disconnected) => return,
+                    Err(RecvTimeoutError::Timeout) => {}
+                }
+            }
+        });
+        Self { flags, ended, thread }
+    }
+
+    /// Whether the log has had a line.
+    pub fn has_begun(&self) -> bool {
+        self.flags.has_begun.load(Ordering::SeqCst)
+    }
+
+    /// Whether an approval has been asked for or settled since the last time.
+    pub fn saw_approval(&self) -> bool {
+        self.flags.saw_approval.swap(false, Ordering::SeqCst)
+    }
+
+    /// Prints the rest of the log, and how the job ended if that is known. Once `impatience` is over, the
+    /// rest is left out.
+    pub async fn finish(self, job: Option<Job>, impatience: impl Future<Output = ()>) {
+        let Self { flags, ended, mut thread } = self;
+        job.into_iter().for_each(move |job| _ = ended.send(job));
+        tokio::select! {
+            _ = &mut thread => {}
+            () = impatience => {
+                flags.skips_the_rest.store(true, Ordering::SeqCst);
+                let _ = tokio::time::timeout(super::PATIENCE, thread).await;
+            }
+        }
+    }
+}
+
+/// A closed stdout must not abandon the job, so nothing here fails.
+impl Style {
+    fn print_new(self, log: &mut LogReader, flags: &Flags) {
+        let lines = std::iter::from_fn(|| log.read().ok().filter(|lines| !lines.is_empty())).flatten();
+        for line in lines.take_while(|_| !flags.skips_the_rest.load(Ordering::SeqCst)) {
+            flags.has_begun.store(true, Ordering::SeqCst);
+            let _ = match self {
+                Self { quiet: true, .. } => Ok(()),
+                Self { json: true, .. } => output::json(&json!({"type": "message", "data": line})),
+                _ if line.event.is_last() => Ok(()),
+                _ => event::lines(&line.event, Detail::Brief).iter().try_for_each(output::line),
+            };
+            if matches!(&line.event, Event::System { subtype, .. } if subtype == "approval") {
+                flags.saw_approval.store(true, Ordering::SeqCst);
+            }
+        }
+    }
+
+    fn print_verdict(self, job: &Job) {
+        let success = job.status == JobStatus::Completed;
+        if self.json {
+            return drop(output::json(&json!({"success": success, "job": job})));
+        }
+        let denied = Some(job.permission_denials.len()).filter(|calls| *calls > 0);
+        let facts = [
+            job.duration_seconds.map(output::duration),
+            output::cost_of(job),
+            (!job.blocked_hosts.is_empty()).then(|| {
+                format!("{} blocked (see `docker.egress`)", output::count(job.blocked_hosts.len(), "host"))
+            }),
+            denied.map(|calls| {
+                format!("{} denied (`drover job` lists them)", output::count(calls, "tool call"))
+            }),
+            (!job.warnings.is_empty()).then(|| output::count(job.warnings.len(), "warning")),
+        ];
+        let verdict = styled(
+            output::status_style(job.status),
+            format_args!("{} {}", if success { "✓" } else { "✗" }, output::verdict(job)),
+        );
+        let facts: String = facts.into_iter().flatten().map(|fact| format!(", {fact}")).collect();
+        let _ = output::line(format_args!("{verdict}: {}{facts}", job.id));
+        job.error.iter().for_each(output::note);
+    }
+}
