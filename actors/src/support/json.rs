@@ -4,8 +4,9 @@
 const MAX_DEPTH: usize = 64;
 pub(crate) const MAX_VALUES: usize = 100_000;
 
-/// About what a parsed value takes.
+/// About what a parsed value takes. An object or a list counts as several.
 const BYTES_PER_VALUE: usize = 200;
+const VALUES_PER_COLLECTION: usize = 5;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Excess {
@@ -17,7 +18,7 @@ pub(crate) enum Excess {
 
 pub(crate) fn check(json: &[u8]) -> Result<(), Excess> {
     check_depth(json)?;
-    if values(json).nth(MAX_VALUES).is_some() { Err(Excess::Values) } else { Ok(()) }
+    if count_values(json) > MAX_VALUES { Err(Excess::Values) } else { Ok(()) }
 }
 
 pub(crate) fn check_depth(json: &[u8]) -> Result<(), Excess> {
@@ -31,7 +32,12 @@ pub(crate) fn check_depth(json: &[u8]) -> Result<(), Excess> {
 }
 
 pub(crate) fn count_values(json: &[u8]) -> usize {
-    values(json).count()
+    let count = |token: &[u8]| match token {
+        b"[" | b"{" => VALUES_PER_COLLECTION,
+        b"," => 1,
+        _ => 0,
+    };
+    tokens(json).map(count).sum()
 }
 
 /// About how much memory a value takes.
@@ -46,11 +52,6 @@ pub(crate) fn tokens(mut json: &[u8]) -> impl Iterator<Item = &[u8]> {
         let length = if *json.first()? == b'"' { string_length(json) } else { 1 };
         json.split_off(..length)
     })
-}
-
-/// The tokens that a value follows.
-fn values(json: &[u8]) -> impl Iterator<Item = &[u8]> {
-    tokens(json).filter(|token| matches!(*token, b"[" | b"{" | b","))
 }
 
 fn string_length(json: &[u8]) -> usize {
@@ -75,7 +76,7 @@ mod tests {
         assert_eq!([64, 65].map(|depth| check(nested(depth).as_bytes())), [Ok(()), Err(Excess::Depth)]);
         let list = |length: usize| format!("[{}\",\"]", "0,".repeat(length - 1));
         assert_eq!(
-            [100_000, 100_001].map(|length| check(list(length).as_bytes())),
+            [99_996, 99_997].map(|length| check(list(length).as_bytes())),
             [Ok(()), Err(Excess::Values)]
         );
     }

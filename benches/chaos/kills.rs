@@ -1,11 +1,5 @@
 //! Submits jobs to 20 agents while it kills the supervisor, `claude` and containers, cancels and
 //! reloads at random. Then it proves that nothing was lost, repeated or left behind.
-//!
-//! `CHAOS_SEED` picks the sequence of actions. What each one hits also depends on timing.
-
-#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
-#[path = "../tests/fleet/support/mod.rs"]
-mod support;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
@@ -13,7 +7,8 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use rustix::process::Signal;
 use serde_json::Value;
-use support::{Running, World, docker, has_docker, kill, text, until, within};
+
+use crate::support::{Running, World, docker, has_docker, kill, text, until, within};
 
 const AGENTS: usize = 20;
 const MOST_UNFINISHED: usize = 10;
@@ -29,14 +24,8 @@ struct Chaos {
     harm: BTreeMap<&'static str, usize>,
 }
 
-fn main() {
-    if std::env::args().any(|argument| argument == "--list") {
-        return;
-    }
-    let (jobs, kills) =
-        if std::env::args().any(|argument| argument == "--bench") { (1000, 100) } else { (40, 4) };
-    let seed =
-        std::env::var("CHAOS_SEED").map_or(1, |seed| seed.parse().expect("CHAOS_SEED is not a number"));
+pub fn run(seed: u64, is_full: bool) {
+    let (jobs, kills) = if is_full { (1000, 100) } else { (40, 4) };
     let start = Instant::now();
     let mut chaos = Chaos::new(seed);
     while chaos.accepted.len() < jobs || chaos.harm.get("supervisor kills").is_none_or(|done| *done < kills) {
@@ -44,7 +33,7 @@ fn main() {
         chaos.harm_something();
     }
     let outcomes = chaos.verify();
-    println!("chaos, seed {seed}: {} jobs accepted in {} s", chaos.accepted.len(), start.elapsed().as_secs());
+    println!("kills, seed {seed}: {} jobs accepted in {} s", chaos.accepted.len(), start.elapsed().as_secs());
     println!("  harm done: {:?}\n  outcomes: {outcomes:?}", chaos.harm);
     println!("  each job has one outcome, none ran twice, and no process or container is left");
 }
