@@ -81,6 +81,58 @@ fn every_format_opens_whole_and_carries_on() {
     }
 }
 
+fn format_of(database: &Path) -> u32 {
+    let database = rusqlite::Connection::open(database).unwrap();
+    database.pragma_query_value(None, "user_version", |row| row.get(0)).unwrap()
+}
+
+#[test]
+fn only_an_owner_migrates_and_it_keeps_a_copy_that_opens_whole() {
+    let (world, fixture) = (fleet(), Path::new(FIXTURES).join("1"));
+    let [database, copy] = ["drover.db", "drover.format-1.db"].map(|name| world.path(".herdctl").join(name));
+    copy_state(&fixture, &world.path(".herdctl"));
+    let in_database = || (world.jobs(), world.json(&["costs"]), world.json(&["sessions", "--all"]));
+    let before = in_database();
+    assert_eq!((format_of(&database), copy.exists()), (1, false));
+
+    world.json(&["pause"]);
+    assert!(format_of(&database) > 1);
+    assert_eq!(format_of(&copy), 1);
+    fs::rename(copy, database).unwrap();
+    assert_eq!(in_database(), before);
+}
+
+/// Format 1 named the secret in a hook's header by that hook's place in the list.
+#[test]
+fn a_pending_hook_of_format_1_is_delivered_with_its_own_token_or_not_at_all() {
+    let mut world = fleet();
+    let [kept, removed] = [(); 2].map(|()| Server::new(|_, _| "ok"));
+    let hook =
+        format!("{{type: webhook, url: '{}', headers: {{Authorization: 'Bearer token-one'}}}}", kept.url());
+    world.agent("a", &format!("hooks: {{after_run: [{hook}]}}"));
+    copy_state(&Path::new(FIXTURES).join("1"), &world.path(".herdctl"));
+    let database = rusqlite::Connection::open(world.path(".herdctl/drover.db")).unwrap();
+    for (id, server) in [(1, &kept), (2, &removed)] {
+        let start = format!(
+            r#"{{"type":"webhook","url":"{}","method":"POST","headers":{{"Authorization":"Bearer "#,
+            server.url()
+        );
+        let action = json!([{"text": start}, {"secret": "a: hooks.0.headers.Authorization"}, {"text": r#""},"timeout":"10s"}"#}]);
+        let sql = "UPDATE hooks SET status = 'pending', directory = '/', action = ?, payload = '{\"old\":1}' WHERE id = ?";
+        database.execute(sql, (action.to_string(), id)).unwrap();
+    }
+    drop(database);
+
+    let _supervisor = world.start();
+    let statuses = until("both are settled", || {
+        let statuses = [1, 2].map(|job| world.jobs()[job]["hooks"][0]["status"].clone());
+        statuses.iter().all(|status| status != "pending").then_some(statuses)
+    });
+    assert_eq!(statuses, ["delivered", "failed"]);
+    assert_eq!(kept.visits()[0].header("authorization"), "Bearer token-one");
+    assert!(removed.visits().is_empty());
+}
+
 #[test]
 #[ignore = "run it once for each new format, and commit what it writes"]
 fn write_the_fixture_of_this_format() {
@@ -99,10 +151,7 @@ fn write_the_fixture_of_this_format() {
     supervisor.signal(Signal::KILL);
     supervisor.wait();
 
-    let database = rusqlite::Connection::open(world.path(".herdctl/drover.db")).unwrap();
-    let format: u32 = database.pragma_query_value(None, "user_version", |row| row.get(0)).unwrap();
-    drop(database);
-    let folder = Path::new(FIXTURES).join(format.to_string());
+    let folder = Path::new(FIXTURES).join(format_of(&world.path(".herdctl/drover.db")).to_string());
     assert!(!folder.exists(), "a fixture is never rewritten");
     copy_state(&world.path(".herdctl"), &folder);
     fs::write(folder.join("shown.json"), format!("{:#}\n", shown(&world))).unwrap();
