@@ -150,7 +150,7 @@ pub struct Job {
     pub permission_denials: Vec<Denial>,
     pub blocked_hosts: Vec<String>,
     pub peak_memory_bytes: Option<u64>,
-    /// A sandbox that was weakened or left, and limits that were met.
+    /// What was missing or unfinished, a sandbox that was weakened or left, and limits that were met.
     pub warnings: Vec<String>,
     pub hooks: Vec<HookResult>,
 }

@@ -1,4 +1,4 @@
-//! Credentials that do not work. Unattended jobs on one wait, and take turns at trying it again.
+//! Credentials that the API has rejected. Unattended jobs on one wait, and take turns at trying it again.
 //!
 //! None of this is stored: a restart is a good moment for another try.
 
@@ -75,19 +75,15 @@ impl Rejections {
     }
 
     fn account(&self, fleet: &Fleet, agent: &Agent, place: Place) -> Option<Account> {
-        let chosen =
-            (!self.all.is_empty()).then(|| credential::choose(fleet, agent, place, self.login.as_ref()))?;
-        Some(match credential::check(&chosen, agent, place, now()) {
-            Ok(()) => Account::of(&chosen),
-            Err(failure) => Account::lacking(&failure),
-        })
+        let chosen = || credential::choose(fleet, agent, place, self.login.as_ref());
+        (!self.all.is_empty()).then(|| Account::of(&chosen()))
     }
 }
 
 pub(super) fn waiting_until(fleet: &Fleet, until: Timestamp) -> String {
     let until = until.to_zoned_datetime(fleet.settings.timezone.0.clone());
     format!(
-        "its credential was rejected or is missing; one job tries again at {}, or after `drover reload`",
+        "its credential was rejected; one job tries again at {}, or after `drover reload`",
         until.strftime("%T %Z")
     )
 }

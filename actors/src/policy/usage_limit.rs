@@ -3,7 +3,6 @@
 use drover_config::Credential;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::job::Failure;
 use crate::support::digest;
 
 /// A reset that the API states can be wrong, and a plan can be changed, so jobs try again after this long.
@@ -50,11 +49,6 @@ pub(crate) fn model_of(kind: &str) -> Option<&'static str> {
 }
 
 impl Account {
-    /// Stands for a credential that is missing or has expired, for as long as that is so.
-    pub fn lacking(failure: &Failure) -> Self {
-        Self(digest(&failure.message))
-    }
-
     /// A login's token changes every few hours, while its limit stays.
     pub fn of(credential: &Credential) -> Self {
         Self(match credential {

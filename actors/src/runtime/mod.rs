@@ -35,7 +35,6 @@ use self::verdict::Evidence;
 use crate::event::Event;
 use crate::job::{ExitReason, Failure, Outcome};
 use crate::policy::session::Plan;
-use crate::policy::usage_limit::Account;
 use crate::store::{JobLog, Progress};
 use crate::support::now;
 
@@ -106,10 +105,7 @@ async fn execute(
         billing: credential.billing(),
         credential: credential.to_string(),
     });
-    if let Err(failure) = credential::check(&credential, &order.agent, place, now()) {
-        let outcome = Outcome { rejected: Some(Account::lacking(&failure)), ..failure.into() };
-        return Ok(Report { outcome, ..Report::default() });
-    }
+    credential::check(&credential, &order.agent, place, now())?;
     settings::check(&order.fleet, &order.agent, place, &credential)?;
     let is_brokered = launcher.placeholder().is_some() && credential.secret().is_some();
 
