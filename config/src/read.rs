@@ -132,6 +132,10 @@ impl<'a> Field<'a> {
         Self { node, ..self }
     }
 
+    pub fn warn(self, complaint: Complaint) {
+        self.report.warn(&self.node.origin, complaint);
+    }
+
     fn has_room_for(self, bytes: usize) -> Option<()> {
         self.report.has_room_for(&self.node.origin, bytes).then_some(())
     }

@@ -98,7 +98,15 @@ impl Read for Timeout {
 
 impl Read for Retention {
     fn read(field: Field) -> Option<Self> {
-        field.parse(Self::parse)
+        field.parse(|text| {
+            if text.trim_end().ends_with('M') {
+                field.warn(complaint(
+                    format!("`{text}` is in minutes"),
+                    "write `min` for those, or days, as in `180d`",
+                ));
+            }
+            Self::parse(text)
+        })
     }
 }
 

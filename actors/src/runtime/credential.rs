@@ -22,6 +22,10 @@ pub(crate) fn check(
     now: Timestamp,
 ) -> Result<(), Failure> {
     let why = match credential {
+        Credential::NoneFound if place == Place::Docker && agent.docker.has_own_api() => {
+            "`docker.env` names an API of its own, and its credential there is empty or does not suit `billing`; \
+             set it, or remove that line to send the host's".into()
+        }
         Credential::NoneFound if agent.billing == Billing::Api => {
             "the agent has `billing: api`, but ANTHROPIC_API_KEY is not set in the environment or in .env"
                 .into()

@@ -5,9 +5,8 @@ use std::path::Path;
 
 use crate::environment::Environment;
 use crate::problem::{Place, Report, complaint};
-use crate::secrets::detect::{
-    is_setting, is_word, looks_secret, secrets_inside, tokens_in_path, without_scheme,
-};
+use crate::secrets::detect::{is_setting, is_word, looks_secret, without_scheme};
+use crate::secrets::inside::{secrets_inside, tokens_in_path};
 use crate::secrets::{MIN_LENGTH, Secrets};
 use crate::spec::{Agent, Credential, Redact};
 
@@ -59,14 +58,19 @@ impl<'a> Collector<'a> {
         let whole = without_scheme(value);
         if is_forced || looks_secret(name) && !is_exempt && !is_setting(name, whole) {
             self.secret.push(labelled(whole));
-            if !is_forced && whole.len() >= MIN_LENGTH && is_word(whole) {
+            // A plural name may hold a list.
+            if name.ends_with(['S', 's']) && !whole.contains('"') {
+                self.secret.extend(whole.split(',').map(labelled));
+            }
+            let is_ordinary = whole.len() <= 16 && whole.split(['.', '/']).all(is_word);
+            if !is_forced && whole.len() >= MIN_LENGTH && is_ordinary {
                 self.doubtful.insert(name.to_owned());
             }
         } else if looks_secret(name) {
             self.plain.push(labelled(whole));
         }
         let list = if is_exempt { &mut self.plain } else { &mut self.secret };
-        list.extend(secrets_inside(value).map(labelled));
+        list.extend(secrets_inside(value).iter().map(|secret| labelled(secret)));
     }
 
     pub fn finish(self, file: &Path, report: &Report) -> Secrets {

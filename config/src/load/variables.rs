@@ -5,13 +5,15 @@ use std::path::Path;
 
 use crate::environment::Environment;
 use crate::problem::{Place, Report, complaint};
-use crate::spec::{BASE_URL, Login, check_url};
+use crate::spec::{BASE_URL, Login, SecretKind, check_url};
 use crate::{dotenv, text};
 
 /// The fleet's variables, and the names in `.env` to which the process gives another value.
 pub(super) fn load(process: &Environment, dotenv: &Path, report: &Report) -> (Environment, Vec<String>) {
     let (mut environment, mut overridden) = (process.clone(), Vec::new());
-    for (name, (value, line)) in read_dotenv(dotenv, report) {
+    let written = read_dotenv(dotenv, report);
+    check_gateway(process, &written, dotenv, report);
+    for (name, (value, line)) in written {
         match process.get(&name) {
             None => environment.set(name, value),
             Some(exported) if exported == value || value.is_empty() => {}
@@ -28,8 +30,40 @@ pub(super) fn load(process: &Environment, dotenv: &Path, report: &Report) -> (En
         let help = "correct it in the environment or in .env, as in `https://example.com:8443`";
         report.error(Place::file(dotenv, None), complaint(format!("{BASE_URL} is not a URL: {why}"), help));
     }
+    if environment.get(BASE_URL).is_some_and(|url| url.trim_end_matches('/').ends_with("/v1")) {
+        let message = format!("{BASE_URL} ends in /v1, and claude adds /v1/messages to it");
+        report
+            .warn(Place::file(dotenv, None), complaint(message, "remove it, in the environment or in .env"));
+    }
     environment.set_console_key(Login::read_console_key(&environment));
     (environment, overridden)
+}
+
+/// An address and a credential in `.env` belong together. One that the process brings is meant for another API.
+fn check_gateway(
+    process: &Environment,
+    written: &BTreeMap<String, (String, usize)>,
+    dotenv: &Path,
+    report: &Report,
+) {
+    let value =
+        |name: &str| written.get(name).map(|(value, _)| value.as_str()).filter(|value| !value.is_empty());
+    let names = SecretKind::ALL.map(SecretKind::variable);
+    let is_gateway =
+        value(BASE_URL).is_some_and(|url| url.trim_end_matches('/') != "https://api.anthropic.com");
+    if !is_gateway || process.get(BASE_URL).is_some() || names.iter().all(|name| value(name).is_none()) {
+        return;
+    }
+    for name in names.iter().filter(|name| process.get(name).is_some_and(|own| Some(own) != value(name))) {
+        let message = format!(
+            "{name} from drover's environment could go to the address in .env, which has its own credential"
+        );
+        let help = format!("unset it, or export {BASE_URL} beside it");
+        report.error(
+            Place::file(dotenv, written.get(BASE_URL).map(|(_, line)| *line)),
+            complaint(message, help),
+        );
+    }
 }
 
 /// Each name's last value, with its line.

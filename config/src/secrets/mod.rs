@@ -1,6 +1,7 @@
 //! Knows a fleet's secrets, and takes them out of text.
 
 pub(crate) mod detect;
+pub(crate) mod inside;
 mod sealed;
 mod spelling;
 
@@ -100,7 +101,7 @@ impl Secrets {
         }
     }
 
-    /// Redacts every string in `value`, keys included.
+    /// Redacts every string and number in `value`, keys included.
     pub fn redact_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => self.redact_in_place(text),
@@ -112,6 +113,7 @@ impl Secrets {
                     entries.insert(key, value);
                 }
             }
+            Value::Number(number) if self.redact(&number.to_string()).contains(MASK) => *value = MASK.into(),
             _ => {}
         }
     }

@@ -24,7 +24,7 @@ words!(#[non_exhaustive] PermissionMode, "a permission mode that claude accepts"
 
 words!(#[non_exhaustive] SettingSource, "a setting source" { User = "user", Project = "project", Local = "local" });
 
-words!(Transport, "an MCP transport" { Stdio = "stdio", Sse = "sse", Http = "http" });
+words!(Transport, "an MCP transport" { Stdio = "stdio", Sse = "sse", Http = "http", StreamableHttp = "streamable-http" });
 
 words!(PluginKind, "a kind of plugin" { Local = "local" });
 
@@ -92,6 +92,10 @@ impl ClaudeOptions {
         }
         for key in ["tools", "allowed_tools", "denied_tools"] {
             let names: Vec<String> = agent.or_default(key);
+            if let Some(rule) = names.iter().find(|rule| rule.contains('(') && !rule.contains(')')) {
+                let message = format!("the bracket in `{rule}` is not closed");
+                agent.warn(key, complaint(message, "put a rule that holds a comma in quotes"));
+            }
             if let Some(name) = names.iter().find(|name| {
                 name.starts_with(char::is_lowercase) && !name.starts_with("mcp__") && *name != "default"
             }) {
@@ -132,7 +136,9 @@ impl Read for McpServer {
             let transport = server.get("type").unwrap_or(implied);
             let (needed, example) = match transport {
                 Transport::Stdio => ("command", "./server"),
-                Transport::Sse | Transport::Http => ("url", "https://example.com/mcp"),
+                Transport::Sse | Transport::Http | Transport::StreamableHttp => {
+                    ("url", "https://example.com/mcp")
+                }
             };
             server.require::<String>(needed, example);
             let idle: &[_] = if transport == Transport::Stdio {
@@ -141,6 +147,13 @@ impl Read for McpServer {
                 &["command", "args", "env", "cwd"]
             };
             server.get::<String>("description");
+            // A path with a space in it has a slash before that.
+            let program: Option<String> = server.get("command");
+            if program.is_some_and(|text| text.split_once(' ').is_some_and(|(first, _)| !first.contains('/')))
+            {
+                let help = "write only the program here, and the rest under `args`";
+                server.warn("command", complaint("the command holds a space, and no shell reads it", help));
+            }
             idle.iter().for_each(|key| server.ignore(key, &format!("the server is of `type: {transport}`")));
             Some(Self {
                 transport,

@@ -139,7 +139,8 @@ impl Credential {
         SecretKind::ALL.into_iter().map(SecretKind::variable).chain(PROVIDERS.iter().map(|one| one.switch))
     }
 
-    /// In a container, a credential in `docker.env` comes before any of the host's.
+    /// In a container, a credential in `docker.env` comes before any of the host's. If it stands beside an
+    /// address, the host's are not meant for that address.
     pub fn choose(agent: &Agent, sandboxed: bool, environment: &Environment, login: Option<&Login>) -> Self {
         let own = |name: &str| agent.docker.variable(name).filter(|_| sandboxed);
         let console = || {
@@ -147,6 +148,9 @@ impl Credential {
             let access_token = key.to_owned();
             Some(Self::Login(Login { access_token, refresh_token: None, expires_at: None, is_console: true }))
         };
+        if sandboxed && agent.docker.has_own_api() {
+            return Self::among(agent, own, None).unwrap_or(Self::NoneFound);
+        }
         Self::among(agent, own, None)
             .or_else(|| Self::among(agent, |name| environment.get(name), login))
             .or_else(console)

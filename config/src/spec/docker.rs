@@ -142,6 +142,12 @@ impl Docker {
         self.env.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    /// Whether `env` has an API's address, and a place for a credential for it, filled or not.
+    pub fn has_own_api(&self) -> bool {
+        let has_credential = super::SecretKind::ALL.iter().any(|kind| self.env.contains_key(kind.variable()));
+        has_credential && self.variable(super::BASE_URL).is_some()
+    }
+
     /// The fleet-only keys in use, each with what it gives up.
     pub fn escape_hatches(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         let hatches = [

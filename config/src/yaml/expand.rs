@@ -26,7 +26,7 @@ pub(super) fn expand(node: &mut Node, key: &str, environment: &Environment, repo
             let Expansion { pieces, unset, surprise } = Expansion::of(&text, environment);
             for name in &unset {
                 let help = format!(
-                    "set it in the environment or in .env, give a fallback (`${{{name}:-value}}`), \
+                    "set it in the environment or in .env beside the root fleet file, give a fallback (`${{{name}:-value}}`), \
                      or write `$${{{name}}}` to keep the text as it is"
                 );
                 report.error(&node.origin, complaint(format!("the variable {name} is not set"), help));

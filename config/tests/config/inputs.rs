@@ -139,3 +139,20 @@ fn an_odd_dotenv_loads() {
     assert_eq!(fleet.secrets.redact(&"a".repeat(60_000)), "[redacted]");
     assert!(with_dotenv("A=\"x y\n".repeat(130_000)).load().unwrap().warnings.unlisted > 0);
 }
+
+#[test]
+fn a_value_that_is_unlikely_to_mean_what_it_says_is_a_warning() {
+    for (keys, warning) in [
+        ("denied_tools: [Bash(rm -rf, x)]", "not closed"),
+        ("mcp_servers: {s: {command: npx -y @scope/server}}", "`args`"),
+    ] {
+        let said = agent(format!("name: a\n{keys}")).load().unwrap().warnings.to_string();
+        assert!(said.contains(warning), "{said}");
+    }
+    let folder = agent("name: a\nmcp_servers: {s: {type: streamable-http, url: 'https://example.com'}}");
+    assert_eq!(folder.load().unwrap().warnings.listed, []);
+    folder.write("herdctl.yaml", format!("{ONE_AGENT}history: {{keep: 6M}}"));
+    let said =
+        folder.load_with(&[("ANTHROPIC_BASE_URL", "https://example.com/v1/")]).unwrap().warnings.to_string();
+    assert!(said.contains("minutes") && said.contains("/v1"), "{said}");
+}

@@ -1,6 +1,6 @@
 //! What counts as a secret, in which spellings, and what stored text is filled with.
 
-use drover_config::{Loaded, Secrets};
+use drover_config::{Credential, Loaded, Secrets};
 use serde_json::json;
 
 use crate::support::*;
@@ -21,12 +21,29 @@ fn a_secret_is_found_inside_a_value() {
         ("amqp://a:first-1@x,amqp://b:second-2@y", "second-2"),
         ("Server=db;Password=hunter22;Encrypt=true", "hunter22"),
         ("X-Team: blue\nAuthorization: Bearer 0123abcd", "0123abcd"),
+        ("X-Gateway-Key:0123abcd", "0123abcd"),
+        ("team=blue,Authorization=Bearer 0123abcd,x=y", "0123abcd"),
+        (r#"{"Authorization": "Bearer 0123abcd", "v": 1}"#, "0123abcd"),
+        (r#"{"db":{"private_key":"line one\nline \"two\""}}"#, "line one\nline \"two\""),
+        ("postgres://app:$Zq13dollar@db/x", "$Zq13dollar"),
+        ("nats://0123abcd@example.com", "0123abcd"),
+        ("app:hunter22@tcp(db:3306)/x", "hunter22"),
+        ("Name=x;AccountKey=0123/abcd==;Pwd=two words;", "0123/abcd=="),
+        ("Name=x;AccountKey=0123/abcd==;Pwd=two words;", "two words"),
+        ("https://example.com/?accessKey=0123abcd", "0123abcd"),
+        ("curl -u admin:hunter22 example.com", "hunter22"),
+        ("deploy --token '0123abcd' now", "0123abcd"),
     ] {
         assert_eq!(secrets(&[("SETTING", value)]).redact(secret), "[redacted]", "{value}");
     }
-    for harmless in
-        ["https://example.com:8080/users/a@example.com", "ssh://deployer@host", "https://username@host"]
-    {
+    for harmless in [
+        "https://example.com:8080/users/a@example.com",
+        "ssh://deployer@host",
+        "https://username@host",
+        "https://auth:8443/tokens",
+        "Authorization=Bearer $API_TOKEN",
+        "echo 'token: expired again'; login --password-stdin example.com -v ssh-key:/root/.ssh",
+    ] {
         assert_eq!(secrets(&[("SETTING", harmless)]).redact(harmless), harmless);
     }
 }
@@ -87,6 +104,53 @@ fn plain_settings_stay_readable_and_a_doubtful_one_is_named() {
     let Loaded { fleet, warnings, .. } = folder.load_with(&variables).unwrap();
     assert_eq!(fleet.secrets.redact(&all), "PLATFORM disabled staging priority [redacted] [redacted]");
     assert_eq!(warnings.listed, []);
+}
+
+#[test]
+fn a_name_is_read_in_its_usual_spellings() {
+    for name in
+        ["MYSQL_PWD", "DB_PW", "API_KEYS", "GITHUB_TOKENS", "OPENAI_KEY2", "VAULT_SECRET_ID", "accessKey"]
+    {
+        assert_eq!(secrets(&[(name, "0123abcd")]).redact("0123abcd"), "[redacted]", "{name}");
+    }
+    assert_eq!(secrets(&[("API_KEYS", "0123abcd, 4567abcd")]).redact("4567abcd"), "[redacted]");
+    for (name, value) in [
+        ("PWD", "/srv/app-0123"),
+        ("TOKEN_LIMIT", "100000"),
+        ("TOKENIZER_MODEL", "bert-base-uncased"),
+        ("AUTH_URL", "https://login.example.com"),
+        ("SECRET_NAME", "prod/db"),
+    ] {
+        assert_eq!(secrets(&[(name, value)]).redact(value), value);
+    }
+    let warnings = agent("name: a").load_with(&[("GIT_CONFIG_KEY_0", "user.name")]).unwrap().warnings;
+    assert!(warnings.to_string().contains("GIT_CONFIG_KEY_0"));
+}
+
+#[test]
+fn a_gateway_with_a_credential_of_its_own_gets_no_other() {
+    let folder = agent("name: a");
+    folder.write(".env", "ANTHROPIC_BASE_URL=https://example.com\nANTHROPIC_AUTH_TOKEN=gateway-1");
+    let refusal = folder.load_with(&[("ANTHROPIC_API_KEY", "personal-1")]).err().unwrap().to_string();
+    assert!(refusal.contains("ANTHROPIC_API_KEY") && refusal.contains("address in .env"), "{refusal}");
+    assert!(folder.load_with(&[("ANTHROPIC_AUTH_TOKEN", "gateway-1")]).is_ok());
+    assert!(
+        folder
+            .load_with(&[("ANTHROPIC_API_KEY", "other-1"), ("ANTHROPIC_BASE_URL", "https://example.com")])
+            .is_ok()
+    );
+
+    for (own, billing) in
+        [("ANTHROPIC_AUTH_TOKEN: ''", "auto"), ("ANTHROPIC_API_KEY: gateway-1", "subscription")]
+    {
+        let env = format!("{{ANTHROPIC_BASE_URL: 'https://example.com', {own}}}");
+        let folder = agent(format!("name: a\nbilling: {billing}\ndocker: {{enabled: true, env: {env}}}"));
+        let host = [("ANTHROPIC_API_KEY", "personal-1"), ("CLAUDE_CODE_OAUTH_TOKEN", "personal-2")];
+        let fleet = folder.load_with(&host).unwrap().fleet;
+        let chosen =
+            Credential::choose(fleet.agents.values().next().unwrap(), true, &fleet.environment, None);
+        assert_eq!(chosen.secret(), None);
+    }
 }
 
 #[test]
