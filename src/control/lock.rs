@@ -27,7 +27,7 @@ impl Lock {
     pub fn try_take(state: &StateDir) -> Result<Option<(Self, UnixListener)>> {
         let context = || format!("cannot use the state directory {}", state.path().display());
         let state = state.create().with_context(context)?;
-        let mut file = File::options().append(true).create(true).open(file(&state)).with_context(context)?;
+        let mut file = File::options().append(true).create(true).open(state.lock()).with_context(context)?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => return Ok(None),
             locked => locked.with_context(context)?,
@@ -43,8 +43,8 @@ impl Lock {
 
     /// The process that holds the lock, if one does.
     pub fn holder(state: &StateDir) -> Option<u32> {
-        let held = matches!(File::open(file(state)).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
-        fs::read_to_string(file(state)).ok().filter(|_| held)?.parse().ok()
+        let held = matches!(File::open(state.lock()).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
+        fs::read_to_string(state.lock()).ok().filter(|_| held)?.parse().ok()
     }
 }
 
@@ -52,14 +52,10 @@ impl Drop for Lock {
     fn drop(&mut self) {
         // If the directory was deleted under us, the socket there now may be another owner's.
         let inode = |file: io::Result<fs::Metadata>| file.ok().map(|file| file.ino());
-        if inode(self.file.metadata()) == inode(file(&self.state).metadata()) {
+        if inode(self.file.metadata()) == inode(self.state.lock().metadata()) {
             let _ = fs::remove_file(&self.socket);
         }
     }
-}
-
-fn file(state: &StateDir) -> PathBuf {
-    state.path().join("drover.lock")
 }
 
 /// In the state directory if that fits. Otherwise in /tmp, and not TMPDIR, on which a service and a

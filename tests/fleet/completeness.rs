@@ -77,6 +77,7 @@ fn what_the_prompt_names_and_claude_did_not_find_is_a_warning() {
         ("/tidy up", &[][..]),
         ("/tidi up", &["/tidi"]),
         ("/etc/hosts is wrong", &[]),
+        ("/tmp is full", &[]),
         ("Read @notes.md, and ask @alice or a@example.com about @types/node.", &[]),
         ("Read @docs/plan.md.", &["docs/plan.md"]),
     ] {

@@ -84,6 +84,43 @@ fn a_copy_of_a_running_fleet_leaves_the_original_alone() {
 }
 
 #[test]
+fn a_copy_of_a_running_fleet_leaves_the_originals_queue_and_hooks_to_it() {
+    let mut world = World::new();
+    let hook = format!("{{type: shell, command: 'cat >> {}'}}", world.path("payloads").display());
+    world.agent("a", &format!("hooks: {{after_run: [{hook}]}}"));
+    let _supervisor = world.start();
+    let jobs = [world.begin("a", HOLD), world.detach("a", "SAY: hi", &["--fresh"])];
+    let copy = tempfile::tempdir().unwrap();
+    assert!(Command::new("cp").arg("-a").arg(world.path(".")).arg(copy.path()).status().unwrap().success());
+    let in_copy = |args: &[&str]| world.json(&[args, &["--config", copy.path().to_str().unwrap()]].concat());
+    in_copy(&["trigger", "a", "--fresh", "-p", "SAY: hi"]);
+    for id in &jobs {
+        assert_has(&in_copy(&["job", id])["job"]["error"], "is a copy");
+        assert_lacks(world.read("payloads"), id);
+    }
+    world.release();
+    jobs.iter().for_each(|id| assert_ended(&world.ended(id), "completed", "success"));
+}
+
+#[test]
+fn a_job_that_a_supervisor_has_accepted_is_not_run_with_its_triggers_environment() {
+    let mut world = World::new();
+    world.variables.insert("TARGET", "staging".into());
+    let supervisor = world.agent("a", "").start();
+    world.begin("a", HANG);
+    let trigger = Running::new(
+        world
+            .command(&["trigger", "a", "--fresh", "-p", "RUN: echo $TARGET\nSAY: {output}"])
+            .env("TARGET", "production"),
+    );
+    let id = until("it is queued", || Some(world.jobs().get(1)?["id"].clone()));
+    drop(supervisor);
+    assert_has(trigger.wait().stderr, "stays queued");
+    let _supervisor = world.start();
+    assert_eq!(world.ended(text(&id))["summary"], "staging");
+}
+
+#[test]
 fn a_fleet_that_has_moved_keeps_its_containers_from_one_in_its_old_place() {
     let Some(mut world) = World::of("sdk", true) else { return };
     let failed =

@@ -95,6 +95,19 @@ fn every_field_that_an_agent_writes_is_redacted() {
 }
 
 #[test]
+fn a_secret_is_not_left_over_by_a_cut_or_written_as_a_number() {
+    let mut world = World::new();
+    world.variables.insert("PIN_SECRET", "48151623".into());
+    let cut = "printf $ANTHROPIC_API_KEY >&2; head -c 65525 /dev/zero | tr -c . . >&2; false";
+    let hooks = format!("[{{type: shell, command: 'cat > ../payload'}}, {{type: shell, command: '{cut}'}}]");
+    world.agent("a", &format!("hooks: {{after_run: {hooks}}}"));
+    world.fake_claude(r#"init; echo '{"pin": 48151623, "n": -1.5e3}' > metadata.json; result"#);
+    let id = world.trigger("a", "hi", &[])["id"].take();
+    assert_has(world.read("payload"), r#"{"pin":"[redacted]","n":-1.5e3}"#);
+    assert_lacks(world.job(text(&id)), &KEY[KEY.len() - 10..]);
+}
+
+#[test]
 fn a_gateways_token_in_claudes_settings_goes_to_no_other_address() {
     let mut world = World::of("cli", false).unwrap();
     world.variables.remove("ANTHROPIC_API_KEY");

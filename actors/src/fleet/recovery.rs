@@ -1,6 +1,7 @@
 //! Clears up after an owner that died. Its jobs are ended, never adopted and never run again.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +11,10 @@ use super::finish::{announce_end, commit};
 use super::handle::Mode;
 use crate::container;
 use crate::hooks::metadata::Metadata;
-use crate::job::{ExitReason, Outcome};
+use crate::job::{ExitReason, HookStatus, Outcome};
 use crate::runtime::launcher::{Scratch, processes};
-use crate::store::{Progress, StateDir, Store, StoreError};
+use crate::store::{Progress, StateDir, Store, StoreError, Tables};
+use crate::support::now;
 
 /// Docker must not keep host agents from starting.
 const DOCKER_DEADLINE: Duration = Duration::from_secs(15);
@@ -24,6 +26,10 @@ pub(super) async fn recover(
     store: &Store,
     mode: Mode,
 ) -> Result<(), StoreError> {
+    if let Some(original) = state.running_original() {
+        leave_to_original(&original, state, store).await?;
+    }
+    state.forget_original();
     let orphans = store.transact(|tables| tables.running_jobs()).await?;
     let ids: HashSet<_> = orphans.iter().map(|job| job.id.to_string()).chain(Scratch::sweep(state)).collect();
     let has_orphans = !ids.is_empty();
@@ -52,5 +58,22 @@ pub(super) async fn recover(
             .await?
             .inspect(|(job, _)| announce_end(state, job));
     }
+    Ok(())
+}
+
+/// Gives up the jobs and hooks that came with the copy, and tells nobody: the original will.
+async fn leave_to_original(original: &Path, state: &StateDir, store: &Store) -> Result<(), StoreError> {
+    let why = format!("this fleet is a copy of the one running in {}, which sees to it", original.display());
+    let give_up = move |tables: &Tables| {
+        for hook in tables.outbox(0)? {
+            tables.record_attempt(hook.id, HookStatus::Skipped, &why)?;
+        }
+        let (running, queued) = (tables.running_jobs()?.into_iter(), tables.queue(None)?.into_iter());
+        let outcome = ExitReason::Cancelled.because(why).into();
+        let ids = running.map(|job| job.id).chain(queued.map(|job| job.id));
+        ids.filter_map(|id| tables.finish_job(&id, &outcome, now()).transpose()).collect()
+    };
+    let ended: Vec<_> = store.transact(give_up).await?;
+    ended.iter().for_each(|job| announce_end(state, job));
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Reads the file in which a job leaves values for its hooks.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
@@ -72,6 +73,10 @@ fn redacted(text: &[u8], secrets: &Secrets) -> serde_json::Result<Box<RawValue>>
                 &mut compact,
                 &secrets.redact(&serde_json::from_slice::<String>(token)?),
             )?,
+            [b'-' | b'0'..=b'9', ..] => match secrets.redact(&String::from_utf8_lossy(token)) {
+                Cow::Owned(masked) => serde_json::to_writer(&mut compact, &masked)?,
+                Cow::Borrowed(_) => compact.extend(token),
+            },
             other => compact.extend(other.trim_ascii()),
         }
     }

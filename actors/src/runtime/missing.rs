@@ -100,7 +100,7 @@ fn unknown_command<'a>(prompt: &'a str, known: &[String]) -> Option<&'a str> {
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
     // A plugin's command is listed with the plugin's name before it.
     let is_known = known.iter().any(|known| known == name || known.ends_with(&format!(":{name}")));
-    (is_name && !is_known).then_some(name)
+    (is_name && !is_known && !Path::new("/").join(name).exists()).then_some(name)
 }
 
 /// The words after `@` that look like paths.

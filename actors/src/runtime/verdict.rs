@@ -136,6 +136,7 @@ impl Evidence {
         );
         match (reason, ending.api_error_status) {
             (ExitReason::Success, _) => Some(Health::Sound),
+            _ if ending.prompt_ending["kind"] == "blocked_by_hook" => None,
             // An account without credit gets a 400 too.
             _ if reason != ExitReason::Error || self.api_error.as_deref() == Some("billing_error") => None,
             (_, Some(400 | 413 | 422)) => Some(Health::Rejected),

@@ -18,6 +18,9 @@ struct Identity {
     path: PathBuf,
     /// The ids that it had before it was moved.
     former_ids: Vec<String>,
+    /// The directory that it is a copy of, until it has had its first owner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    original: Option<PathBuf>,
 }
 
 impl StateDir {
@@ -32,7 +35,21 @@ impl StateDir {
 
     /// If this fails, as on a full disk, the identity is worked out again at each use.
     pub(super) fn save_identity(&self) {
-        let identity = self.identity();
+        self.save(self.identity());
+    }
+
+    /// The directory that this is a fresh copy of, if a drover runs there and so sees to the jobs in both.
+    pub(crate) fn running_original(&self) -> Option<PathBuf> {
+        let original = Self::at(&self.identity().original?).ok()?;
+        let lock = fs::File::open(original.lock()).ok()?.try_lock_shared();
+        matches!(lock, Err(fs::TryLockError::WouldBlock)).then(|| original.path().to_owned())
+    }
+
+    pub(crate) fn forget_original(&self) {
+        self.save(Identity { original: None, ..self.identity() });
+    }
+
+    fn save(&self, identity: Identity) {
         if Identity::read(self.path()).as_ref() != Some(&identity)
             && let Ok(text) = serde_json::to_string(&identity)
         {
@@ -49,7 +66,14 @@ impl StateDir {
         let (path, has_database) = (self.path(), self.database().exists());
         let (id, former_ids) = match Identity::read(path) {
             Some(saved) if saved.path == path => return saved,
-            Some(saved) if saved.is_copy() => (new_id(path), Vec::new()),
+            Some(saved) if saved.is_copy() => {
+                return Identity {
+                    id: new_id(path),
+                    path: path.to_owned(),
+                    former_ids: Vec::new(),
+                    original: Some(saved.path),
+                };
+            }
             Some(saved) => (new_id(path), [saved.former_ids, vec![saved.id]].concat()),
             // Format 1 saved none, and went by the path.
             None if has_database => {
@@ -57,7 +81,7 @@ impl StateDir {
             }
             None => (new_id(path), Vec::new()),
         };
-        Identity { id, path: path.to_owned(), former_ids }
+        Identity { id, path: path.to_owned(), former_ids, original: None }
     }
 }
 

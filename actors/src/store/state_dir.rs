@@ -51,6 +51,11 @@ impl StateDir {
         &self.0
     }
 
+    /// The file that its owner holds a lock on.
+    pub fn lock(&self) -> PathBuf {
+        self.0.join("drover.lock")
+    }
+
     pub(crate) fn database(&self) -> PathBuf {
         self.0.join("drover.db")
     }

@@ -46,10 +46,14 @@ pub(crate) fn weight(value: &impl serde::Serialize) -> usize {
     json.len() + count_values(&json) * BYTES_PER_VALUE
 }
 
-/// Each string with its quotes, and each byte outside the strings.
+/// Each string with its quotes, each number, and each other byte.
 pub(crate) fn tokens(mut json: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
-        let length = if *json.first()? == b'"' { string_length(json) } else { 1 };
+        let length = match json.first()? {
+            b'"' => string_length(json),
+            b'-' | b'0'..=b'9' => json.iter().take_while(|byte| b"+-.eE0123456789".contains(byte)).count(),
+            _ => 1,
+        };
         json.split_off(..length)
     })
 }

@@ -165,6 +165,16 @@ impl Attachment<'_> {
             if !(error.is::<Lost>() || handing_over && !supervised) {
                 return Err(error);
             }
+            // A supervisor's job is to run with that supervisor's environment, and not with this one.
+            let id = &self.request.id;
+            if supervised
+                && History::open(&self.location.state()?)?
+                    .job(id)?
+                    .is_some_and(|job| job.status == JobStatus::Pending)
+            {
+                let why = format!("the supervisor is gone; {id} stays queued, and runs at the next start");
+                return Err(RefusalCode::NotRunning.because(why).into());
+            }
             self.step_down().await?;
             if handing_over && !std::mem::replace(&mut told, true) {
                 output::note("waiting for another drover to finish its jobs");

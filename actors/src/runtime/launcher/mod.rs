@@ -20,6 +20,7 @@ use super::transcript::Transcripts;
 use crate::job::{ExitReason, Failure, Place};
 
 const STDERR_KEPT: usize = 64 << 10;
+const MAX_WORD_BYTES: usize = 8 << 10;
 
 #[async_trait]
 pub(crate) trait Launcher: Send + Sync {
@@ -159,7 +160,14 @@ impl Leftovers {
 impl Tail {
     pub fn push(&mut self, bytes: &[u8]) {
         self.0.extend_from_slice(bytes);
-        self.0.drain(..self.0.len().saturating_sub(STDERR_KEPT));
+        if let Some(excess @ 1..) = self.0.len().checked_sub(STDERR_KEPT) {
+            // Not within a word, which could be a secret that redaction would then not know.
+            let rest_of_word = self.0[excess - 1..]
+                .iter()
+                .take(MAX_WORD_BYTES)
+                .take_while(|byte| !byte.is_ascii_whitespace());
+            self.0.drain(..excess + rest_of_word.count());
+        }
     }
 
     /// Removes the last `marker` with what follows it, and returns the latter.
