@@ -3,23 +3,29 @@
 use std::io;
 use std::time::Duration;
 
-use drover_actors::{FleetHandle, Refusal, RefusalCode};
+use drover_actors::{FleetHandle, Refusal, RefusalCode, StateDir};
 use serde_json::Value;
 use tokio::net::UnixListener;
 use tokio_util::task::TaskTracker;
 
+use super::lock::{self, Lock};
 use super::protocol::{Connection, Envelope, Hello, PROTOCOL, Request, mismatch};
 
+const SOCKET_CHECK: Duration = Duration::from_secs(5);
 const REQUEST_DEADLINE: Duration = Duration::from_secs(60);
 
 pub(super) async fn serve(
-    listener: UnixListener,
+    mut listener: UnixListener,
     fleet: FleetHandle,
     hello: Hello,
     connections: TaskTracker,
 ) {
     loop {
-        match listener.accept().await {
+        let Ok(accepted) = tokio::time::timeout(SOCKET_CHECK, listener.accept()).await else {
+            listener = bind_again(&listener, fleet.state()).unwrap_or(listener);
+            continue;
+        };
+        match accepted {
             Ok((stream, _)) => {
                 drop(connections.spawn(converse(Connection::new(stream), fleet.clone(), hello.clone())))
             }
@@ -29,6 +35,14 @@ pub(super) async fn serve(
             }
         }
     }
+}
+
+/// A new listener if the socket's file has been removed, as by a clean-up of /tmp.
+fn bind_again(listener: &UnixListener, state: &StateDir) -> Option<UnixListener> {
+    let is_gone = !listener.local_addr().ok()?.as_pathname()?.exists();
+    // A directory that was deleted and made again is another owner's.
+    let is_ours = is_gone && Lock::holder(state) == Some(std::process::id());
+    UnixListener::bind(is_ours.then(|| lock::socket(state))?.ok()?).ok()
 }
 
 async fn converse(mut connection: Connection, fleet: FleetHandle, hello: Hello) -> io::Result<()> {

@@ -108,7 +108,8 @@ async fn receive(
     {
         return Ok((StatusCode::OK, Json(json!({"job": null}))));
     }
-    let delivery = header("x-github-delivery").or(header("idempotency-key"));
+    let named = ["x-github-delivery", "idempotency-key"].into_iter().filter_map(|name| headers.get(name));
+    let delivery = named.map(|id| id.as_bytes()).find(|id| !id.is_empty());
     if delivery.is_some_and(|delivery| delivery.len() > MAX_DELIVERY_BYTES) {
         return Err(Failure::new(
             StatusCode::BAD_REQUEST,
@@ -120,7 +121,8 @@ async fn receive(
     request.schedule = Some(schedule);
     request.origin = Origin::Webhook {
         body: String::from_utf8_lossy(&body).into_owned(),
-        delivery: delivery.map(Into::into),
+        delivery: delivery
+            .map(|id| str::from_utf8(id).map_or_else(|_| id.escape_ascii().to_string(), Into::into)),
     };
     Ok((StatusCode::ACCEPTED, Json(json!({"job": webhooks.fleet.submit(request).await?}))))
 }

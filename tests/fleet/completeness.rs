@@ -73,16 +73,54 @@ fn what_the_prompt_names_and_claude_did_not_find_is_a_warning() {
     let mut world = World::new();
     world.agent("a", "").write("work/.claude/commands/tidy.md", "SAY: tidy");
     world.write("work/notes.md", "notes");
+    world.write("work/large.txt", "some words\n".repeat(30_000));
     for (prompt, warnings) in [
         ("/tidy up", &[][..]),
         ("/tidi up", &["/tidi"]),
         ("/etc/hosts is wrong", &[]),
         ("/tmp is full", &[]),
+        ("/cost", &[]),
         ("Read @notes.md, and ask @alice or a@example.com about @types/node.", &[]),
         ("Read @docs/plan.md.", &["docs/plan.md"]),
+        ("Read @main.c, @src/ and @large.txt.", &["main.c", "src/", "large.txt"]),
     ] {
         assert_warns(&world.trigger("a", prompt, &["--fresh"]), warnings);
     }
+}
+
+#[test]
+fn a_job_that_never_got_to_the_model_fails() {
+    let mut world = World::new();
+    world
+        .agent("a", "")
+        .write("work/.claude/commands/bang.md", "---\nallowed-tools: Bash\n---\nStatus: !`exit 3`");
+    assert_has(&world.trigger("a", "/bang", &[])["error"], "Shell command failed");
+    let hook = json!({"hooks": [{"type": "command", "command": r#"echo '{"continue": false}'"#}]});
+    world.write("work/.claude/settings.json", json!({"hooks": {"UserPromptSubmit": [hook]}}).to_string());
+    assert_has(&world.trigger("a", "hi", &[])["error"], "hook");
+    assert!(world.requests().is_empty());
+}
+
+#[test]
+fn settings_that_claude_cannot_read_are_a_warning() {
+    let mut world = World::new();
+    world
+        .agent("a", "")
+        .write("work/.claude/settings.json", r#"{"permissions": {"deny": ["Bash(touch *)"],}"#);
+    world.write("work/.mcp.json", "{");
+    assert_warns(&world.trigger("a", "hi", &[]), &["settings.json", ".mcp.json"]);
+}
+
+#[test]
+fn the_details_that_claude_adds_to_a_tools_result_may_be_large() {
+    let mut world = World::new();
+    let result = json!({"content": [{"type": "tool_result", "tool_use_id": "1", "content": "written"}]});
+    let line = json!({"type": "user", "message": result, "tool_use_result": vec![""; 200_000]});
+    world.write("work/line", format!("{line}\n"));
+    world.agent("a", "").fake_claude("init; cat line; result");
+    let job = world.trigger("a", "hi", &[]);
+    assert_warns(&job, &[]);
+    assert_has(json!(world.log(&job)), "written");
 }
 
 #[test]

@@ -94,6 +94,7 @@ fn forged_lines_harm_no_other_job() {
         models(2, "1.7e308"),
         models(20_000, "-1"),
         "junk\n".repeat(10_000),
+        "{\"type\":\"result\",\"is_error\":1}\n".repeat(1_000_000),
     ] {
         world.write("work/lines", lines + "\n");
         let job = world.trigger("a", "hi", &[]);

@@ -73,6 +73,80 @@ fn a_rejected_key_raises_one_alert_and_is_tried_again_later() {
     assert_eq!((count("failed"), world.read("alerts")), (4, "alert\n".into()));
 }
 
+#[test]
+fn one_agents_rejection_holds_up_no_other_and_is_told_of_once() {
+    for refusal in [
+        r#""api_error_status":401"#,
+        r#""api_error_status":400,"result":"Credit balance is too low""#,
+        r#""api_error_status":400,"result":"API Error: 400 This organization has been disabled.""#,
+    ] {
+        let mut world = World::new();
+        let start: Timestamp = "2027-01-01T00:00Z".parse().unwrap();
+        world.write("faults/clock", start.to_string());
+        let keys = "schedules: {s: {type: interval, interval: 5s}}\n\
+                    hooks: {on_error: [{type: shell, command: 'echo alert >> ../alerts'}]}";
+        world.agent("good", keys).agent("bad", &format!("model: bad\n{keys}"));
+        world.fake_claude(&format!(
+            r#"init; [[ $* == *=bad* ]] && echo '{{"type":"result","is_error":true,{refusal}}}' || result"#
+        ));
+        let _supervisor = world.start();
+        let count = |status: &str| world.jobs().iter().filter(|job| job["status"] == status).count();
+        for (round, failures) in [1, 1, 1, 2, 2].into_iter().enumerate() {
+            world.write("faults/clock", (start + Duration::from_secs(5 * round as u64)).to_string());
+            until("the round is over", || {
+                (count("completed") == round + 1 && count("failed") == failures).then_some(())
+            });
+        }
+        assert_eq!(world.read("alerts"), "alert\n");
+    }
+}
+
+#[test]
+fn a_refusal_of_the_account_costs_no_session() {
+    let mut world = World::new();
+    let said = "API Error: 400 You have reached your specified API usage limits.";
+    let refusal = json!({"type": "result", "is_error": true, "api_error_status": 400, "result": said});
+    world.agent("a", "").fake_claude(&format!("init; grep -q refuse && echo '{refusal}' || result"));
+    world.defaults = "runtime: cli".into();
+    let sessions =
+        ["hi", "refuse", "hi"].map(|prompt| world.save().trigger("a", prompt, &[])["sessionId"].take());
+    assert_eq!(sessions[0], sessions[2]);
+}
+
+#[test]
+fn an_mcp_call_within_its_limit_is_no_stall() {
+    let mut world = World::new();
+    let call = json!({"type": "assistant", "message": {"content": [{"type": "tool_use", "id": "1", "name": "mcp__my_srv__hi"}]}});
+    world.agent("a", "stall_timeout: 2s\nmcp_servers: {my.srv: {command: x, timeout: 60000}}");
+    world.fake_claude(&format!("init; echo '{call}'; sleep 4; result"));
+    assert_ended(&world.trigger("a", "hi", &[]), "completed", "success");
+}
+
+#[test]
+fn the_socket_is_made_again() {
+    let mut world = World::new();
+    let _supervisor = world.agent("a", "").start();
+    fs::remove_file(world.path(".herdctl/drover.sock")).unwrap();
+    until("it answers", || (world.json(&["status"])["fleet"]["state"] == "running").then_some(()));
+}
+
+#[test]
+fn a_job_that_ran_under_a_wrong_clock_does_not_stay_the_latest() {
+    let mut world = World::new();
+    world.settings = "history: {keep: 30d}".into();
+    world.agent("a", "").fake_claude("init; result");
+    let run_at = |year: u32, flags: &[&str]| {
+        world.write("faults/clock", format!("{year}-01-01T00:00Z"));
+        world.trigger("a", "hi", flags)
+    };
+    let [old, _, recent] = [2026, 2028, 2027].map(|year| run_at(year, &["--fresh"]));
+    assert_eq!(run_at(2027, &[])["sessionId"], recent["sessionId"]);
+    world.write("faults/clock", "2028-01-01T00:00Z");
+    let _supervisor = world.start();
+    until("the old one is gone", || world.jobs().iter().all(|job| job["id"] != old["id"]).then_some(()));
+    assert_eq!(world.jobs().len(), 3);
+}
+
 fn a_stalled_job_has_its_stderr(mut world: World) {
     world
         .agent("a", "stall_timeout: 2s")

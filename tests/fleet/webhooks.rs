@@ -43,7 +43,7 @@ fn only_a_genuine_call_starts_a_job_and_only_once() {
         assert_eq!(reply.status, 202);
         text(&reply.json()["job"]["id"]).to_owned()
     };
-    let calls = [[SIGNED, "X-GitHub-Delivery: one"], [BEARER, "Idempotency-Key: two"]];
+    let calls = [[SIGNED, "X-GitHub-Delivery: one"], [BEARER, "Idempotency-Key: größe"]];
     let ids = calls.map(|headers| deliver(&address, &headers));
     assert_eq!(ids.each_ref().map(|id| world.ended(id)["triggerType"].take()), ["webhook"; 2]);
     world.run(&["pause", "a"]).succeeds();

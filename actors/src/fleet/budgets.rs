@@ -30,7 +30,7 @@ impl State {
     pub(super) async fn metered(&mut self, id: JobId) {
         let Some(job) = self.running.get(&id) else { return };
         let (day, usage, agent) = (job.day, job.meter.read(), job.agent.clone());
-        job.probes.iter().for_each(|account| self.rejections.lift(account));
+        job.probes.iter().for_each(|account| self.rejections.lift(account, &agent.name));
         self.record_progress(id, Progress::Metered(usage)).await;
         let current = self.config.agents.get(&agent.name).unwrap_or(&agent);
         if budget::has_daily_limit(&self.config, current) {

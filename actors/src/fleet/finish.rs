@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover_config::{Agent, Fleet};
 
-use super::{FleetMsg, Reply, State, answer};
+use super::{FleetMsg, Reply, Running, State, answer};
 use crate::agent::AgentMsg;
 use crate::event::Event;
 use crate::hooks::metadata::Metadata;
@@ -124,17 +124,15 @@ impl State {
         outcome.redact(&self.config.secrets);
         self.state.free_reserve_if_full();
         let (finished, fleet) = (id.clone(), self.config.clone());
-        let running = self.running.get(&id);
-        let (agent, rejected) = (running.map(|job| job.agent.clone()), outcome.rejected.clone());
-        if let Some(account) =
-            rejected.as_ref().filter(|_| running.is_some_and(|job| job.queued.options.unattended))
-        {
-            outcome.for_hooks.alerted = self.rejections.alerted(account);
-        }
-        if let Some(account) =
-            running.and_then(|job| job.probes.as_ref()).filter(|_| outcome.failure.is_none())
-        {
-            self.rejections.lift(account);
+        let agent = self.running.get(&id).map(|job| job.agent.clone());
+        let rejected = outcome.rejected.clone();
+        if let Some(Running { agent, queued, probes, .. }) = self.running.get(&id) {
+            if let Some(account) = rejected.as_ref().filter(|_| queued.options.unattended) {
+                outcome.for_hooks.alerted = self.rejections.alerted(account, &agent.name);
+            }
+            if let Some(account) = probes.as_ref().filter(|_| outcome.failure.is_none()) {
+                self.rejections.lift(account, &agent.name);
+            }
         }
         let job = self
             .store
@@ -146,7 +144,7 @@ impl State {
         let Some((job, hooks)) = job else { return Ok(()) };
         announce_end(&self.state, &job);
         if let Some(account) = rejected {
-            self.rejections.add(account, &hooks);
+            self.rejections.add(account, &job.agent, &hooks);
             self.rejections.review(&self.config, &self.me);
         }
         self.post(hooks);

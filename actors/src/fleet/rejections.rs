@@ -1,10 +1,11 @@
-//! Credentials that the API has rejected. Unattended jobs on one wait, and take turns at trying it again.
+//! Credentials that the API has rejected. The unattended jobs of each agent that has met the rejection wait,
+//! and take turns at trying again. Other agents go on, since the fault may lie with one agent's settings.
 //!
 //! None of this is stored: a restart is a good moment for another try.
 
 use std::collections::HashMap;
 
-use drover_config::{Agent, Fleet, Login, SealedText};
+use drover_config::{Agent, AgentName, Fleet, Login, SealedText};
 use jiff::Timestamp;
 use ractor::ActorRef;
 
@@ -26,45 +27,58 @@ pub(super) struct Rejections {
 
 struct Rejection {
     backoff: Backoff,
-    /// The actions of the hooks that have told of it.
+    /// The agents that wait, each with the actions of the hooks that have told of its failure.
+    agents: HashMap<AgentName, Vec<SealedText>>,
+    /// The actions that have told of any agent's failure, since the credential last worked.
     alerted: Vec<SealedText>,
 }
 
 impl Rejections {
     /// Until when the agent's unattended jobs have to wait.
     pub fn on(&self, fleet: &Fleet, agent: &Agent, place: Place) -> Option<Timestamp> {
-        self.all.get(&self.account(fleet, agent, place)?)?.backoff.until(now())
+        let rejection = self.all.get(&self.account(fleet, agent, place)?)?;
+        rejection.backoff.until(now()).filter(|_| rejection.agents.contains_key(&agent.name))
     }
 
     /// For a job that is being launched. Returns the rejected credential that it tries, if any.
     pub fn probe(&mut self, fleet: &Fleet, agent: &Agent, place: Place) -> Option<Account> {
         let account = self.account(fleet, agent, place)?;
-        let backoff = &mut self.all.get_mut(&account)?.backoff;
-        if backoff.until(now()).is_none() {
+        let Rejection { backoff, agents, .. } = self.all.get_mut(&account)?;
+        if agents.contains_key(&agent.name) && backoff.until(now()).is_none() {
             *backoff = backoff.next(now());
         }
         Some(account)
     }
 
-    pub fn alerted(&self, account: &Account) -> Vec<SealedText> {
-        self.all.get(account).map(|rejection| rejection.alerted.clone()).unwrap_or_default()
+    /// The actions that need not tell of the agent's failure.
+    pub fn alerted(&self, account: &Account, agent: &AgentName) -> Vec<SealedText> {
+        let Some(Rejection { agents, alerted, .. }) = self.all.get(account) else { return Vec::new() };
+        agents.get(agent).into_iter().flatten().chain(alerted).cloned().collect()
     }
 
     /// `hooks` are those that the failure has set off.
-    pub fn add(&mut self, account: Account, hooks: &[Delivery]) {
-        let first = || Rejection { backoff: Backoff::first(now()), alerted: Vec::new() };
-        let alerted = &mut self.all.entry(account).or_insert_with(first).alerted;
-        for Delivery { parcel, .. } in hooks {
-            if !alerted.contains(&parcel.action) {
-                alerted.push(parcel.action.clone());
+    pub fn add(&mut self, account: Account, agent: &AgentName, hooks: &[Delivery]) {
+        let first =
+            || Rejection { backoff: Backoff::first(now()), agents: HashMap::new(), alerted: Vec::new() };
+        let Rejection { agents, alerted, .. } = self.all.entry(account).or_insert_with(first);
+        for actions in [agents.entry(agent.clone()).or_default(), alerted] {
+            for Delivery { parcel, .. } in hooks {
+                if !actions.contains(&parcel.action) {
+                    actions.push(parcel.action.clone());
+                }
             }
         }
     }
 
-    pub fn lift(&mut self, account: &Account) {
-        if self.all.remove(account).is_some() {
-            tracing::info!("a credential that was rejected works again");
+    /// The credential has worked for this agent. If that was one that waited, the next may try at once.
+    pub fn lift(&mut self, account: &Account, agent: &AgentName) {
+        let Some(rejection) = self.all.get_mut(account) else { return };
+        rejection.alerted.clear();
+        if rejection.agents.remove(agent).is_some() {
+            tracing::info!(%agent, "its credential works again");
+            rejection.backoff = rejection.backoff.cut_short();
         }
+        self.all.retain(|_, rejection| !rejection.agents.is_empty());
     }
 
     /// Reads the login anew, and sets the timer for the next try.

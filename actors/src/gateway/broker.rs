@@ -16,7 +16,7 @@ use super::{Notice, Reply, reply, strip_hop_by_hop, whole};
 use crate::policy::budget::Allowance;
 use crate::support::lines::{Line, MAX_LINE_BYTES, Splitter};
 use crate::support::{Reporter, http};
-use crate::usage::{Meter, Refusals, Tap};
+use crate::usage::{Meter, Tap};
 
 const ROUTES: [&str; 2] = ["/v1/messages", "/v1/messages/count_tokens"];
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
@@ -92,10 +92,9 @@ impl Broker {
             });
             return Ok(Response::from_parts(head, metered.map_err(Into::into).boxed_unsync()));
         }
-        self.meter.note_refusals(Refusals {
-            rejected_credential: matches!(head.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN),
-            usage_limit: head.headers.get(LIMIT_STATUS).is_some_and(|status| status == "rejected"),
-        });
+        if head.headers.get(LIMIT_STATUS).is_some_and(|status| status == "rejected") {
+            self.meter.note_usage_limit();
+        }
         // Some gateways quote the credential that they refuse.
         let said =
             Limited::new(body, MAX_ERROR_BYTES).collect().await.map(|all| all.to_bytes()).unwrap_or_default();

@@ -21,6 +21,10 @@ impl Backoff {
         Self { since: now, length: (self.length * 2).min(LONGEST) }
     }
 
+    pub fn cut_short(self) -> Self {
+        Self { since: self.since - self.length, ..self }
+    }
+
     /// `None` if it is over, or the clock has been set back.
     pub fn until(self, now: Timestamp) -> Option<Timestamp> {
         Some(self.since + self.length).filter(|end| (self.since..*end).contains(&now))

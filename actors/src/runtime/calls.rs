@@ -30,9 +30,7 @@ impl OpenCalls {
         let bash_longest = variable("BASH_MAX_TIMEOUT_MS").unwrap_or(Duration::from_secs(600));
         let servers = agent.claude.mcp_servers.iter();
         let mcp_limits = servers
-            .filter_map(|(name, server)| {
-                Some((format!("mcp__{name}__"), milliseconds(server.timeout?.get())))
-            })
+            .filter_map(|(name, server)| Some((mcp_prefix(name) + "__", milliseconds(server.timeout?.get()))))
             .chain(variable("MCP_TOOL_TIMEOUT").map(|limit| ("mcp__".into(), limit)))
             .collect();
         Self {
@@ -72,4 +70,9 @@ impl OpenCalls {
             }
         }
     }
+}
+
+/// How `claude` names an MCP server in its tools and rules.
+pub(super) fn mcp_prefix(server: &str) -> String {
+    format!("mcp__{}", server.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"))
 }

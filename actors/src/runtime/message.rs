@@ -3,8 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::event::Event;
 use crate::job::Denial;
@@ -105,7 +106,19 @@ pub(crate) struct Turn {
     pub parent_tool_use_id: Option<String>,
     /// Set where `claude` itself reports an API error in the model's place.
     pub error: Option<Value>,
+    pub local_command_outcome: Value,
     pub message: Value,
+}
+
+/// A turn without the details that `claude` adds to a tool's result, such as the whole diff of a file.
+#[derive(Deserialize, Serialize)]
+struct BareTurn<'a> {
+    #[serde(rename = "type")]
+    kind: String,
+    uuid: Option<String>,
+    parent_tool_use_id: Option<String>,
+    #[serde(borrow)]
+    message: &'a RawValue,
 }
 
 /// The `result` line.
@@ -120,7 +133,9 @@ pub(crate) struct Ending {
     #[serde(default = "end_turn")]
     pub stop_reason: Option<String>,
     /// Says so if a hook kept the prompt from the model, which the rest of the line calls a success.
-    pub prompt_ending: Value,
+    prompt_ending: Value,
+    /// Set if `claude` itself ran the prompt's slash command.
+    pub local_command: Value,
     pub result: Option<String>,
     pub errors: Vec<String>,
     pub num_turns: u64,
@@ -136,10 +151,22 @@ fn end_turn() -> Option<String> {
     Some("end_turn".into())
 }
 
+impl Ending {
+    pub fn was_stopped_by_hook(&self) -> bool {
+        matches!(self.prompt_ending["kind"].as_str(), Some("blocked_by_hook" | "stopped_by_hook"))
+    }
+}
+
 impl Message {
     /// An error completes the words "a line that".
     pub fn parse(line: &[u8]) -> Result<Self, String> {
-        json::check(line).map_err(|excess| excess.to_string())?;
+        if let Err(excess) = json::check(line) {
+            let bare = serde_json::from_slice::<BareTurn>(line).and_then(|turn| serde_json::to_vec(&turn));
+            return bare
+                .ok()
+                .filter(|bare| json::check(bare).is_ok())
+                .map_or(Err(excess.to_string()), |bare| Self::parse(&bare));
+        }
         serde_json::from_slice(line)
             .or_else(|_| serde_json::from_str(&mend(line)))
             .or(Err("could not be read".into()))

@@ -3,26 +3,31 @@
 
 use std::path::Path;
 
-use drover_config::{Agent, ClaudeOptions};
+use drover_config::{ClaudeOptions, SettingSource};
+use serde::de::IgnoredAny;
 
 use super::message::Init;
-use super::order::Prompt;
+use super::order::Order;
+use super::{calls, settings};
 use crate::job::Place;
+use crate::support::files::text_of;
 
 /// Names that `claude` accepts for a tool, and the name under which it lists that tool.
 const ALIASES: [(&str, &str); 4] =
     [("Agent", "Task"), ("Task", "Agent"), ("KillShell", "TaskStop"), ("BashOutput", "TaskStop")];
 
 /// With one of these, a bare `@name` is a file, and not a person or a host.
-const TEXT_EXTENSIONS: [&str; 18] = [
-    "md", "txt", "json", "yaml", "yml", "toml", "csv", "xml", "html", "log", "pdf", "png", "js", "ts", "py",
-    "rs", "go", "sh",
-];
+const EXTENSIONS: &str = "md rst txt json yaml yml toml csv xml html css sql log pdf png jpg js jsx ts tsx py rb rs go java kt swift php c h cpp cs sh";
+
+/// `claude` attaches no larger text file.
+const MAX_ATTACHED_BYTES: u64 = 256 << 10;
 
 const MAX_FILES_CHECKED: usize = 100;
 
-/// A warning for each thing. A list that this `claude` does not give is not checked.
-pub(super) fn warnings(init: &Init, agent: &Agent, prompt: &Prompt, place: Place) -> Vec<String> {
+/// A warning for each thing. A list that this `claude` does not give is not checked. `prompt` is empty if
+/// `claude` takes it as plain text.
+pub(super) fn warnings(init: &Init, order: &Order, prompt: &str, place: Place) -> Vec<String> {
+    let agent = &order.agent;
     let servers = unavailable_servers(init, &agent.claude);
     let mut warnings: Vec<_> = servers
         .iter()
@@ -32,25 +37,50 @@ pub(super) fn warnings(init: &Init, agent: &Agent, prompt: &Prompt, place: Place
     warnings.extend(plugins.map(|error| format!("a plugin failed to load: {}", error["message"])));
     if let Some(loaded) = &init.tools {
         let is_explained =
-            |tool: &str| servers.iter().any(|(name, _)| tool.starts_with(&format!("mcp__{name}")));
+            |tool: &str| servers.iter().any(|(name, _)| covers(&calls::mcp_prefix(name), tool));
         let missing = missing_tools(loaded, &agent.claude).filter(|tool| !is_explained(tool));
         warnings.extend(
             missing.map(|tool| format!("the config names the tool `{tool}`, which claude does not offer")),
         );
     }
-    if !prompt.verbatim {
-        let command = init.slash_commands.as_ref().and_then(|known| unknown_command(&prompt.text, known));
-        warnings.extend(
-            command.map(|name| format!("the prompt begins with /{name}, and claude has no such command")),
-        );
-        let files = files_in(&prompt.text).take(MAX_FILES_CHECKED);
-        // In a container, a path outside the workspace means something else.
-        let missing = files
-            .filter(|path| place == Place::Host || Path::new(path).is_relative() && !path.starts_with(".."))
-            .filter(|path| agent.working_directory.join(path).symlink_metadata().is_err());
-        warnings.extend(missing.map(|path| format!("the prompt names @{path}, and there is no such file")));
-    }
+    warnings.extend(unreadable_settings(order, place));
+    // In a container, a path outside the workspace means something else.
+    let is_known =
+        |path: &&str| place == Place::Host || !path.starts_with(['/', '~']) && !path.starts_with("..");
+    let files = files_in(prompt).take(MAX_FILES_CHECKED).filter(is_known);
     warnings
+        .extend(files.filter_map(|name| {
+            Some(format!("the prompt names @{name}, {}", why_not_attached(name, order)?))
+        }));
+    warnings
+}
+
+fn why_not_attached(name: &str, order: &Order) -> Option<&'static str> {
+    let path = match name.strip_prefix("~/") {
+        Some(rest) => order.fleet.environment.home()?.join(rest),
+        None => order.agent.working_directory.join(name),
+    };
+    let Ok(file) = path.metadata() else { return Some("and there is no such file") };
+    let is_text = ![".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp"].iter().any(|kind| name.ends_with(kind));
+    (file.is_file() && is_text && file.len() > MAX_ATTACHED_BYTES)
+        .then_some("which is too large to be attached")
+}
+
+/// `claude` passes over such a file, with any rule in it that denies a tool.
+fn unreadable_settings(order: &Order, place: Place) -> impl Iterator<Item = String> {
+    let loaded = settings::files(&order.fleet, &order.agent);
+    let files = loaded.filter(move |(source, _)| place == Place::Host || *source != SettingSource::User);
+    let with_servers = files.flat_map(|(source, file)| {
+        [
+            Some(file),
+            (source == SettingSource::Project).then(|| order.agent.working_directory.join(".mcp.json")),
+        ]
+    });
+    with_servers.flatten().filter(|file| !file.is_symlink()).filter_map(|file| {
+        let text = text_of(&file).filter(|text| !text.trim().is_empty())?;
+        let error = serde_json::from_str::<IgnoredAny>(text.trim_start_matches('\u{feff}')).err()?;
+        Some(format!("{} is not valid JSON, so claude ignores it: {error}", file.display()))
+    })
 }
 
 /// Of the servers that the user's Claude settings add, only those that failed.
@@ -95,23 +125,25 @@ fn covers(rule: &str, tool: &str) -> bool {
     }
 }
 
-fn unknown_command<'a>(prompt: &'a str, known: &[String]) -> Option<&'a str> {
+/// The slash command that the prompt begins with, unless `claude` lists it.
+pub(super) fn unlisted_command(init: &Init, prompt: &str) -> Option<String> {
+    let known = init.slash_commands.as_ref()?;
     let name = prompt.strip_prefix('/')?.split(char::is_whitespace).next()?;
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
     // A plugin's command is listed with the plugin's name before it.
     let is_known = known.iter().any(|known| known == name || known.ends_with(&format!(":{name}")));
-    (is_name && !is_known && !Path::new("/").join(name).exists()).then_some(name)
+    (is_name && !is_known && !Path::new("/").join(name).exists()).then(|| name.into())
 }
 
 /// The words after `@` that look like paths.
 fn files_in(prompt: &str) -> impl Iterator<Item = &str> {
     let mentions = prompt.split_whitespace().filter_map(|word| word.strip_prefix('@')?.split('#').next());
-    mentions.map(|word| word.trim_end_matches(|c: char| !c.is_alphanumeric())).filter(|word| {
+    mentions.map(|word| word.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '/')).filter(|word| {
         let extension =
             Path::new(word).extension().and_then(|extension| extension.to_str()).unwrap_or_default();
-        let is_file = TEXT_EXTENSIONS.contains(&extension)
+        let is_file = EXTENSIONS.split(' ').any(|known| known == extension)
             || word.contains('/') && extension.starts_with(|c: char| c.is_ascii_alphabetic());
-        (is_file || word.starts_with("./")) && !word.contains([':', '@', '~', '"'])
+        (is_file || word.starts_with("./") || word.ends_with('/')) && !word.contains([':', '@', '"', '\\'])
     })
 }
 

@@ -123,6 +123,7 @@ async fn execute(
         conversation,
         feedback,
         evidence,
+        has_given_up: false,
         calls: OpenCalls::new(&order.agent, launcher),
     };
     let mut run = Run { launcher, pump, interrupt };

@@ -60,6 +60,7 @@ pub(crate) struct Pump {
     /// A standby has none until it takes a job.
     pub(super) prompt: Option<Prompt>,
     pub(super) calls: OpenCalls,
+    pub(super) has_given_up: bool,
 }
 
 /// A process's stdout, as lines.
@@ -158,10 +159,7 @@ impl Pump {
     pub(super) fn answer(&self) -> Option<String> {
         let ending =
             self.evidence.ending.as_ref().filter(|ending| !ending.is_error && ending.num_turns == 0)?;
-        ending
-            .result
-            .clone()
-            .filter(|text| !text.is_empty() && ending.prompt_ending["kind"] != "blocked_by_hook")
+        ending.result.clone().filter(|text| !text.is_empty() && !ending.was_stopped_by_hook())
     }
 
     pub(super) fn has_result(&self) -> bool {
@@ -183,20 +181,28 @@ impl Pump {
     }
 
     /// `claude` would wait for ever after a request or a result that was merely skipped.
-    fn stand_in(&self, (Line::Whole(bytes) | Line::Cut(bytes)): &Line) -> Option<Message> {
+    fn stand_in(&mut self, (Line::Whole(bytes) | Line::Cut(bytes)): &Line) -> Option<Message> {
         let Envelope { kind, request_id } = serde_json::from_slice(bytes).ok()?;
         if kind == "result" {
             let why = "claude's result could not be read; the job's warnings say why";
-            self.feedback.events.report(PumpEvent::Hopeless(ExitReason::Error.because(why)));
+            self.give_up(ExitReason::Error.because(why));
         }
         let request_id = request_id.filter(|_| kind == "control_request")?;
         Some(Message::ControlRequest { request_id, request: Value::Null })
+    }
+
+    /// Only once, since a mailbox has no bound.
+    fn give_up(&mut self, why: Failure) {
+        if !std::mem::replace(&mut self.has_given_up, true) {
+            self.feedback.events.report(PumpEvent::Hopeless(why));
+        }
     }
 
     fn count(&mut self, turn: &Turn) {
         if let Some((tap, reply)) = self.tap.as_ref().zip(Reply::deserialize(&turn.message).ok()) {
             tap.count(reply);
         }
+        self.evidence.command_failed = turn.local_command_outcome["kind"] == "failed";
         self.evidence.api_error = turn.error.as_ref().and_then(Value::as_str).map(Into::into);
     }
 
@@ -212,8 +218,9 @@ impl Pump {
             Plan::Continue(_) | Plan::Resume(_) => format!("resumed session {id}"),
             Plan::Fork(parent) => format!("session {id}, forked from {parent}"),
         };
-        let missing =
-            missing::warnings(&init, &self.order.agent, &self.prompt.clone().unwrap_or_default(), self.place);
+        let prompt = self.prompt.as_ref().filter(|prompt| !prompt.verbatim).map_or("", |prompt| &prompt.text);
+        self.evidence.unlisted_command = missing::unlisted_command(&init, prompt);
+        let missing = missing::warnings(&init, &self.order, prompt, self.place);
         let warnings = missing.iter().filter_map(|text| self.warning(text));
         [Event::system("init", format!("{}, {session}", init.model))].into_iter().chain(warnings).collect()
     }
@@ -223,7 +230,7 @@ impl Pump {
         let cause = error_status.map_or("no answer".to_owned(), |status| format!("HTTP {status}"));
         if error == "authentication_failed" && attempt >= REJECTIONS_BEFORE_GIVING_UP {
             self.evidence.gave_up_on_credential = true;
-            self.feedback.events.report(PumpEvent::Hopeless(credential::rejected(&self.credential, &cause)));
+            self.give_up(credential::rejected(&self.credential, &cause));
         }
         Event::warning(format!("the API call failed ({cause}, {error}); retry {attempt} of {max_retries}"))
     }

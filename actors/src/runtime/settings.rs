@@ -68,7 +68,8 @@ fn read(text: &str) -> Option<Variables> {
     serde_json::from_str::<Settings>(text.trim_start_matches('\u{feff}')).ok().map(|settings| settings.env)
 }
 
-fn files(fleet: &Fleet, agent: &Agent) -> impl Iterator<Item = (SettingSource, PathBuf)> {
+/// The settings files that the agent's `claude` loads on the host.
+pub(super) fn files(fleet: &Fleet, agent: &Agent) -> impl Iterator<Item = (SettingSource, PathBuf)> {
     let project = agent.working_directory.join(".claude");
     let user =
         fleet.environment.claude_folder().map(|folder| (SettingSource::User, folder.join("settings.json")));

@@ -29,6 +29,10 @@ pub(super) struct Evidence {
     /// What `claude` calls the API's error, if its last turn was one.
     pub api_error: Option<String>,
     pub gave_up_on_credential: bool,
+    /// Its last turn was the output of a slash command that failed.
+    pub command_failed: bool,
+    /// The prompt's slash command, if `claude` does not list it. It may still be an alias.
+    pub unlisted_command: Option<String>,
     /// The description of one that is under way.
     pub background_task: Option<String>,
     usage_limit: Option<UsageLimit>,
@@ -95,10 +99,15 @@ impl Evidence {
                     )),
                 }
             });
-        let task = self.background_task.iter();
-        task.map(|task| format!("the background task {task} had not finished, and was stopped"))
-            .chain(reply)
-            .collect()
+        let ran_command = self.ending.as_ref().is_some_and(|ending| !ending.local_command.is_null());
+        let command = self.unlisted_command.as_ref().filter(|_| !ran_command);
+        let task = self.background_task.as_ref();
+        let doubts = [
+            command.map(|name| format!("the prompt begins with /{name}, and claude has no such command")),
+            task.map(|task| format!("the background task {task} had not finished, and was stopped")),
+            reply,
+        ];
+        doubts.into_iter().flatten().collect()
     }
 
     pub fn judge(&self, code: Option<i64>, stderr: &str, order: &Order, credential: &Credential) -> Outcome {
@@ -111,7 +120,9 @@ impl Evidence {
             self.usage_limit.as_ref().filter(|_| reason == Some(ExitReason::UsageLimit)).and_then(|limit| {
                 Some(Hold::new(Account::of(credential), limit.model.map(Into::into), limit.reset?, now()))
             });
-        let was_rejected = reason == Some(ExitReason::Auth) || reason.is_some() && self.gave_up_on_credential;
+        let was_rejected = reason == Some(ExitReason::Auth)
+            || reason.is_some() && self.gave_up_on_credential
+            || reason == Some(ExitReason::Error) && self.account_was_refused();
         Outcome {
             summary: self
                 .ending
@@ -136,9 +147,8 @@ impl Evidence {
         );
         match (reason, ending.api_error_status) {
             (ExitReason::Success, _) => Some(Health::Sound),
-            _ if ending.prompt_ending["kind"] == "blocked_by_hook" => None,
-            // An account without credit gets a 400 too.
-            _ if reason != ExitReason::Error || self.api_error.as_deref() == Some("billing_error") => None,
+            _ if reason != ExitReason::Error || self.account_was_refused() => None,
+            _ if ending.was_stopped_by_hook() || self.command_failed => None,
             (_, Some(400 | 413 | 422)) => Some(Health::Rejected),
             _ if is_too_large => Some(Health::Rejected),
             // An outage of the API is no fault of the session's.
@@ -148,13 +158,22 @@ impl Evidence {
         }
     }
 
+    /// It has no credit, has reached its spending limit or is disabled. Only words tell these from a bad request.
+    fn account_was_refused(&self) -> bool {
+        let said = self.ending.as_ref().filter(|ending| ending.api_error_status == Some(400));
+        let said = said.and_then(|ending| ending.result.as_deref()).unwrap_or_default().to_lowercase();
+        self.api_error.as_deref() == Some("billing_error")
+            || ["credit balance", "usage limits", "organization"].iter().any(|words| said.contains(words))
+    }
+
     fn failure(&self, ending: &Ending, order: &Order, credential: &Credential) -> Option<Failure> {
-        if ending.prompt_ending["kind"] == "blocked_by_hook" {
-            let said = ending.result.as_deref().unwrap_or_default();
-            return Some(
-                ExitReason::Error
-                    .because(format!("a Claude Code hook blocked the prompt, so nothing was done: {said}")),
-            );
+        let answer = ending.result.as_deref().unwrap_or_default();
+        if ending.was_stopped_by_hook() {
+            let why = format!("a Claude Code hook blocked the prompt, so nothing was done: {answer}");
+            return Some(ExitReason::Error.because(why));
+        }
+        if self.command_failed && !ending.is_error {
+            return Some(ExitReason::Error.because(format!("the prompt's slash command failed: {answer}")));
         }
         let terminal_reason = ending.terminal_reason.as_deref().unwrap_or("completed");
         if !ending.is_error && ending.subtype == "success" && terminal_reason == "completed" {
@@ -209,8 +228,7 @@ impl Evidence {
 pub(super) fn drop_what_the_broker_did_not_see(outcome: &mut Outcome, meter: &Meter) {
     // The estimate can be low for a model whose price drover does not know.
     outcome.usage.take_if(|usage| usage.total.cost_usd > meter.cost_usd() * 10.0);
-    outcome.hold.take_if(|_| !meter.refusals().usage_limit);
-    outcome.rejected.take_if(|_| !meter.refusals().rejected_credential);
+    outcome.hold.take_if(|_| !meter.has_met_usage_limit());
 }
 
 pub(super) fn end_of_stderr(exit: &Exit, secrets: &Secrets) -> String {

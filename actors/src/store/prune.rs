@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rusqlite::{Result, params};
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Word, time, word};
+use super::columns::{Word, word};
 use super::{History, StoreError, Tables};
 use crate::job::JobId;
 
@@ -60,8 +60,11 @@ impl Tables<'_> {
         Ok(pruned)
     }
 
+    /// That of the newest job that has ended. An older one's may be later, by a clock that was wrong.
     pub fn latest_finish(&self) -> Result<Option<Timestamp>> {
-        self.sql.query_row("SELECT max(finished_at) AS latest FROM jobs", [], |row| time(row, "latest"))
+        Ok(self
+            .job_where("finished_at + 0 IS NOT NULL ORDER BY seq DESC", [])?
+            .and_then(|job| job.finished_at))
     }
 
     /// Unless a job still has it, or waits for it, or it is its agent's latest.

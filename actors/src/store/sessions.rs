@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use drover_config::{AgentName, RuntimeKind};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rusqlite::{OptionalExtension, Params, Result, Row, params};
 use serde::Serialize;
 use uuid::Uuid;
@@ -13,6 +13,7 @@ use super::columns::{Time, Word, word};
 use super::{History, StoreError, Tables};
 use crate::job::Place;
 use crate::policy::session::{Health, Home, Session};
+use crate::support::now;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -87,7 +88,12 @@ impl Tables<'_> {
     }
 
     pub fn latest_session(&self, agent: &str) -> Result<Option<Session>> {
-        self.session_where("agent = ? ORDER BY last_used_at DESC, rowid DESC", [agent])
+        // One that was used in the future was used under a clock that was wrong.
+        let soon = Time(now() + SignedDuration::from_mins(10));
+        self.session_where(
+            "agent = ? ORDER BY last_used_at > ?, last_used_at DESC, rowid DESC",
+            params![agent, soon],
+        )
     }
 
     pub fn session(&self, id: &str) -> Result<Option<Session>> {

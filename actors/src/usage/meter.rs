@@ -25,14 +25,8 @@ struct Counts {
     earlier: Usage,
     recent: VecDeque<Call>,
     unread: bool,
-    refusals: Refusals,
-}
-
-/// What the API has answered at the broker, where a job cannot forge it.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Refusals {
-    pub rejected_credential: bool,
-    pub usage_limit: bool,
+    /// The API has said so at the broker, where a job cannot forge it.
+    has_met_usage_limit: bool,
 }
 
 struct Call {
@@ -77,14 +71,12 @@ impl Meter {
         self.counts().usage().total.cost_usd
     }
 
-    pub fn refusals(&self) -> Refusals {
-        self.counts().refusals
+    pub fn has_met_usage_limit(&self) -> bool {
+        self.counts().has_met_usage_limit
     }
 
-    pub fn note_refusals(&self, more: Refusals) {
-        let refusals = &mut self.counts().refusals;
-        refusals.rejected_credential |= more.rejected_credential;
-        refusals.usage_limit |= more.usage_limit;
+    pub fn note_usage_limit(&self) {
+        self.counts().has_met_usage_limit = true;
     }
 
     fn record(&self, id: CallId, model: &str, stated: &Stated) {

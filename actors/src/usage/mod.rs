@@ -6,7 +6,7 @@ mod reply;
 
 use std::collections::BTreeMap;
 
-pub(crate) use meter::{Meter, Refusals, Tap};
+pub(crate) use meter::{Meter, Tap};
 pub(crate) use reply::{ApiEvent, Reply};
 use serde::{Deserialize, Serialize};
 
