@@ -11,6 +11,7 @@ use crate::support::*;
 
 pub fn much_output() {
     let mut world = World::new();
+    world.settings = "limits: {log_size: 2g}".into();
     let mut stream = BufWriter::new(fs::File::create(world.path("work/stream")).unwrap());
     let result =
         format!("{}{KEY}", "src/main.rs:12: a line of output, with \"quotes\" and ünïcode\n".repeat(30));

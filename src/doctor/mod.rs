@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use drover_actors::{Status, check_workspace, find_claude, has_image};
+use drover_actors::{RefusalCode, Status, check_workspace, find_claude, has_image};
 use drover_config::{Agent, Environment, Fleet, Loaded, Severity};
 use serde::Serialize;
 
@@ -113,6 +113,10 @@ fn config(location: &Location, report: Report) -> Option<Fleet> {
     let (fleet, problems) = match location.load() {
         Ok(Loaded { fleet, warnings, .. }) => (Some(fleet), warnings),
         Err(drover_actors::Refusal { problems: Some(problems), .. }) => (None, problems),
+        Err(refusal) if refusal.code != RefusalCode::ConfigNotFound => {
+            report(Check::failed_with("config", &refusal.message));
+            return None;
+        }
         Err(missing) => {
             report(Check::fail(
                 "config",

@@ -32,8 +32,13 @@ fn a_folder_whose_name_is_not_utf8_is_refused_before_anything_runs() {
     ["herdctl.yaml", "a.yaml"]
         .iter()
         .for_each(|file| _ = fs::copy(world.path(file), folder.join(file)).unwrap());
-    for (command, flag) in [("trigger a", "--config"), ("jobs --json", "--config"), ("trigger a", "--state")]
-    {
+    for (command, flag) in [
+        ("trigger a", "--config"),
+        ("jobs --json", "--config"),
+        ("trigger a", "--state"),
+        ("init", "--config"),
+        ("doctor", "--config"),
+    ] {
         let args: Vec<_> = command.split(' ').collect();
         let output = Running::new(world.command(&args).arg(flag).arg(&folder)).wait();
         assert_has(output.stdout + &output.stderr, "is not UTF-8");

@@ -12,7 +12,7 @@ use drover_config::{AgentName, Cron, FileKind, add_agent, json_schema};
 use serde_json::json;
 
 use self::templates::{AGENT_SCHEMA, FLEET_SCHEMA, NewAgent};
-use crate::location::Location;
+use crate::location::{Location, check_utf8};
 use crate::output::{self, BOLD, GOOD, styled};
 use crate::terminal;
 
@@ -91,6 +91,7 @@ pub fn run(Args { command, yes, force }: Args, location: &Location, json: bool) 
     };
     let here =
         Some(here.with_extension("yml")).filter(|other| other.exists() && !here.exists()).unwrap_or(here);
+    check_utf8(&std::path::absolute(&here)?)?;
     let next = match command {
         Some(Command::Fleet { name }) => init.fleet(&here, name).map(|()| "drover init agent".to_owned())?,
         Some(Command::Agent(args)) => init.agent(&location.fleet_file()?, args)?,
