@@ -17,6 +17,11 @@ pub(crate) enum Excess {
 }
 
 pub(crate) fn check(json: &[u8]) -> Result<(), Excess> {
+    // Nearly every line is too small to need a closer look.
+    let has_few_brackets = memchr::memchr2_iter(b'[', b'{', json).nth(MAX_DEPTH).is_none();
+    if has_few_brackets && json.len() < MAX_VALUES / VALUES_PER_COLLECTION {
+        return Ok(());
+    }
     check_depth(json)?;
     if count_values(json) > MAX_VALUES { Err(Excess::Values) } else { Ok(()) }
 }

@@ -125,7 +125,7 @@ impl Secrets {
     /// Where secrets stand in `text`, in order: as they are, or broken up by something that a reader does not see.
     fn find(&self, text: &str) -> Vec<(Range<usize>, &Secret)> {
         let mut found: Vec<_> = self.matches(text).collect();
-        if spelling::visible_runs(text).nth(1).is_none() {
+        if !spelling::may_hide_something(text) || spelling::visible_runs(text).nth(1).is_none() {
             return found;
         }
         let visible: String = spelling::visible_runs(text).map(|run| &text[run]).collect();

@@ -44,6 +44,14 @@ fn escape(text: &str, is_escaped: fn(char) -> bool, write: fn(u16) -> String) ->
     escaped
 }
 
+/// False for nearly all text, and quick to say so.
+pub(super) fn may_hide_something(text: &str) -> bool {
+    // The last three begin the invisible characters that are not ASCII. It does not stop early, so as to be vectorised.
+    let is_suspect =
+        |byte: u8| byte < b' ' && byte != b'\n' && byte != b'\t' || matches!(byte, 0x7f | 0xc2 | 0xe2 | 0xef);
+    text.bytes().fold(false, |found, byte| found | is_suspect(byte)) || text.contains(r"\u001")
+}
+
 /// The runs of `text` that a reader sees: all but colour codes, and characters that take no room.
 pub(super) fn visible_runs(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
@@ -88,4 +96,18 @@ fn after_sequence(text: &str) -> Option<&str> {
 fn takes_no_room(c: char) -> bool {
     c.is_control() && !matches!(c, '\n' | '\t')
         || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_check_passes_over_nothing_that_is_hidden() {
+        let invisible = ('\0'..=char::MAX).filter(|c| takes_no_room(*c)).map(String::from);
+        for hidden in invisible.chain([r"\u001b[0m", r"\u001B[0m"].map(String::from)) {
+            assert!(may_hide_something(&format!("a{hidden}b")), "{hidden:?}");
+        }
+        assert!(!may_hide_something("plain,\tand\ncafé"));
+    }
 }
