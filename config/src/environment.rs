@@ -10,9 +10,29 @@ use std::path::{Path, PathBuf};
 /// The process's own environment is never changed, so a reload sees an edited `.env`.
 #[derive(Clone, Default, PartialEq)]
 pub struct Environment {
-    variables: BTreeMap<OsString, OsString>,
+    variables: BTreeMap<OsString, Value>,
     /// The API key that Claude Code keeps after a Console login, as it was when the fleet was loaded.
     console_key: Option<String>,
+}
+
+/// Checked for UTF-8 once, since a config can name a long value many times.
+#[derive(Clone, PartialEq)]
+enum Value {
+    Text(String),
+    NotUtf8(OsString),
+}
+
+impl Value {
+    fn new(value: OsString) -> Self {
+        value.into_string().map_or_else(Self::NotUtf8, Self::Text)
+    }
+
+    fn as_os_str(&self) -> &OsStr {
+        match self {
+            Self::Text(text) => text.as_ref(),
+            Self::NotUtf8(value) => value,
+        }
+    }
 }
 
 impl Environment {
@@ -39,12 +59,15 @@ impl Environment {
     }
 
     pub(crate) fn set(&mut self, name: String, value: String) {
-        self.variables.insert(name.into(), value.into());
+        self.variables.insert(name.into(), Value::Text(value));
     }
 
     /// A variable's value, even if that is empty.
     pub(crate) fn raw(&self, name: &str) -> Option<&str> {
-        self.variables.get(OsStr::new(name))?.to_str()
+        match self.variables.get(OsStr::new(name))? {
+            Value::Text(text) => Some(text),
+            Value::NotUtf8(_) => None,
+        }
     }
 
     pub(crate) fn console_key(&self) -> Option<&str> {
@@ -63,7 +86,8 @@ pub(crate) fn is_variable_name(name: &str) -> bool {
 
 impl<N: Into<OsString>, V: Into<OsString>> FromIterator<(N, V)> for Environment {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(variables: I) -> Self {
-        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let variables =
+            variables.into_iter().map(|(name, value)| (name.into(), Value::new(value.into()))).collect();
         Self { variables, console_key: None }
     }
 }
@@ -71,5 +95,20 @@ impl<N: Into<OsString>, V: Into<OsString>> FromIterator<(N, V)> for Environment 
 impl fmt::Debug for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.variables.keys()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStrExt;
+
+    use super::*;
+
+    #[test]
+    fn a_value_that_is_not_utf8_is_passed_on_but_not_read() {
+        let variables = [("A", OsStr::from_bytes(b"caf\xe9")), ("B", OsStr::new("café"))];
+        let environment = Environment::from_iter(variables);
+        assert_eq!([environment.get("A"), environment.get("B")], [None, Some("café")]);
+        assert!(environment.iter().eq(variables.map(|(name, value)| (OsStr::new(name), value))));
     }
 }
