@@ -17,7 +17,7 @@ pub(crate) enum Excess {
 }
 
 pub(crate) fn check(json: &[u8]) -> Result<(), Excess> {
-    // Nearly every line is too small to need a closer look.
+    // Most lines have too few brackets to be too deep, and too few bytes to hold too many values.
     let has_few_brackets = memchr::memchr2_iter(b'[', b'{', json).nth(MAX_DEPTH).is_none();
     if has_few_brackets && json.len() < MAX_VALUES / VALUES_PER_COLLECTION {
         return Ok(());

@@ -44,12 +44,15 @@ fn escape(text: &str, is_escaped: fn(char) -> bool, write: fn(u16) -> String) ->
     escaped
 }
 
-/// False for nearly all text, and quick to say so.
+/// A quick check for whether `text` could hold an escape sequence or an invisible character.
 pub(super) fn may_hide_something(text: &str) -> bool {
-    // The last three begin the invisible characters that are not ASCII. It does not stop early, so as to be vectorised.
-    let is_suspect =
-        |byte: u8| byte < b' ' && byte != b'\n' && byte != b'\t' || matches!(byte, 0x7f | 0xc2 | 0xe2 | 0xef);
-    text.bytes().fold(false, |found, byte| found | is_suspect(byte)) || text.contains(r"\u001")
+    let is_control = |byte: u8| byte.is_ascii_control() && !matches!(byte, b'\n' | b'\t');
+    // In UTF-8, every other invisible character starts with one of these bytes.
+    let may_start_invisible = |byte: u8| matches!(byte, 0xc2 | 0xe2 | 0xef);
+    let may_have_json_escape = text.contains(r"\u001");
+    // Unlike `any`, `fold` lets the compiler check many bytes at once.
+    text.bytes()
+        .fold(may_have_json_escape, |found, byte| found | is_control(byte) | may_start_invisible(byte))
 }
 
 /// The runs of `text` that a reader sees: all but colour codes, and characters that take no room.
