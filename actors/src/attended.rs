@@ -5,16 +5,15 @@ use std::sync::Arc;
 
 use drover_config::{Agent, Fleet, Login};
 
+use crate::actor::Reporter;
 use crate::container::Shell;
-use crate::job::{ExitReason, Failure, JobId, Place};
-use crate::policy::session::Plan;
-use crate::runtime::invocation::{self, Conversation};
-use crate::runtime::launcher::Command;
-use crate::runtime::launcher::host::HostLauncher;
-use crate::runtime::order::{Brief, Earlier, JobEvent, Order, Prompt, Ticket};
-use crate::runtime::{credential, settings};
+use crate::job::{ExitReason, Failure, JobId, Place, Plan};
+use crate::runtime::launcher::HostLauncher;
+use crate::runtime::{
+    Brief, Command, Conversation, Earlier, JobEvent, Order, Prompt, Ticket, credential, invocation, settings,
+};
 use crate::store::{JobLog, SessionSummary, StateDir};
-use crate::support::{Reporter, now};
+use crate::support::clock::now;
 use crate::usage::Meter;
 
 pub enum Attended {

@@ -21,21 +21,22 @@
 //! Output passes through no mailbox. It goes from the process to the job's log, where
 //! [`LogReader`]s follow it at their own pace.
 
+mod actor;
 mod agent;
 mod attended;
 mod container;
-mod event;
 mod fleet;
 mod gateway;
 mod helpers;
 mod hooks;
 mod job;
-mod outcome;
 mod policy;
 mod refusal;
 mod runtime;
 mod store;
 mod support;
+#[cfg(test)]
+mod testing;
 mod usage;
 
 pub use attended::{Attended, resume_session};
@@ -43,19 +44,17 @@ pub use container::{
     ContainerState, ContainerSummary, EngineFacts, Shell, build_default_image, check_workspace, containers,
     engine_facts, has_image,
 };
-pub use event::{Event, LogLine};
-pub use fleet::changes::{AgentChange, Changes};
-pub use fleet::handle::{FleetHandle, Mode};
-pub use fleet::status::{
-    AgentState, AgentStatus, FleetState, JobInFlight, ScheduleState, ScheduleStatus, Status,
+pub use fleet::{
+    AgentChange, AgentState, AgentStatus, Changes, FleetHandle, FleetState, JobInFlight, Mode, ScheduleState,
+    ScheduleStatus, Status,
 };
 pub use helpers::run_as_helper;
 pub use job::{
-    Answer, Approval, Denial, ExitReason, HookResult, HookStatus, Job, JobId, JobRequest, JobStatus, Origin,
-    Place, SessionRequest, TriggerType,
+    Answer, Approval, Denial, Event, ExitReason, HookResult, HookStatus, Job, JobId, JobRequest, JobStatus,
+    LogLine, Origin, Place, SessionRequest, TriggerType,
 };
 pub use refusal::{Refusal, RefusalCode};
-pub use runtime::launcher::find_claude;
+pub use runtime::find_claude;
 pub use store::{
     Cost, CostFilter, Costs, History, Imported, JobFilter, JobSpan, LogPage, LogReader, PauseScope, Pruned,
     SessionSummary, StateDir, StoreError, Tally,

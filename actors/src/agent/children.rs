@@ -8,11 +8,10 @@ use ractor::{ActorId, ActorRef};
 use tokio::time::Instant;
 
 use super::{AgentMsg, factory};
-use crate::container::actor::{BecameIdle, ContainerActor, ContainerMsg, LeaseRequest};
+use crate::actor::{Handled, Reporter, Task, tell};
+use crate::container::{BecameIdle, ContainerActor, ContainerMsg, LeaseRequest};
 use crate::job::{ExitReason, Failure, JobId};
-use crate::runtime::actor::{RuntimeActor, RuntimeMsg};
-use crate::runtime::order::{Order, Ticket};
-use crate::support::{Handled, Reporter, Task, tell};
+use crate::runtime::{Order, RuntimeActor, RuntimeMsg, Ticket};
 
 /// A container that holds memory while no job runs in it.
 #[derive(Clone, Debug, PartialEq)]

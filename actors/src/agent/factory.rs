@@ -6,15 +6,11 @@ use drover_config::{Fallback, RuntimeKind};
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
 
-use crate::container::actor::{LeaseRequest, StartError};
+use crate::actor::Reporter;
+use crate::container::{LeaseRequest, StartError};
 use crate::job::{ExitReason, Place};
-use crate::runtime::Runtime;
-use crate::runtime::actor::{Assignment, Prepared};
-use crate::runtime::cli::Cli;
-use crate::runtime::launcher::host::HostLauncher;
-use crate::runtime::order::Order;
-use crate::runtime::sdk::Sdk;
-use crate::support::Reporter;
+use crate::runtime::launcher::HostLauncher;
+use crate::runtime::{Assignment, Cli, Order, Prepared, Runtime, Sdk};
 
 pub(super) fn assignment(order: Arc<Order>, containers: Reporter<LeaseRequest>) -> Assignment {
     let runtime: &dyn Runtime = match order.agent.runtime {

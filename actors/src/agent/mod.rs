@@ -5,21 +5,22 @@ mod factory;
 mod gates;
 mod schedules;
 
+pub(crate) use children::IdleContainer;
+pub(crate) use gates::GateLimit;
+pub(crate) use schedules::Slot;
+
 use std::sync::Arc;
 
 use drover_config::{Agent, AgentName, Fleet};
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use self::children::Children;
-pub(crate) use self::children::IdleContainer;
-pub(crate) use self::gates::GateLimit;
 use self::schedules::Schedules;
-pub(crate) use self::schedules::Slot;
-use crate::container::actor::{BecameIdle, LeaseRequest};
+use crate::actor::{Handled, Reporter, Watchdog};
+use crate::container::{BecameIdle, LeaseRequest};
 use crate::job::{Failure, JobId};
-use crate::runtime::order::Order;
+use crate::runtime::Order;
 use crate::store::{Store, StoreError};
-use crate::support::{Handled, Reporter, Watchdog};
 
 pub(crate) struct AgentActor;
 

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use ractor::ActorRef;
 
 use super::{AgentEvent, AgentMsg, Config};
+use crate::actor::{Reporter, Task};
 use crate::policy::schedule::{Cursor, Decision, decide};
-use crate::runtime::launcher::script::{Script, Unsuccessful};
+use crate::runtime::launcher::{Script, Unsuccessful};
 use crate::store::{Advance, BROKEN_GATE, ScheduleRecord, Store};
-use crate::support::{Reporter, Task, now};
+use crate::support::clock::now;
 
 const GATE_DEADLINE: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(5);

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use drover_config::{Agent, Credential, DockerAuth, Environment, Network};
 
 use crate::job::{ExitReason, Failure};
-use crate::runtime::invocation::{BASE_URL, DEFAULT_API};
+use crate::runtime::{BASE_URL, DEFAULT_API};
 
 /// OCI runtimes whose containers run on the host's kernel, and so can use its sockets.
 const PLAIN_RUNTIMES: [&str; 4] = ["runc", "crun", "youki", "io.containerd.runc.v2"];
@@ -78,6 +78,7 @@ fn is_loopback(url: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+
     #[test]
     fn loopback_addresses() {
         for url in ["http://127.0.0.1:80/x", "http://localhost", "http://[::1]:80", "http://[::1]"] {

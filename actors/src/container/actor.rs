@@ -13,11 +13,10 @@ use super::blueprint::Blueprint;
 use super::engine::Engine;
 use super::instance::Container;
 use super::launcher::{Lease, LeaseEvent};
-use crate::event::Event;
-use crate::job::{ExitReason, Failure};
+use crate::actor::{Handled, Panicked, Reporter, Task, Watchdog};
+use crate::job::{Event, ExitReason, Failure};
 use crate::policy::containers::is_kept;
-use crate::runtime::order::Order;
-use crate::support::{Handled, Panicked, Reporter, Task, Watchdog};
+use crate::runtime::Order;
 
 pub(crate) struct ContainerActor;
 

@@ -15,7 +15,7 @@ use super::engine::Engine;
 use super::mounts::{HOME, HOMES, Mounts, Source, WORKSPACE};
 use super::{Narrator, Site, archive, image, network, plan, relay};
 use crate::job::{ExitReason, Failure};
-use crate::support::digest;
+use crate::support::text::digest;
 
 pub(super) const FLEET_LABEL: &str = "drover.fleet";
 pub(super) const AGENT_LABEL: &str = "drover.agent";

@@ -4,6 +4,7 @@ use drover_config::{Agent, Environment};
 
 use super::engine::{Engine, said};
 use super::{blueprint, ownership};
+use crate::runtime::working_directory;
 
 #[derive(Debug)]
 #[non_exhaustive]
@@ -44,12 +45,9 @@ pub async fn engine_facts(environment: &Environment) -> Result<EngineFacts, Stri
 
 /// Says what keeps the agent's jobs from using their workspace.
 pub fn check_workspace(agent: &Agent) -> Result<(), String> {
-    let checked =
-        crate::runtime::launcher::working_directory(agent).and_then(|workspace| match agent.sandbox() {
-            Some(docker) => {
-                ownership::check_access(&workspace, blueprint::user(agent), docker.workspace_mode)
-            }
-            None => Ok(()),
-        });
+    let checked = working_directory(agent).and_then(|workspace| match agent.sandbox() {
+        Some(docker) => ownership::check_access(&workspace, blueprint::user(agent), docker.workspace_mode),
+        None => Ok(()),
+    });
     checked.map_err(|failure| failure.message)
 }

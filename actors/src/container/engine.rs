@@ -16,7 +16,8 @@ use rustix::system::uname;
 use serde_json::Value;
 
 use crate::job::{ExitReason, Failure};
-use crate::support::{awake, digest, http};
+use crate::support::text::digest;
+use crate::support::{awake, http};
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);

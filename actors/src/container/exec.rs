@@ -13,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::job::{ExitReason, Failure};
-use crate::runtime::launcher::{Exit, Process, Tail};
+use crate::runtime::{Exit, Process, Tail};
 use crate::support::awake;
 
 /// The engine can lose output when its reader stalls, so there is room to read well ahead of the pump.

@@ -16,7 +16,7 @@ use futures_util::StreamExt;
 use super::engine::{self, Engine, failed_to, is_not_found, said};
 use super::{Narrator, archive};
 use crate::job::{ExitReason, Failure};
-use crate::support::digest;
+use crate::support::text::digest;
 
 const DOCKERFILE: &str = include_str!("Dockerfile");
 const DEFAULT_BASE: &str = "debian:bookworm-slim";

@@ -14,11 +14,10 @@ use super::primed::Primed;
 use super::relay::Relay;
 use super::survey::{self, Counters, Sampler, Survey};
 use super::{archive, exec, inventory};
-use crate::job::{ExitReason, Failure};
+use crate::actor::Task;
+use crate::job::{ExitReason, Failure, Progress};
 use crate::policy::containers::{self, Fate};
-use crate::runtime::order::{Order, Ticket};
-use crate::store::Progress;
-use crate::support::Task;
+use crate::runtime::{Order, Ticket};
 
 /// Takes pairs of a folder and whether it may have content. Opens those that are root's, as a new
 /// volume is. Being their owner is enough for that.

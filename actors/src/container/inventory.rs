@@ -20,6 +20,7 @@ use super::engine::{Engine, is_not_found, said};
 use crate::job::{Job, JobStatus};
 use crate::policy::containers::is_kept;
 use crate::store::{History, StateDir};
+use crate::support::display_as_serialized;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,7 +45,7 @@ pub enum ContainerState {
     Stopped,
 }
 
-crate::support::display_as_serialized!(ContainerState);
+display_as_serialized!(ContainerState);
 
 /// The fleet's containers, newest first.
 pub async fn containers(

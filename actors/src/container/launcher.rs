@@ -17,14 +17,13 @@ use super::mounts::{HOME, HOST_PROGRAMS, WORKSPACE};
 use super::primed::Primed;
 use super::relay::Relay;
 use super::{exec, plan, survey};
+use crate::actor::Reporter;
 use crate::gateway::{Broker, Swap, Validity};
 use crate::job::{ExitReason, Failure, JobId, Place};
-use crate::runtime::credential;
-use crate::runtime::invocation::{BASE_URL, DEFAULT_API};
-use crate::runtime::launcher::{Command, Launcher, Process, Scratch, Signal};
-use crate::runtime::order::{JobEvent, Order};
-use crate::runtime::transcript::Transcripts;
-use crate::support::Reporter;
+use crate::runtime::launcher::Scratch;
+use crate::runtime::{
+    BASE_URL, Command, DEFAULT_API, JobEvent, Launcher, Order, Process, Signal, Transcripts, credential,
+};
 
 const HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 const CERTIFICATES: &str = "CLAUDE_CODE_CERT_STORE";

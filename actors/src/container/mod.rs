@@ -1,8 +1,8 @@
 //! Runs jobs in Docker. The ContainerActor owns a container's life, and the launcher that it leases
 //! out runs `claude` in it as an exec.
 
-pub(crate) mod access;
-pub(crate) mod actor;
+mod access;
+mod actor;
 mod archive;
 mod blueprint;
 mod cgroup;
@@ -23,17 +23,20 @@ mod shell;
 mod shield;
 mod survey;
 
-use std::sync::Arc;
-
+pub(crate) use access::ApiAccess;
+pub(crate) use actor::{BecameIdle, ContainerActor, ContainerMsg, LeaseRequest, StartError};
 pub use checkup::{EngineFacts, check_workspace, engine_facts};
-use drover_config::{Agent, Fleet};
 pub(crate) use engine::shares_kernel;
 pub use image::{build_default_image, has_image};
 pub(crate) use inventory::reconcile;
 pub use inventory::{ContainerState, ContainerSummary, containers};
 pub use shell::Shell;
 
-use crate::runtime::order::Order;
+use std::sync::Arc;
+
+use drover_config::{Agent, Fleet};
+
+use crate::runtime::Order;
 use crate::store::StateDir;
 
 /// Whose container it is. Nothing here is particular to a job, so that a container can serve several.

@@ -8,7 +8,8 @@ use super::mounts::{HOMES, HOST_PROGRAMS, HostPath, Mounts, SCRATCH, SESSIONS, S
 use super::ownership::{check_access, hand_over, make_mount_point, unusable};
 use super::{Site, relay, shield};
 use crate::job::{ExitReason, Failure};
-use crate::runtime::launcher::{Scratch, find_claude, working_directory};
+use crate::runtime::launcher::Scratch;
+use crate::runtime::{find_claude, working_directory};
 
 pub(super) fn sessions(site: &Site) -> PathBuf {
     site.state.docker_sessions().join(&*site.agent.name)

@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::blueprint::Blueprint;
 use super::exec;
 use super::mounts::WORKSPACE;
-use crate::runtime::launcher::Process;
+use crate::runtime::Process;
 
 /// It runs between jobs, so it reads no file that a job could have written: no start-up file, and no bash
 /// but the image's.

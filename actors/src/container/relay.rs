@@ -15,10 +15,10 @@ use uuid::Uuid;
 
 use super::Site;
 use super::mounts::SCRATCH;
+use crate::actor::Reporter;
 use crate::gateway::{Broker, Notice, Pass, Proxy, Validity, relay};
 use crate::job::{ExitReason, Failure};
 use crate::runtime::launcher::Scratch;
-use crate::support::Reporter;
 use crate::support::awake;
 
 const FOLDER: &str = "/opt/drover/relay";

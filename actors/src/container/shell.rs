@@ -14,12 +14,10 @@ use super::engine::Engine;
 use super::instance::Container;
 use super::launcher::{self, Lease};
 use super::{Narrator, Site, exec};
+use crate::actor::{Reporter, Task};
 use crate::job::Failure;
-use crate::runtime::invocation::{self, Conversation};
-use crate::runtime::launcher::Command;
-use crate::runtime::order::Order;
+use crate::runtime::{Command, Conversation, Order, invocation};
 use crate::store::StateDir;
-use crate::support::{Reporter, Task};
 
 /// In a new home, `claude` would first ask for a theme, for trust in the folder and about the key.
 const SKIP_FIRST_RUN: &str = r#"[ -e ~/.claude.json ] || echo '{"hasCompletedOnboarding": true,

@@ -12,8 +12,8 @@ use drover_config::Docker as Spec;
 use futures_util::StreamExt;
 
 use super::exec;
-use crate::runtime::launcher::Leftovers;
-use crate::support::Task;
+use crate::actor::Task;
+use crate::runtime::Leftovers;
 
 /// Builtins only, since the job may have used up every pid. Fails unless all the job's processes are gone.
 const END_ALL: &str = r#"

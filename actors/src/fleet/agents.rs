@@ -8,10 +8,10 @@ use ractor::{ActorId, ActorRef};
 
 use super::handle::Mode;
 use super::{FleetMsg, State};
+use crate::actor::{Handled, Reporter, Task, tell};
 use crate::agent::{AgentActor, AgentMsg, Config, IdleContainer, Setup};
 use crate::job::ExitReason;
 use crate::policy::restart::{self, Decision};
-use crate::support::{Handled, Reporter, Task, tell};
 
 #[derive(Default)]
 pub(super) struct Agents {

@@ -4,10 +4,10 @@ use drover_config::Agent;
 use jiff::civil::Date;
 
 use super::State;
-use crate::job::{ExitReason, JobId};
+use crate::job::{ExitReason, JobId, Progress};
 use crate::policy::budget::{self, Allowance};
-use crate::store::{Progress, SpentByAgent, StoreError};
-use crate::support::now;
+use crate::store::{SpentByAgent, StoreError};
+use crate::support::clock::now;
 
 impl State {
     pub(super) fn today(&self) -> Date {

@@ -1,15 +1,16 @@
 //! The difference between two configs, with the ways in which it weakens a sandbox.
 
+use std::collections::BTreeSet;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
 use drover_config::{
     Access, Agent, AgentName, Docker, DockerAuth, Environment, Fleet, HookAction, Network, Problems,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::collections::BTreeSet;
-use std::num::NonZeroU32;
-use std::sync::Arc;
 
-use crate::container::access::ApiAccess;
+use crate::container::ApiAccess;
 
 /// What a reload changed. Keys are named without their values, which may be secret.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -9,10 +9,9 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::{State, holds, rejections};
 use crate::agent::{AgentMsg, IdleContainer};
-use crate::job::{ExitReason, Failure, JobId, Place};
-use crate::policy::admission::{Admission, Capacity, Claim, Decision, Spare};
-use crate::policy::session::Wish;
-use crate::store::{Follows, Queued, StoreError};
+use crate::job::{ExitReason, Failure, Follows, JobId, Place, Queued, Wish};
+use crate::policy::admission::{Admission, Capacity, Claim, Decision, Spare, Wait};
+use crate::store::StoreError;
 
 enum Step {
     Launch(Arc<Agent>, Claim),
@@ -27,7 +26,7 @@ enum Obstacle {
     Follows(JobId),
     UsageLimit(Timestamp),
     Rejected(Timestamp),
-    Limit(crate::policy::admission::Wait),
+    Limit(Wait),
 }
 
 pub(super) fn host_memory() -> u64 {

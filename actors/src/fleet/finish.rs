@@ -5,14 +5,13 @@ use std::sync::Arc;
 use drover_config::{Agent, Fleet};
 
 use super::{FleetMsg, Reply, Running, State, answer};
+use crate::actor::{Panicked, Task};
 use crate::agent::AgentMsg;
-use crate::event::Event;
-use crate::hooks::metadata::Metadata;
-use crate::hooks::payload;
-use crate::job::{ExitReason, Failure, Job, JobId, JobStatus, Outcome};
+use crate::hooks::{Metadata, payload};
+use crate::job::{Event, ExitReason, Failure, Job, JobId, JobStatus, Outcome, Progress};
 use crate::refusal::{Refusal, RefusalCode};
-use crate::store::{Delivery, JobLog, Progress, StateDir, StoreError, Tables};
-use crate::support::{Panicked, Task, now};
+use crate::store::{Delivery, JobLog, StateDir, StoreError, Tables};
+use crate::support::clock::now;
 
 impl State {
     pub(super) async fn await_job(&mut self, id: JobId, reply: Reply<Job>) {

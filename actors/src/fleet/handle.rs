@@ -15,10 +15,11 @@ use super::changes::Changes;
 use super::holds::Holds;
 use super::status::{Host, Status};
 use super::{FleetMsg, FleetSupervisor, Reply, Setup, recovery, retention};
+use crate::actor::tell;
 use crate::job::{Answer, Approval, Job, JobId, JobRequest};
 use crate::refusal::{Refusal, RefusalCode};
 use crate::store::{History, PauseScope, Pruned, StateDir, Store};
-use crate::support::{now, tell};
+use crate::support::clock::now;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(120);
 const BUSY_DEADLINE: Duration = Duration::from_secs(60);

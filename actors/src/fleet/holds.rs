@@ -5,12 +5,13 @@ use jiff::Timestamp;
 use ractor::ActorRef;
 
 use super::{FleetMsg, State};
-use crate::event::Event;
-use crate::job::{ExitReason, JobId, Outcome, Place};
-use crate::policy::session::Wish;
-use crate::policy::usage_limit::{Account, Hold, retry_at};
-use crate::store::{JobLog, StoreError};
-use crate::support::{Task, now, sleep_towards};
+use crate::actor::Task;
+use crate::job::{Event, ExitReason, JobId, Outcome, Place, Wish};
+use crate::policy::usage_limit::{Hold, retry_at};
+use crate::runtime::credential;
+use crate::store::{JobLog, StoreError, Tables};
+use crate::support::clock::{now, sleep_towards};
+use crate::usage::Account;
 
 /// What a job is told in place of its prompt, which its session already holds.
 pub(super) const CARRY_ON: &str = "You were stopped by a usage limit, which should now be over. Carry on with the task from where you left off.";
@@ -34,8 +35,7 @@ impl Holds {
         if self.all.is_empty() || agent.on_usage_limit == OnUsageLimit::Fail {
             return None;
         }
-        let account =
-            Account::of(&crate::runtime::credential::choose(fleet, agent, place, self.login.as_ref()));
+        let account = Account::of(&credential::choose(fleet, agent, place, self.login.as_ref()));
         let models = [agent.claude.model.as_deref(), met];
         self.all.iter().filter(|hold| hold.applies(&account, models)).map(|hold| hold.until).max()
     }
@@ -79,7 +79,7 @@ impl State {
         let waits =
             job.agent.on_usage_limit == OnUsageLimit::Wait && outcome.reason() == ExitReason::UsageLimit;
         let (stored, requeued, outcome) = (hold.clone(), waits.then(|| queued.clone()), outcome.clone());
-        let commit = move |tables: &crate::store::Tables| {
+        let commit = move |tables: &Tables| {
             tables.add_hold(&stored)?;
             requeued.map_or(Ok(()), |job| tables.requeue_job(&job, &outcome, now()))
         };

@@ -7,11 +7,13 @@ use uuid::Uuid;
 
 use super::State;
 use crate::agent::AgentMsg;
-use crate::job::{Job, JobRequest, JobStatus, Origin, SessionRequest, TriggerType};
-use crate::policy::queue;
-use crate::policy::session::{self, Home, Wish};
+use crate::job::{
+    Follows, Home, Job, JobRequest, JobStatus, LaunchOptions, Origin, Queued, SessionRequest, TriggerType,
+    Wish,
+};
+use crate::policy::{queue, session};
 use crate::refusal::{Refusal, RefusalCode};
-use crate::store::{Follows, LaunchOptions, NewJob, PauseScope, Queued, StoreError, Tables};
+use crate::store::{NewJob, PauseScope, StoreError, Tables};
 
 /// herdctl's prompt for an agent that has none.
 const FALLBACK_PROMPT: &str = "Execute your configured task";

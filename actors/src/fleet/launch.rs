@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 use drover_config::Agent;
 
 use super::{FleetMsg, Running, State, holds};
+use crate::actor::Reporter;
 use crate::agent::AgentMsg;
-use crate::event::Event;
-use crate::job::{ExitReason, Failure, JobId, Place};
+use crate::job::{Event, ExitReason, Failure, Home, JobId, Place, Plan, Queued, Wish};
 use crate::policy::admission::Claim;
 use crate::policy::budget::{self, Allowance};
-use crate::policy::session::{self, Home, Plan, Wish};
-use crate::runtime::order::{Brief, Earlier, JobEvent, Order, Prompt, Ticket};
-use crate::store::{JobLog, Queued, StoreError};
-use crate::support::{Reporter, now};
+use crate::policy::session;
+use crate::runtime::{Brief, Earlier, JobEvent, Order, Prompt, Ticket};
+use crate::store::{JobLog, StoreError};
+use crate::support::clock::now;
 use crate::usage::{Meter, Usage};
 
 /// What an order is made from.

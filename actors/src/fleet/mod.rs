@@ -3,10 +3,10 @@
 mod agents;
 mod approvals;
 mod budgets;
-pub(crate) mod changes;
+mod changes;
 mod dispatch;
 mod finish;
-pub(crate) mod handle;
+mod handle;
 mod holds;
 mod intake;
 mod launch;
@@ -21,7 +21,11 @@ mod services;
 mod shutdown;
 mod slots;
 mod standbys;
-pub(crate) mod status;
+mod status;
+
+pub use changes::{AgentChange, Changes};
+pub use handle::{FleetHandle, Mode};
+pub use status::{AgentState, AgentStatus, FleetState, JobInFlight, ScheduleState, ScheduleStatus, Status};
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
@@ -34,8 +38,6 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent
 use tokio::sync::{oneshot, watch};
 
 use self::agents::Agents;
-use self::changes::Changes;
-use self::handle::Mode;
 use self::holds::Holds;
 use self::launch::Offered;
 use self::outage::{Trouble, Write};
@@ -47,20 +49,19 @@ use self::services::Service;
 use self::shutdown::Shutdown;
 use self::standbys::Standbys;
 use self::status::Live;
+use crate::actor::{Handled, Panicked, Task, tell};
 use crate::agent::{AgentEvent, GateLimit, Slot};
 use crate::gateway::{GatewayMsg, Pass};
-use crate::hooks::metadata::Metadata;
-use crate::hooks::{Attempt, HookMsg};
-use crate::job::{Answer, Approval, Job, JobId, JobRequest, Outcome};
+use crate::hooks::{Attempt, HookMsg, Metadata};
+use crate::job::{Answer, Approval, Job, JobId, JobRequest, Outcome, Queued};
 use crate::policy::admission::Claim;
 use crate::policy::budget::Allowance;
 use crate::policy::clock::SteadyClock;
-use crate::policy::usage_limit::Account;
 use crate::refusal::Refusal;
-use crate::runtime::order::JobEvent;
-use crate::store::{PauseScope, Pruned, Queued, StateDir, Store};
-use crate::support::{Handled, Panicked, Task, now, tell};
-use crate::usage::Meter;
+use crate::runtime::JobEvent;
+use crate::store::{PauseScope, Pruned, StateDir, Store};
+use crate::support::clock::now;
+use crate::usage::{Account, Meter};
 
 struct FleetSupervisor;
 

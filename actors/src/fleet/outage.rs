@@ -7,11 +7,11 @@ use std::time::Duration;
 use drover_config::{Agent, AgentName, Fleet};
 
 use super::{FleetMsg, State};
+use crate::actor::Task;
 use crate::agent::Slot;
 use crate::hooks::{Attempt, payload};
-use crate::job::{Approval, JobId};
-use crate::store::{Delivery, Progress, StoreError, Tables};
-use crate::support::Task;
+use crate::job::{Approval, JobId, Progress};
+use crate::store::{Delivery, StoreError, Tables};
 
 const RETRY: Duration = Duration::from_secs(1);
 

@@ -6,8 +6,8 @@ use super::State;
 use super::handle::Mode;
 use super::outage::Write;
 use crate::hooks::{Attempt, HookMsg};
-use crate::job::HookStatus;
-use crate::store::{Delivery, Progress};
+use crate::job::{HookStatus, Progress};
+use crate::store::Delivery;
 
 /// The hooks that are still to be delivered, by id.
 pub(super) type Outbox = BTreeMap<i64, Delivery>;

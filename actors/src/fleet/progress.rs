@@ -3,9 +3,8 @@
 use super::State;
 use super::outage::Write;
 use crate::gateway::GatewayMsg;
-use crate::job::JobId;
-use crate::runtime::order::JobEvent;
-use crate::store::Progress;
+use crate::job::{JobId, Progress};
+use crate::runtime::JobEvent;
 
 impl State {
     pub(super) async fn hear(&mut self, run: JobId, event: JobEvent) {

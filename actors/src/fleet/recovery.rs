@@ -10,11 +10,11 @@ use drover_config::Fleet;
 use super::finish::{announce_end, commit};
 use super::handle::Mode;
 use crate::container;
-use crate::hooks::metadata::Metadata;
-use crate::job::{ExitReason, HookStatus, Outcome};
+use crate::hooks::Metadata;
+use crate::job::{ExitReason, HookStatus, Outcome, Progress};
 use crate::runtime::launcher::{Scratch, processes};
-use crate::store::{Progress, StateDir, Store, StoreError, Tables};
-use crate::support::now;
+use crate::store::{StateDir, Store, StoreError, Tables};
+use crate::support::clock::now;
 
 /// Docker must not keep host agents from starting.
 const DOCKER_DEADLINE: Duration = Duration::from_secs(15);

@@ -10,12 +10,13 @@ use jiff::Timestamp;
 use ractor::ActorRef;
 
 use super::FleetMsg;
+use crate::actor::Task;
 use crate::job::Place;
 use crate::policy::backoff::Backoff;
-use crate::policy::usage_limit::Account;
 use crate::runtime::credential;
 use crate::store::Delivery;
-use crate::support::{Task, now, sleep_towards};
+use crate::support::clock::{now, sleep_towards};
+use crate::usage::Account;
 
 #[derive(Default)]
 pub(super) struct Rejections {

@@ -6,8 +6,8 @@ use drover_config::{Environment, Loaded, Problems};
 
 use super::changes::Changes;
 use super::{FleetMsg, Reply, State, answer};
+use crate::actor::{Panicked, Task};
 use crate::refusal::{Refusal, RefusalCode};
-use crate::support::{Panicked, Task};
 
 pub(super) struct Reloads {
     process_environment: Environment,

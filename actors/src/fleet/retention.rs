@@ -7,10 +7,11 @@ use jiff::Timestamp;
 
 use super::handle::Mode;
 use super::{FleetMsg, State};
+use crate::actor::Task;
 use crate::policy::clock::SteadyClock;
 use crate::refusal::Refusal;
 use crate::store::{Pruned, StoreError};
-use crate::support::{Task, now};
+use crate::support::clock::now;
 
 /// So that no other work waits long for the store.
 pub(super) const BATCH: u32 = 500;

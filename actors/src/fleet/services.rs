@@ -8,10 +8,10 @@ use ractor::{Actor, ActorId, ActorRef, Message};
 
 use super::status::ServiceStatus;
 use super::{FleetMsg, State};
+use crate::actor::{Handled, Reporter, Task, tell};
 use crate::gateway::{GatewayActor, GatewayMsg};
 use crate::hooks::HookActor;
 use crate::policy::restart::{self, Decision};
-use crate::support::{Handled, Reporter, Task, tell};
 
 const ENDLESS: RestartBudget = RestartBudget { max: u32::MAX, within: Period(Duration::from_secs(60)) };
 

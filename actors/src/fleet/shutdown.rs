@@ -5,9 +5,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{FleetMsg, State, answer};
+use crate::actor::Task;
 use crate::job::ExitReason;
 use crate::refusal::RefusalCode;
-use crate::support::Task;
 
 /// Hooks that take longer stay in the outbox, for the next start.
 const HOOK_GRACE: Duration = Duration::from_secs(5);

@@ -4,12 +4,12 @@ use drover_config::{Agent, AgentName, Login, Schedule};
 
 use super::intake::{configured_prompt, with_outside_text};
 use super::{FleetMsg, State};
+use crate::actor::tell;
 use crate::agent::{AgentMsg, Slot};
-use crate::job::{JobId, TriggerType};
-use crate::policy::session::Wish;
+use crate::job::{JobId, LaunchOptions, Queued, TriggerType, Wish};
 use crate::runtime::credential;
-use crate::store::{Advance, BROKEN_GATE, LaunchOptions, NewJob, Queued, StoreError, Tables};
-use crate::support::{now, tell};
+use crate::store::{Advance, BROKEN_GATE, NewJob, StoreError, Tables};
+use crate::support::clock::now;
 
 impl State {
     /// It is settled along with all that reach the mailbox meanwhile, so they share one write to the disk.

@@ -13,14 +13,13 @@ use tokio::sync::oneshot;
 use super::handle::Mode;
 use super::launch::Work;
 use super::{FleetMsg, State};
+use crate::actor::Task;
 use crate::agent::AgentMsg;
-use crate::job::{ExitReason, JobId, Place};
+use crate::job::{ExitReason, JobId, Place, Plan, Wish};
 use crate::policy::admission::{Admission, Claim, Spare};
 use crate::policy::budget::{self, Allowance};
-use crate::policy::session::{Plan, Wish};
-use crate::runtime::order::{Brief, Earlier, JobEvent, Offer, Offers};
+use crate::runtime::{Brief, Earlier, JobEvent, Offer, Offers};
 use crate::store::{JobLog, StoreError};
-use crate::support::Task;
 use crate::usage::Meter;
 
 /// About what an idle `claude` and its MCP servers take.

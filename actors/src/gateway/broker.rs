@@ -12,10 +12,12 @@ use hyper::{Method, Request, Response, StatusCode};
 use serde_json::json;
 use subtle::ConstantTimeEq;
 
-use super::{Notice, Reply, reply, strip_hop_by_hop, whole};
+use super::pass::Notice;
+use super::{Reply, reply, strip_hop_by_hop, whole};
+use crate::actor::Reporter;
 use crate::policy::budget::Allowance;
+use crate::support::http;
 use crate::support::lines::{Line, MAX_LINE_BYTES, Splitter};
-use crate::support::{Reporter, http};
 use crate::usage::{Meter, Tap};
 
 const ROUTES: [&str; 2] = ["/v1/messages", "/v1/messages/count_tokens"];

@@ -10,20 +10,21 @@ mod pass;
 mod proxy;
 pub(crate) mod relay;
 
+pub(crate) use broker::{Broker, Swap};
+pub(crate) use pass::{Notice, Pass, Validity};
+pub(crate) use proxy::Proxy;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub(crate) use broker::{Broker, Swap};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Bytes;
 use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::{Response, StatusCode};
-pub(crate) use pass::{Notice, Pass, Validity};
-pub(crate) use proxy::Proxy;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
-use crate::support::{Handled, Panicked, Task, Watchdog};
+use crate::actor::{Handled, Panicked, Task, Watchdog};
 
 const HOP_BY_HOP: [&str; 9] = [
     "connection",

@@ -19,7 +19,9 @@ use tokio::net::UnixListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Broker, Proxy, Reply, proxy, reply};
+use super::broker::Broker;
+use super::proxy::{self, Proxy};
+use super::{Reply, reply};
 
 /// Further ones wait. It is more than the proxy takes, so that the model is never crowded out.
 const MAX_CONNECTIONS: usize = proxy::MAX_CONNECTIONS + 32;

@@ -18,9 +18,10 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{Notice, Reply, reply, strip_hop_by_hop};
+use super::pass::Notice;
+use super::{Reply, reply, strip_hop_by_hop};
+use crate::actor::Reporter;
 use crate::policy::egress::may_connect;
-use crate::support::Reporter;
 use crate::support::http::{CONNECT_DEADLINE, Proxies, cause};
 
 pub(super) const MAX_CONNECTIONS: usize = 128;

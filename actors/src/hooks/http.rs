@@ -9,7 +9,8 @@ use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTE
 use serde_json::Value;
 
 use super::{Retry, Setback};
-use crate::support::{http, now};
+use crate::support::clock::now;
+use crate::support::http;
 
 const MAX_REPLY_BYTES: usize = 256 << 10;
 

@@ -4,8 +4,11 @@
 mod chat;
 mod condition;
 mod http;
-pub(crate) mod metadata;
+mod metadata;
 pub(crate) mod payload;
+
+pub(crate) use metadata::Metadata;
+pub(crate) use payload::Context;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -14,10 +17,10 @@ use std::time::Duration;
 use drover_config::{AgentName, Fleet, HookAction};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 
+use crate::actor::{Handled, Panicked, Reporter, Task, Watchdog};
 use crate::job::HookStatus;
-use crate::runtime::launcher::script::Script;
+use crate::runtime::launcher::Script;
 use crate::store::{Delivery, Store};
-use crate::support::{Handled, Panicked, Reporter, Task, Watchdog};
 
 /// For each agent, so that one whose hooks hang holds up no other's.
 const JOBS_AT_ONCE: usize = 8;

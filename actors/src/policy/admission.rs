@@ -219,7 +219,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::policy::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn no_limit_is_exceeded_and_the_queue_drains(claims in claims(40), ends in any::<[usize; 32]>()) {

@@ -12,14 +12,3 @@ pub(crate) mod restart;
 pub(crate) mod schedule;
 pub(crate) mod session;
 pub(crate) mod usage_limit;
-
-/// The same cases on every run.
-#[cfg(test)]
-pub(crate) fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
-        failure_persistence: None,
-        cases: 128,
-        ..Default::default()
-    }
-}

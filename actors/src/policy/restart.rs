@@ -45,7 +45,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::policy::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn no_window_holds_more_restarts_than_the_budget(max in 0..6u32, gaps in prop::collection::vec(0..40u64, 50)) {

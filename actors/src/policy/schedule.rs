@@ -192,7 +192,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::policy::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn no_slot_fires_twice(

@@ -1,9 +1,8 @@
 //! How long jobs wait when a subscription is used up.
 
-use drover_config::Credential;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::support::digest;
+use crate::usage::Account;
 
 /// A reset that the API states can be wrong, and a plan can be changed, so jobs try again after this long.
 const LONGEST_HOLD: SignedDuration = SignedDuration::from_hours(3);
@@ -21,10 +20,6 @@ pub(crate) struct Hold {
     /// When jobs try again: at the reset, or before it.
     pub probe_at: Timestamp,
 }
-
-/// Tells credentials apart, and does not give them away.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Account(pub String);
 
 impl Hold {
     pub fn new(account: Account, model: Option<String>, until: Timestamp, now: Timestamp) -> Self {
@@ -46,16 +41,6 @@ impl Hold {
 /// The model in a kind of limit, such as `seven_day_opus`.
 pub(crate) fn model_of(kind: &str) -> Option<&'static str> {
     MODELS.into_iter().find(|model| kind.contains(model))
-}
-
-impl Account {
-    /// A login's token changes every few hours, while its limit stays.
-    pub fn of(credential: &Credential) -> Self {
-        Self(match credential {
-            Credential::Secret(_, value) => format!("{:.16}", digest(value)),
-            other => other.to_string(),
-        })
-    }
 }
 
 /// A reset that lies in the past, by a clock that is off, must not make a job knock without pause.

@@ -13,9 +13,9 @@ use super::launcher::{Launcher, Signal};
 use super::order::Order;
 use super::pump::{Feedback, PumpEvent};
 use super::{Report, Runtime, Stops};
+use crate::actor::{Handled, Panicked, Reporter, Task, Watchdog};
 use crate::job::{ExitReason, Failure, Outcome};
 use crate::support::awake::TICK;
-use crate::support::{Handled, Panicked, Reporter, Task, Watchdog};
 
 /// How long `claude` gets to exit by itself, after its result or after an interrupt.
 const EXIT_GRACE: Duration = Duration::from_secs(3);

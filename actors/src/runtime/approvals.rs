@@ -11,9 +11,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::order::JobEvent;
 use super::pump::Pump;
-use crate::event::Event;
-use crate::job::{Answer, Approval, Failure};
-use crate::support::{json, now};
+use crate::job::{Answer, Approval, Event, Failure};
+use crate::support::clock::now;
+use crate::support::json;
 
 /// The memory that a job's unanswered calls may take. Each counts as [`LEAST_WEIGHT`] or more, so 64 can wait.
 const MAX_WEIGHT: usize = 4 << 20;

@@ -8,7 +8,7 @@ use drover_config::Agent;
 use serde_json::Value;
 
 use super::launcher::Launcher;
-use crate::support::fingerprint;
+use crate::support::text::fingerprint;
 
 /// `claude` runs ten at a time, for each subagent.
 const MAX_OPEN: usize = 1000;

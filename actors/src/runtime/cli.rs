@@ -13,11 +13,11 @@ use super::order::Brief;
 use super::pump::{Output, Pump};
 use super::transcript::{Follower, Transcripts};
 use super::{Run, Runtime, invocation};
-use crate::event::Event;
-use crate::job::{ExitReason, Failure};
-use crate::policy::session::Plan;
+use crate::actor::Task;
+use crate::job::{Event, ExitReason, Failure, Plan};
+use crate::support::json;
 use crate::support::lines::Line;
-use crate::support::{Task, fingerprint, json};
+use crate::support::text::fingerprint;
 
 /// Beyond this, a subagent's turns are logged at once, and so may stand before the call that started it.
 const MAX_HELD_WEIGHT: usize = 4 << 20;

@@ -10,8 +10,7 @@ use uuid::Uuid;
 
 use super::launcher::Launcher;
 use super::order::{Order, Prompt};
-use crate::job::{ExitReason, Failure};
-use crate::policy::session::Plan;
+use crate::job::{ExitReason, Failure, Plan};
 
 pub(crate) const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 pub(crate) const DEFAULT_API: &str = "https://api.anthropic.com";

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::event::Event;
-use crate::job::Denial;
+use crate::job::{Denial, Event};
 use crate::support::json;
 use crate::usage::{ApiEvent, Spending};
 

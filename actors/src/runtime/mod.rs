@@ -1,23 +1,32 @@
 //! Runs one job. A [`Runtime`] decides how `claude` is spoken to, a [`Launcher`] decides where it
 //! runs, and the RuntimeActor decides when it has to stop.
 
-pub(crate) mod actor;
+mod actor;
 mod approvals;
 mod calls;
-pub(crate) mod cli;
+mod cli;
 pub(crate) mod credential;
 pub(crate) mod invocation;
 pub(crate) mod launcher;
 mod message;
 mod missing;
-pub(crate) mod order;
+mod order;
 mod pump;
-pub(crate) mod sdk;
+mod sdk;
 pub(crate) mod settings;
 mod stamp;
 mod standby;
-pub(crate) mod transcript;
+mod transcript;
 mod verdict;
+
+pub(crate) use actor::{Assignment, Prepared, RuntimeActor, RuntimeMsg};
+pub(crate) use cli::Cli;
+pub(crate) use invocation::{BASE_URL, Conversation, DEFAULT_API};
+pub use launcher::find_claude;
+pub(crate) use launcher::{Command, Exit, Launcher, Leftovers, Process, Signal, Tail, working_directory};
+pub(crate) use order::{Brief, Earlier, JobEvent, Offer, Offers, Order, Prompt, Ticket};
+pub(crate) use sdk::Sdk;
+pub(crate) use transcript::Transcripts;
 
 use std::sync::Arc;
 
@@ -26,17 +35,12 @@ use drover_config::Login;
 use tokio_util::sync::CancellationToken;
 
 use self::calls::OpenCalls;
-use self::invocation::Conversation;
-use self::launcher::processes::JOB_ID;
-use self::launcher::{Command, Exit, Launcher, Leftovers, Process};
-use self::order::{Brief, Order};
+use self::launcher::JOB_ID;
 use self::pump::{Feedback, Pump};
 use self::verdict::Evidence;
-use crate::event::Event;
-use crate::job::{ExitReason, Failure, Outcome};
-use crate::policy::session::Plan;
-use crate::store::{JobLog, Progress};
-use crate::support::now;
+use crate::job::{Event, ExitReason, Failure, Outcome, Plan, Progress};
+use crate::store::JobLog;
+use crate::support::clock::now;
 
 #[async_trait]
 pub(crate) trait Runtime: Send + Sync {

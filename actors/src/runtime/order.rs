@@ -7,13 +7,12 @@ use std::time::Duration;
 use drover_config::{Agent, Fleet};
 use tokio::sync::oneshot;
 
-use crate::event::Event;
+use crate::actor::Reporter;
 use crate::gateway::{Notice, Pass};
-use crate::job::{Answer, Approval, JobId, Outcome, Place};
+use crate::job::{Answer, Approval, Event, JobId, Outcome, Place, Plan, Progress};
 use crate::policy::budget::Allowance;
-use crate::policy::session::Plan;
-use crate::store::{JobLog, Progress, StateDir};
-use crate::support::{Reporter, shorten};
+use crate::store::{JobLog, StateDir};
+use crate::support::text::shorten;
 use crate::usage::Meter;
 
 /// A job must not be able to fill the store with warnings, nor by knocking at one door after another.

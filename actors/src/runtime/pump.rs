@@ -16,12 +16,11 @@ use super::message::{Envelope, Init, Message, Retry, System, Turn};
 use super::order::{Order, Prompt};
 use super::verdict::Evidence;
 use super::{credential, missing};
-use crate::event::Event;
-use crate::job::{ExitReason, Failure, Place};
-use crate::policy::session::{Home, Plan, Session};
-use crate::store::{JobLog, Progress};
+use crate::actor::Reporter;
+use crate::job::{Event, ExitReason, Failure, Home, Place, Plan, Progress, Session};
+use crate::store::JobLog;
+use crate::support::clock::now;
 use crate::support::lines::{Line, MAX_LINE_BYTES, Splitter};
-use crate::support::{Reporter, now};
 use crate::usage::{Reply, Tap};
 
 /// `claude` retries a rejected key for three minutes. Two retries leave it room to refresh a login.

@@ -14,8 +14,8 @@ use super::order::{Brief, Offer};
 use super::pump::{Output, PumpEvent};
 use super::standby::{self, Standby};
 use super::{Run, Runtime, invocation};
+use crate::actor::Task;
 use crate::job::Failure;
-use crate::support::Task;
 use crate::support::lines::Line;
 
 pub(crate) struct Sdk;

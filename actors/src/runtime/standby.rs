@@ -3,13 +3,12 @@
 use drover_config::Login;
 use tokio::sync::oneshot;
 
-use super::launcher::processes::JOB_ID;
+use super::launcher::JOB_ID;
 use super::order::{JobEvent, Offer, Offers, Prompt};
 use super::stamp::{self, Doubt};
 use super::{Run, credential};
-use crate::event::Event;
-use crate::job::{ExitReason, Failure, Place};
-use crate::support::now;
+use crate::job::{Event, ExitReason, Failure, Place};
+use crate::support::clock::now;
 
 /// `claude` sources this file before each shell command.
 pub(super) const ENV_FILE: &str = "CLAUDE_ENV_FILE";

@@ -9,11 +9,10 @@ use super::credential;
 use super::launcher::Exit;
 use super::message::{Ending, RateLimit};
 use super::order::Order;
-use crate::job::{ExitReason, Failure, Outcome};
-use crate::policy::session::Health;
-use crate::policy::usage_limit::{self, Account, Hold};
-use crate::support::now;
-use crate::usage::{Meter, Spending, Usage};
+use crate::job::{ExitReason, Failure, Health, Outcome};
+use crate::policy::usage_limit::{self, Hold};
+use crate::support::clock::now;
+use crate::usage::{Account, Meter, Spending, Usage};
 
 const STDERR_SHOWN: usize = 2000;
 

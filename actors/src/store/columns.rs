@@ -58,7 +58,7 @@ pub(super) fn word<T: DeserializeOwned>(row: &rusqlite::Row, column: &str) -> ru
     row.get(column).map(|Word(value)| value)
 }
 
-pub(super) fn json<T: DeserializeOwned>(row: &rusqlite::Row, column: &str) -> rusqlite::Result<T> {
+pub(crate) fn json<T: DeserializeOwned>(row: &rusqlite::Row, column: &str) -> rusqlite::Result<T> {
     row.get(column).map(|Json(value)| value)
 }
 

@@ -5,7 +5,10 @@ use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
 
 use super::columns::{self, Time, Word, word};
-use super::{StateDir, StoreError, Tables, schema, transact};
+use super::error::StoreError;
+use super::schema;
+use super::state_dir::StateDir;
+use super::tables::{Tables, transact};
 use crate::job::{Job, JobId, JobStatus};
 use crate::refusal::{Refusal, RefusalCode};
 

@@ -6,10 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::StateDir;
-use crate::support::digest;
-
-pub(super) const FILE_NAME: &str = "drover.id";
+use super::state_dir::{ID_FILE, StateDir};
+use crate::support::text::digest;
 
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Identity {
@@ -53,9 +51,8 @@ impl StateDir {
         if Identity::read(self.path()).as_ref() != Some(&identity)
             && let Ok(text) = serde_json::to_string(&identity)
         {
-            let draft = self.path().join(format!("{FILE_NAME}.{}", std::process::id()));
-            if fs::write(&draft, text).and_then(|()| fs::rename(&draft, self.path().join(FILE_NAME))).is_err()
-            {
+            let draft = self.path().join(format!("{ID_FILE}.{}", std::process::id()));
+            if fs::write(&draft, text).and_then(|()| fs::rename(&draft, self.path().join(ID_FILE))).is_err() {
                 let _ = fs::remove_file(draft);
             }
         }
@@ -87,7 +84,7 @@ impl StateDir {
 
 impl Identity {
     fn read(folder: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(folder.join(FILE_NAME)).ok()?).ok()
+        serde_json::from_slice(&fs::read(folder.join(ID_FILE)).ok()?).ok()
     }
 
     /// Whether the directory that it was made for is still in its place.

@@ -1,67 +1,16 @@
 //! The `jobs` table.
 
-use drover_config::{AgentName, Billing, RuntimeKind, SealedText};
+use drover_config::{Billing, RuntimeKind, SealedText};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use rusqlite::{OptionalExtension, Params, Result, Row, params};
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Tables;
 use super::columns::{Json, Time, Word, json, time, word};
 use super::outbox::HOOK_RESULTS;
-use crate::job::{Denial, Job, JobId, Outcome, Place, TriggerType};
-use crate::policy::session::{Session, Wish};
+use super::tables::Tables;
+use crate::job::{Denial, Job, JobId, Outcome, Progress, Queued, TriggerType};
 use crate::usage::Usage;
-
-/// A job in the queue. Its prompt stays on disk until it is launched.
-#[derive(Clone, Debug)]
-pub(crate) struct Queued {
-    pub id: JobId,
-    pub agent: AgentName,
-    pub schedule: Option<String>,
-    pub options: LaunchOptions,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct LaunchOptions {
-    pub session: Wish,
-    pub no_sandbox: bool,
-    /// The prompt holds text from outside, so `@path` and `/command` in it must stay text.
-    pub verbatim: bool,
-    /// A schedule or a webhook started it, and not a person.
-    #[serde(default)]
-    pub unattended: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub waited: Option<Waited>,
-    /// While this is set, it stands in for `session`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub follows: Option<Follows>,
-}
-
-/// A wish for the session of a job that had none yet.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Follows {
-    pub job: JobId,
-    pub forks: bool,
-}
-
-impl LaunchOptions {
-    pub fn new(session: Wish) -> Self {
-        Self { session, no_sandbox: false, verbatim: false, unattended: false, waited: None, follows: None }
-    }
-}
-
-/// A job that has run before, and was stopped by a usage limit.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Waited {
-    pub times: u32,
-    pub seconds_run: u64,
-    /// Its session holds its prompt.
-    pub has_begun: bool,
-    /// The model whose limit it met, if that was one model's.
-    pub model: Option<String>,
-}
 
 pub(crate) struct NewJob {
     pub queued: Queued,
@@ -71,18 +20,6 @@ pub(crate) struct NewJob {
     pub delivery: Option<String>,
     pub runtime: RuntimeKind,
     pub prompt: SealedText,
-}
-
-/// What becomes known about a job while it runs.
-#[derive(Clone, Debug)]
-pub(crate) enum Progress {
-    Container(String),
-    Launching { place: Place, billing: Option<Billing>, credential: String },
-    Metered(Usage),
-    Blocked(String),
-    Session(Session),
-    PeakMemory(u64),
-    Warning(String),
 }
 
 impl Tables<'_> {

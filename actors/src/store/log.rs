@@ -8,11 +8,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use drover_config::{Secrets, Size};
 
-use super::{LogPage, StateDir};
-use crate::event::{Event, LogLine};
-use crate::job::{ExitReason, Failure, Job, JobId};
+use super::page::LogPage;
+use super::state_dir::StateDir;
+use crate::job::{Event, ExitReason, Failure, Job, JobId, LogLine};
+use crate::support::clock::now;
 use crate::support::lines::{Line, Splitter};
-use crate::support::now;
 
 const CHUNK_BYTES: usize = 64 << 10;
 

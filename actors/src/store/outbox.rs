@@ -6,8 +6,8 @@ use std::sync::Arc;
 use drover_config::{AgentName, HookEvent, SealedText};
 use rusqlite::{Result, Row, params};
 
-use super::Tables;
 use super::columns::{Json, Word, json, word};
+use super::tables::Tables;
 use crate::job::{HookStatus, JobId};
 
 /// A job's hooks as JSON, for a query on `jobs`.

@@ -5,8 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use crate::event::LogLine;
-use crate::job::Job;
+use crate::job::{Job, LogLine};
 use crate::support::json;
 
 const FIRST_WINDOW: u64 = 128 << 10;

@@ -8,7 +8,9 @@ use rusqlite::{Result, params};
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Word, word};
-use super::{History, StoreError, Tables};
+use super::error::StoreError;
+use super::history::History;
+use super::tables::Tables;
 use crate::job::JobId;
 
 /// What was removed, or would be.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::{fs, io};
 
-use super::StateDir;
+use super::state_dir::StateDir;
 
 /// A job that is started with less than this free would only be lost.
 const ROOM_FOR_A_JOB: u64 = 1 << 20;

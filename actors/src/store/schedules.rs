@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Result, params};
 use serde::{Deserialize, Serialize};
 
-use super::Tables;
 use super::columns::Time;
+use super::tables::Tables;
 use crate::job::Job;
 use crate::policy::schedule::Cursor;
 

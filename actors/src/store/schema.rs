@@ -7,7 +7,7 @@ use std::time::Duration;
 use rusqlite::backup::Backup;
 use rusqlite::{Connection, OpenFlags};
 
-use super::Cause;
+use super::error::Cause;
 
 /// `user_version` counts how many of these a database has had. Never edit one: add another.
 const MIGRATIONS: [&str; 2] = [include_str!("001_initial.sql"), include_str!("002_recovery.sql")];

@@ -10,10 +10,12 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::columns::{Time, Word, word};
-use super::{History, StoreError, Tables};
-use crate::job::Place;
-use crate::policy::session::{Health, Home, Session};
-use crate::support::now;
+use super::error::StoreError;
+use super::history::History;
+use super::tables::Tables;
+use crate::job::{Health, Home, Place, Session};
+use crate::policy::session::strikes_after;
+use crate::support::clock::now;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -84,7 +86,7 @@ impl Tables<'_> {
     pub(super) fn note_health(&self, id: Uuid, health: Health) -> Result<()> {
         let Some(session) = self.session(&id.to_string())? else { return Ok(()) };
         let sql = "UPDATE sessions SET strikes = ? WHERE id = ?";
-        self.sql.execute(sql, params![health.strikes_after(session.strikes), Word(id)]).map(drop)
+        self.sql.execute(sql, params![strikes_after(health, session.strikes), Word(id)]).map(drop)
     }
 
     pub fn latest_session(&self, agent: &str) -> Result<Option<Session>> {

@@ -10,11 +10,13 @@ use rusqlite::{Result, params};
 use serde::Serialize;
 
 use super::columns::{Time, Word, word};
-use super::{History, StoreError, Tables};
+use super::error::StoreError;
+use super::history::History;
+use super::tables::Tables;
 use crate::policy::budget::Spent;
-use crate::policy::usage_limit::{Account, Hold};
-use crate::support::now;
-use crate::usage::Usage;
+use crate::policy::usage_limit::Hold;
+use crate::support::clock::now;
+use crate::usage::{Account, Spending, Usage};
 
 /// What has been spent, with the running jobs' estimates, in the shape of the `spending` table.
 const ALL_SPENDING: &str = "
@@ -113,7 +115,7 @@ impl Tables<'_> {
         )?;
         let mut models: Vec<_> =
             usage.per_model.iter().map(|(model, spending)| (model.as_str(), *spending)).collect();
-        let mut unassigned = crate::usage::Spending { cost_usd: usage.total.cost_usd, ..Default::default() };
+        let mut unassigned = Spending { cost_usd: usage.total.cost_usd, ..Default::default() };
         models.iter().for_each(|(_, spending)| unassigned.cost_usd -= spending.cost_usd);
         models.extend((unassigned.cost_usd > 1e-9).then_some(("unknown", unassigned)));
         // The figures are the agent's own word, so none may be negative or large enough to overflow a sum.

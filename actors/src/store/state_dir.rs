@@ -5,8 +5,9 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
 
-use super::identity;
 use crate::job::JobId;
+
+pub(super) const ID_FILE: &str = "drover.id";
 
 #[derive(Clone, Debug)]
 pub struct StateDir(PathBuf);
@@ -33,8 +34,7 @@ impl StateDir {
     fn refuse_other_uses(&self) -> io::Result<()> {
         let is_foreign = |entry: fs::DirEntry| {
             let name = entry.file_name().to_string_lossy().into_owned();
-            !["jobs", ".gitignore", "lost+found"].contains(&name.as_str())
-                && !name.starts_with(identity::FILE_NAME)
+            !["jobs", ".gitignore", "lost+found"].contains(&name.as_str()) && !name.starts_with(ID_FILE)
         };
         let has_foreign = fs::read_dir(&self.0).into_iter().flatten().flatten().any(is_foreign);
         // Looked for second, in case another drover is setting the folder up at this moment.

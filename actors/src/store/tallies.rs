@@ -4,7 +4,9 @@ use drover_config::AgentName;
 use rusqlite::{Result, Row, params};
 
 use super::columns::{Word, word};
-use super::{History, StoreError, Tables};
+use super::error::StoreError;
+use super::history::History;
+use super::tables::Tables;
 use crate::job::{ExitReason, Job};
 
 /// Jobs of one agent that ended alike, and took about as long.

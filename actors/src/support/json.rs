@@ -91,7 +91,7 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::policy::seeded())]
+        #![proptest_config(crate::testing::seeded())]
         #[test]
         fn the_tokens_make_up_the_text(text in r#"["\\a\[,]{0,20}"#) {
             assert_eq!(tokens(text.as_bytes()).collect::<Vec<_>>().concat(), text.as_bytes());

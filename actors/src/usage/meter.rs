@@ -7,8 +7,10 @@ use drover_config::Secrets;
 
 use super::prices::{self, Terms};
 use super::reply::{ApiEvent, Reply, Stated, Update};
-use super::{MAX_NAME_CHARS, Spending, Usage};
-use crate::support::{Reporter, fingerprint};
+use super::tokens::Spending;
+use super::totals::{MAX_NAME_CHARS, Usage};
+use crate::actor::Reporter;
+use crate::support::text::fingerprint;
 
 /// A call is heard of several times, but never long apart.
 const CALLS_REMEMBERED: usize = 256;

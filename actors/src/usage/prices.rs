@@ -1,6 +1,6 @@
 //! List prices, as Claude Code 2.1.358 reckons them. They serve only for estimates.
 
-use super::Spending;
+use super::tokens::Spending;
 
 /// Dollars for a million input tokens, and for a million read from the cache. The first name that is
 /// part of a model's id decides.

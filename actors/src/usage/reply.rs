@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::Spending;
 use super::prices::Terms;
+use super::tokens::Spending;
 
 /// An event of a streamed reply, or a whole reply.
 #[derive(Default, Deserialize)]

@@ -1,11 +1,16 @@
 //! Puts the status together.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use drover_config::{Agent, AgentName, Fleet, Login, Timing};
+
 use super::live::{Live, LiveAgent};
 use super::{
     AgentState, AgentStatus, Counts, FleetState, FleetStatus, JobInFlight, MemoryAdvice, Payment,
     ScheduleState, ScheduleStatus, Scheduler, Status,
 };
-use crate::container::{self, access::ApiAccess};
+use crate::container::{self, ApiAccess};
 use crate::fleet::holds::Holds;
 use crate::job::{JobStatus, Place};
 use crate::policy::budget::{self, Allowance, Spent};
@@ -13,13 +18,10 @@ use crate::policy::containers::recommended_memory;
 use crate::policy::schedule::next_run;
 use crate::runtime::{credential, settings};
 use crate::store::{BROKEN_GATE, History, StateDir, StoreError, Tables};
-use crate::support::now;
-use drover_config::{Agent, AgentName, Fleet, Login, Timing};
-use std::collections::HashMap;
-use std::sync::Arc;
+use crate::support::clock::now;
 
 /// What bears on every agent's status, and lies outside the fleet's files.
-pub(in crate::fleet) struct Host {
+pub(crate) struct Host {
     no_sandbox: bool,
     shares_kernel: bool,
     login: Option<Login>,

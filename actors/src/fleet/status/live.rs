@@ -1,17 +1,19 @@
 //! The part of the status that is in no file.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use drover_config::{AgentName, Fleet};
+use jiff::Timestamp;
+
 use super::{AgentState, JobInFlight, ServiceStatus};
 use crate::fleet::State;
 use crate::fleet::agents::Life;
 use crate::fleet::handle::Mode;
 use crate::job::Approval;
-use drover_config::{AgentName, Fleet};
-use jiff::Timestamp;
-use std::collections::HashMap;
-use std::sync::Arc;
 
 /// What only the FleetSupervisor knows.
-pub(in crate::fleet) struct Live {
+pub(crate) struct Live {
     pub config: Arc<Fleet>,
     pub no_sandbox: bool,
     pub supervising_since: Option<Timestamp>,

@@ -4,8 +4,9 @@
 mod compose;
 mod live;
 
-pub(super) use self::compose::Host;
-pub(super) use self::live::Live;
+pub(crate) use compose::Host;
+pub(crate) use live::Live;
+
 use std::path::PathBuf;
 
 use drover_config::{AgentName, Billing, DockerAuth, RuntimeKind};
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::{Approval, JobId, JobStatus, Place};
 use crate::refusal::Refusal;
+use crate::support::display_as_serialized;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -217,7 +219,7 @@ pub enum ScheduleState {
     Disabled,
 }
 
-crate::support::display_as_serialized!(AgentState, ScheduleState);
+display_as_serialized!(AgentState, ScheduleState);
 
 impl Status {
     pub fn agent(&self, name: &str) -> Result<&AgentStatus, Refusal> {

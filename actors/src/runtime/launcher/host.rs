@@ -19,7 +19,8 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr};
 use tokio::sync::broadcast;
 
-use super::{Command, Exit, Launcher, Leftovers, Process, Scratch, Signal, Tail, processes, tether};
+use super::scratch::Scratch;
+use super::{Command, Exit, Launcher, Leftovers, Process, Signal, Tail, processes, tether};
 use crate::job::{ExitReason, Failure, Place};
 use crate::runtime::invocation::{BASE_URL, DEFAULT_API};
 use crate::runtime::order::Order;

@@ -1,10 +1,15 @@
 //! Where a job's process runs. A launcher serves any runtime without knowing which.
 
-pub(crate) mod host;
+mod host;
 pub(crate) mod processes;
 mod scratch;
-pub(crate) mod script;
+mod script;
 pub(crate) mod tether;
+
+pub(crate) use host::HostLauncher;
+pub(crate) use processes::JOB_ID;
+pub(crate) use scratch::Scratch;
+pub(crate) use script::{Script, Unsuccessful};
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -15,7 +20,6 @@ use drover_config::{Agent, Credential, Environment};
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub(crate) use self::scratch::Scratch;
 use super::transcript::Transcripts;
 use crate::job::{ExitReason, Failure, Place};
 

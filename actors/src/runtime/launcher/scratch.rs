@@ -1,13 +1,14 @@
 //! The files that a job is handed.
 
-use crate::job::{ExitReason, Failure};
-use crate::runtime::order::Order;
-use crate::store::StateDir;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+
+use crate::job::{ExitReason, Failure};
+use crate::runtime::order::Order;
+use crate::store::StateDir;
 
 /// A job's own folder in the state directory, removed on drop.
 pub(crate) struct Scratch(PathBuf);

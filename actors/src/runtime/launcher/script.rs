@@ -10,7 +10,8 @@ use tokio::sync::broadcast;
 
 use super::Process;
 use super::host::Tethered;
-use crate::support::{Task, awake};
+use crate::actor::Task;
+use crate::support::awake;
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 

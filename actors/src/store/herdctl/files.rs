@@ -8,8 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::event::{Event, LogLine};
-use crate::job::{ExitReason, JobId, JobStatus, Place, TriggerType};
+use crate::job::{Event, ExitReason, JobId, JobStatus, LogLine, Place, TriggerType};
 use crate::usage::{Spending, Usage};
 
 #[derive(Deserialize)]

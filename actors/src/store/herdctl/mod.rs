@@ -13,11 +13,14 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System}
 
 use self::files::{JobFile, SessionFile, StateFile};
 use super::columns::{Json, Time, Word};
-use super::{Advance, History, LaunchOptions, PauseScope, StateDir, Store, StoreError, Tables};
-use crate::event::{Event, LogLine};
-use crate::job::{ExitReason, Place, TriggerType};
+use super::database::Store;
+use super::error::StoreError;
+use super::history::History;
+use super::schedules::{Advance, PauseScope};
+use super::state_dir::StateDir;
+use super::tables::Tables;
+use crate::job::{Event, ExitReason, LaunchOptions, LogLine, Place, TriggerType, Wish};
 use crate::policy::schedule::Cursor;
-use crate::policy::session::Wish;
 
 #[derive(Debug, Default)]
 #[non_exhaustive]

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use ractor::{ActorRef, Message};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{now, sleep_towards, tell};
+use super::mailbox::tell;
+use crate::support::clock::{now, sleep_towards};
 
 /// A task that is aborted when its owner drops it, or ends.
 pub(crate) struct Task {

@@ -3,12 +3,14 @@
 use drover_config::Secrets;
 use uuid::Uuid;
 
-use crate::hooks::payload::Context;
-use crate::job::{Denial, ExitReason, Failure};
-use crate::policy::session::Health;
-use crate::policy::usage_limit::{Account, Hold};
-use crate::support::{json, shorten};
-use crate::usage::Usage;
+use super::approval::Denial;
+use super::session::Health;
+use super::status::{ExitReason, Failure};
+use crate::hooks::Context;
+use crate::policy::usage_limit::Hold;
+use crate::support::json;
+use crate::support::text::shorten;
+use crate::usage::{Account, Usage};
 
 const MAX_SUMMARY_BYTES: usize = 1 << 20;
 const MAX_ERROR_BYTES: usize = 8 << 10;

@@ -1,0 +1,36 @@
+//! How messages reach an actor.
+
+use std::sync::Arc;
+
+use ractor::{ActorProcessingErr, ActorRef, Message};
+
+pub(crate) type Handled = Result<(), ActorProcessingErr>;
+
+/// Carries a child's events to its parent, whose message type the child need not know.
+pub(crate) struct Reporter<E>(Arc<dyn Fn(E) + Send + Sync>);
+
+impl<E> Reporter<E> {
+    pub fn to<M: Message>(parent: &ActorRef<M>, convert: impl Fn(E) -> M + Send + Sync + 'static) -> Self {
+        let parent = parent.clone();
+        Self::new(move |event| tell(&parent, convert(event)))
+    }
+
+    pub fn new(report: impl Fn(E) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(report))
+    }
+
+    pub fn report(&self, event: E) {
+        (self.0)(event);
+    }
+}
+
+impl<E> Clone for Reporter<E> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+/// Sends a message. If the actor has ended, its parent is already dealing with that.
+pub(crate) fn tell<M: Message>(actor: &ActorRef<M>, message: M) {
+    let _ = actor.cast(message);
+}

@@ -1,0 +1,11 @@
+//! What all the actors are built with.
+
+#[cfg(debug_assertions)]
+mod faults;
+mod mailbox;
+mod task;
+mod watchdog;
+
+pub(crate) use mailbox::{Handled, Reporter, tell};
+pub(crate) use task::{Panicked, Task};
+pub(crate) use watchdog::Watchdog;

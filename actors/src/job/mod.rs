@@ -1,0 +1,24 @@
+//! A job as plain data: how it is asked for, what it reports, how it ends, and how it is shown.
+
+mod approval;
+mod event;
+mod id;
+mod outcome;
+mod progress;
+mod queued;
+mod record;
+mod request;
+mod session;
+mod status;
+
+pub use approval::{Answer, Approval, Denial};
+pub use event::{Event, LogLine};
+pub use id::JobId;
+pub(crate) use outcome::Outcome;
+pub(crate) use progress::Progress;
+pub(crate) use queued::{Follows, LaunchOptions, Queued};
+pub use record::{HookResult, HookStatus, Job, Place, TriggerType};
+pub use request::{JobRequest, Origin, SessionRequest};
+pub(crate) use session::{Health, Home, Plan, Session, Wish};
+pub(crate) use status::Failure;
+pub use status::{ExitReason, JobStatus};

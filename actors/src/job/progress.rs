@@ -1,0 +1,19 @@
+//! What a running job reports for its record.
+
+use drover_config::Billing;
+
+use super::record::Place;
+use super::session::Session;
+use crate::usage::Usage;
+
+/// What becomes known about a job while it runs.
+#[derive(Clone, Debug)]
+pub(crate) enum Progress {
+    Container(String),
+    Launching { place: Place, billing: Option<Billing>, credential: String },
+    Metered(Usage),
+    Blocked(String),
+    Session(Session),
+    PeakMemory(u64),
+    Warning(String),
+}

@@ -1,0 +1,111 @@
+//! A job as it is stored and shown.
+
+use std::path::PathBuf;
+
+use drover_config::{Agent, AgentName, Billing, HookEvent, RuntimeKind};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::approval::Denial;
+use super::id::JobId;
+use super::status::{ExitReason, JobStatus};
+use crate::support::display_as_serialized;
+use crate::usage::Usage;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TriggerType {
+    Manual,
+    Schedule,
+    Fork,
+    Webhook,
+    Web,
+    /// This and the rest are only found in jobs that were imported from herdctl.
+    Chat,
+    Discord,
+    Slack,
+    Spawned,
+}
+
+/// Where a job's process runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    Host,
+    Docker,
+}
+
+/// A job as the store knows it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Job {
+    pub id: JobId,
+    pub agent: AgentName,
+    pub schedule: Option<String>,
+    pub status: JobStatus,
+    pub trigger_type: TriggerType,
+    pub created_at: Timestamp,
+    /// The slot that a scheduled job ran for.
+    pub due_at: Option<Timestamp>,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub duration_seconds: Option<f64>,
+    pub exit_reason: Option<ExitReason>,
+    pub summary: Option<String>,
+    pub error: Option<String>,
+    pub session_id: Option<Uuid>,
+    pub forked_from: Option<Uuid>,
+    pub prompt: String,
+    pub output_file: PathBuf,
+    pub cost_usd: Option<f64>,
+    pub cost_estimated: bool,
+    pub usage: Option<Usage>,
+    pub runtime: RuntimeKind,
+    pub billing: Option<Billing>,
+    /// Where its credential came from.
+    pub credential: Option<String>,
+    /// What the billing means for the price.
+    pub billing_note: Option<String>,
+    pub sandbox: Option<Place>,
+    pub container_id: Option<String>,
+    pub permission_denials: Vec<Denial>,
+    pub blocked_hosts: Vec<String>,
+    pub peak_memory_bytes: Option<u64>,
+    /// What was missing or unfinished, a sandbox that was weakened or left, and limits that were met.
+    pub warnings: Vec<String>,
+    pub hooks: Vec<HookResult>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HookResult {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub event: HookEvent,
+    pub status: HookStatus,
+    pub attempts: u32,
+    /// What it answered, or why it failed or was skipped.
+    pub detail: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum HookStatus {
+    Pending,
+    Delivered,
+    Failed,
+    Skipped,
+}
+
+impl Place {
+    pub(crate) fn of(agent: &Agent, no_sandbox: bool) -> Self {
+        if agent.docker.enabled && !no_sandbox { Self::Docker } else { Self::Host }
+    }
+}
+
+display_as_serialized!(HookStatus, TriggerType, Place);

@@ -1,0 +1,93 @@
+//! A job as a client asks for it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::id::JobId;
+use super::record::Job;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SessionRequest {
+    /// The agent's latest session if that is fit to resume, else a fresh one.
+    Latest,
+    Fresh,
+    /// A session's id, or that of a job which ran in it.
+    Resume(String),
+    /// As `Resume`, or the agent's latest session.
+    Fork(Option<String>),
+}
+
+/// A job that someone asks for. Sending the same request again finds the same job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobRequest {
+    pub id: JobId,
+    pub created_at: Timestamp,
+    pub agent: String,
+    pub schedule: Option<String>,
+    pub prompt: Option<String>,
+    pub session: SessionRequest,
+    pub no_sandbox: bool,
+    /// An owner has accepted it before, so it is only looked for, and never queued anew.
+    #[serde(default)]
+    pub was_accepted: bool,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum Origin {
+    #[default]
+    CommandLine,
+    Web,
+    /// The schedule decides the prompt and the session. A second call with the same `delivery` finds
+    /// the first one's job.
+    Webhook {
+        body: String,
+        delivery: Option<String>,
+    },
+}
+
+impl JobRequest {
+    pub const MAX_PROMPT_BYTES: usize = 4 << 20;
+
+    /// A run of the agent's default prompt, in its latest session.
+    pub fn new(agent: &str) -> Self {
+        Self {
+            id: JobId::mint(),
+            created_at: Timestamp::now(),
+            agent: agent.to_owned(),
+            schedule: None,
+            prompt: None,
+            session: SessionRequest::Latest,
+            no_sandbox: false,
+            was_accepted: false,
+            origin: Origin::CommandLine,
+        }
+    }
+
+    /// Ids are short, so a job that has this request's id may be another's.
+    pub(crate) fn made(&self, job: &Job) -> bool {
+        *job.agent == self.agent && job.created_at.as_millisecond() == self.created_at.as_millisecond()
+    }
+
+    /// Not at random, so that a request that is sent again finds its job.
+    pub(crate) fn take_next_id(&mut self) {
+        self.id = self.id.next(self.created_at);
+    }
+}
+
+impl SessionRequest {
+    /// As `trigger` takes them.
+    pub fn from_flags(fresh: bool, resume: Option<String>, fork: bool) -> Self {
+        match (resume, fork) {
+            (session, true) => Self::Fork(session),
+            (Some(session), false) => Self::Resume(session),
+            (None, false) if fresh => Self::Fresh,
+            (None, false) => Self::Latest,
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Sessions, and the ways in which a job can use one.
+
+use std::path::PathBuf;
+
+use drover_config::{Agent, AgentName, RuntimeKind, Schedule};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::record::Place;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Session {
+    pub id: Uuid,
+    pub home: Home,
+    pub last_used_at: Timestamp,
+    /// For the failures since its last success.
+    pub strikes: u32,
+}
+
+/// What a job's end says about its session.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Health {
+    Sound,
+    /// `claude` died or hung in it.
+    Suspect,
+    /// The API will not take its history.
+    Rejected,
+}
+
+/// Who ran a session, and where.
+#[derive(Clone, Debug)]
+pub(crate) struct Home {
+    pub agent: AgentName,
+    pub runtime: RuntimeKind,
+    pub place: Place,
+    pub working_directory: PathBuf,
+}
+
+/// What a queued job asked for.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Wish {
+    Latest,
+    Fresh,
+    Resume(Uuid),
+    Fork(Uuid),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Plan {
+    Fresh,
+    /// Gives way to a fresh session if `claude` cannot find this one.
+    Continue(Uuid),
+    Resume(Uuid),
+    Fork(Uuid),
+}
+
+impl Wish {
+    pub fn of(schedule: &Schedule) -> Self {
+        if schedule.resume_session { Self::Latest } else { Self::Fresh }
+    }
+
+    pub fn for_session(id: Uuid, forks: bool) -> Self {
+        if forks { Self::Fork(id) } else { Self::Resume(id) }
+    }
+
+    /// The session that the job cannot do without.
+    pub fn required(self) -> Option<Uuid> {
+        match self {
+            Self::Resume(id) | Self::Fork(id) => Some(id),
+            Self::Latest | Self::Fresh => None,
+        }
+    }
+}
+
+impl Plan {
+    pub fn existing(self) -> Option<Uuid> {
+        match self {
+            Self::Continue(id) | Self::Resume(id) | Self::Fork(id) => Some(id),
+            Self::Fresh => None,
+        }
+    }
+}
+
+impl Home {
+    pub fn of(agent: &Agent, place: Place) -> Self {
+        let working_directory = agent.working_directory.clone();
+        Self { agent: agent.name.clone(), runtime: agent.runtime, place, working_directory }
+    }
+}

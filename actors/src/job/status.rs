@@ -1,0 +1,63 @@
+//! The words for how a job stands, and why it ended.
+
+use serde::{Deserialize, Serialize};
+
+use crate::support::display_as_serialized;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobStatus {
+    Pending,
+    Running,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ExitReason {
+    Success,
+    Error,
+    Timeout,
+    Cancelled,
+    MaxTurns,
+    Stalled,
+    Interrupted,
+    OutOfMemory,
+    Sandbox,
+    Auth,
+    UsageLimit,
+    Budget,
+}
+
+/// Why a job did not complete, in words that a person can act on.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Failure {
+    pub reason: ExitReason,
+    pub message: String,
+}
+
+impl JobStatus {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Pending | Self::Running)
+    }
+}
+
+impl ExitReason {
+    pub(crate) fn because(self, message: impl Into<String>) -> Failure {
+        Failure { reason: self, message: message.into() }
+    }
+
+    pub fn status(self) -> JobStatus {
+        match self {
+            Self::Success => JobStatus::Completed,
+            Self::Cancelled => JobStatus::Cancelled,
+            _ => JobStatus::Failed,
+        }
+    }
+}
+
+display_as_serialized!(JobStatus, ExitReason);

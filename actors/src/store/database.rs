@@ -1,0 +1,67 @@
+//! The connection through which the owner of a state directory writes.
+
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use rusqlite::Connection;
+use tokio::sync::Mutex;
+
+use super::error::StoreError;
+use super::schema;
+use super::state_dir::StateDir;
+use super::tables::{Tables, transact};
+
+/// The database, for the process that owns the state directory.
+#[derive(Clone)]
+pub(crate) struct Store {
+    /// Locked before a thread is taken, so that a thousand waiting agents take one thread between them.
+    connection: Arc<Mutex<Connection>>,
+    /// Of the file that was opened.
+    inode: Option<u64>,
+    state: StateDir,
+}
+
+impl Store {
+    pub fn open(state: &StateDir, verify: bool) -> Result<Self, StoreError> {
+        state.free_reserve_if_full();
+        let connection = schema::open_for_writing(&state.database()).map_err(|cause| cause.explain(state))?;
+        if verify {
+            schema::verify(&connection).map_err(|cause| cause.explain(state))?;
+        }
+        Ok(Self { connection: Arc::new(Mutex::new(connection)), inode: inode(state), state: state.clone() })
+    }
+
+    /// SQLite would carry on with a file that has been deleted, by `git clean` for one, while a second
+    /// owner made a new one.
+    pub fn check_in_place(&self) -> Result<(), StoreError> {
+        let gone = || {
+            StoreError::new(format!(
+                "the database {} was removed or replaced while drover ran",
+                self.state.database().display()
+            ))
+        };
+        if inode(&self.state) == self.inode { Ok(()) } else { Err(gone()) }
+    }
+
+    /// Moves the write-ahead log into the database, so that a stopped fleet's is one whole file.
+    pub async fn checkpoint(&self) {
+        let connection = self.connection.clone().lock_owned().await;
+        let run = move || connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        let _ = tokio::task::spawn_blocking(run).await;
+    }
+
+    /// Runs `work` as one transaction, which is on disk by the time this returns.
+    pub async fn transact<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Tables) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        self.check_in_place()?;
+        let (connection, state) = (self.connection.clone().lock_owned().await, self.state.clone());
+        let run = move || transact(&connection, &state, work);
+        tokio::task::spawn_blocking(run).await.map_err(|error| StoreError::new(error.to_string()))?
+    }
+}
+
+fn inode(state: &StateDir) -> Option<u64> {
+    state.database().metadata().ok().map(|file| file.ino())
+}

@@ -1,0 +1,24 @@
+//! Hashes and cuts text.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use sha2::{Digest, Sha256};
+
+/// SHA-256, in hex.
+pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Stands in for text of any length, such as an id that an agent chose, where it is only compared.
+pub(crate) fn fingerprint(text: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(text)
+}
+
+/// Cuts `text` to about `limit` bytes, and says whether it did. Redact first: a cut could leave half a secret.
+pub(crate) fn shorten(text: &mut String, limit: usize) -> bool {
+    let is_long = text.len() > limit;
+    if is_long {
+        *text = format!("{}…", &text[..text.floor_char_boundary(limit)]);
+    }
+    is_long
+}
