@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use crate::gateway::relay;
-use crate::runtime::launcher::tether;
+use crate::process::tether;
 
 /// A binary that runs a fleet must call this first, with its arguments, and exit if it gets a code.
 pub fn run_as_helper(arguments: &[OsString]) -> Option<ExitCode> {

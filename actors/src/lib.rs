@@ -23,14 +23,15 @@
 
 mod actor;
 mod agent;
-mod attended;
-mod container;
 mod fleet;
 mod gateway;
 mod helpers;
 mod hooks;
+mod interactive;
 mod job;
+mod launcher;
 mod policy;
+mod process;
 mod refusal;
 mod runtime;
 mod store;
@@ -39,22 +40,22 @@ mod support;
 mod testing;
 mod usage;
 
-pub use attended::{Attended, resume_session};
-pub use container::{
-    ContainerState, ContainerSummary, EngineFacts, Shell, build_default_image, check_workspace, containers,
-    engine_facts, has_image,
-};
 pub use fleet::{
     AgentChange, AgentState, AgentStatus, Changes, FleetHandle, FleetState, JobInFlight, Mode, ScheduleState,
     ScheduleStatus, Status,
 };
 pub use helpers::run_as_helper;
+pub use interactive::{Attended, resume_session};
 pub use job::{
     Answer, Approval, Denial, Event, ExitReason, HookResult, HookStatus, Job, JobId, JobRequest, JobStatus,
     LogLine, Origin, Place, SessionRequest, TriggerType,
 };
+pub use launcher::docker::{
+    ContainerState, ContainerSummary, EngineFacts, Shell, build_default_image, check_workspace, containers,
+    engine_facts, has_image,
+};
+pub use launcher::find_claude;
 pub use refusal::{Refusal, RefusalCode};
-pub use runtime::find_claude;
 pub use store::{
     Cost, CostFilter, Costs, History, Imported, JobFilter, JobSpan, LogPage, LogReader, PauseScope, Pruned,
     SessionSummary, StateDir, StoreError, Tally,

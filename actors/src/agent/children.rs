@@ -9,9 +9,10 @@ use tokio::time::Instant;
 
 use super::{AgentMsg, factory};
 use crate::actor::{Handled, Reporter, Task, tell};
-use crate::container::{BecameIdle, ContainerActor, ContainerMsg, LeaseRequest};
 use crate::job::{ExitReason, Failure, JobId};
-use crate::runtime::{Order, RuntimeActor, RuntimeMsg, Ticket};
+use crate::launcher::Ticket;
+use crate::launcher::docker::{BecameIdle, ContainerActor, ContainerMsg, LeaseRequest};
+use crate::runtime::{Order, RuntimeActor, RuntimeMsg};
 
 /// A container that holds memory while no job runs in it.
 #[derive(Clone, Debug, PartialEq)]

@@ -7,10 +7,11 @@ use futures_util::FutureExt;
 use tokio::sync::oneshot;
 
 use crate::actor::Reporter;
-use crate::container::{LeaseRequest, StartError};
 use crate::job::{ExitReason, Place};
-use crate::runtime::launcher::HostLauncher;
-use crate::runtime::{Assignment, Cli, Order, Prepared, Runtime, Sdk};
+use crate::launcher::HostLauncher;
+use crate::launcher::docker::{LeaseRequest, StartError};
+use crate::runtime::claude::{Cli, Runtime, Sdk};
+use crate::runtime::{Assignment, Order, Prepared};
 
 pub(super) fn assignment(order: Arc<Order>, containers: Reporter<LeaseRequest>) -> Assignment {
     let runtime: &dyn Runtime = match order.agent.runtime {

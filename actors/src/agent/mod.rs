@@ -17,8 +17,8 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use self::children::Children;
 use self::schedules::Schedules;
 use crate::actor::{Handled, Reporter, Watchdog};
-use crate::container::{BecameIdle, LeaseRequest};
 use crate::job::{Failure, JobId};
+use crate::launcher::docker::{BecameIdle, LeaseRequest};
 use crate::runtime::Order;
 use crate::store::{Store, StoreError};
 

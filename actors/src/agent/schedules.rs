@@ -9,7 +9,7 @@ use ractor::ActorRef;
 use super::{AgentEvent, AgentMsg, Config};
 use crate::actor::{Reporter, Task};
 use crate::policy::schedule::{Cursor, Decision, decide};
-use crate::runtime::launcher::{Script, Unsuccessful};
+use crate::process::{Script, Unsuccessful};
 use crate::store::{Advance, BROKEN_GATE, ScheduleRecord, Store};
 use crate::support::clock::now;
 

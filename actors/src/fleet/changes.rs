@@ -10,7 +10,7 @@ use drover_config::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::container::ApiAccess;
+use crate::launcher::docker::ApiAccess;
 
 /// What a reload changed. Keys are named without their values, which may be secret.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

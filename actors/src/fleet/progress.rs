@@ -4,7 +4,7 @@ use super::State;
 use super::outage::Write;
 use crate::gateway::GatewayMsg;
 use crate::job::{JobId, Progress};
-use crate::runtime::JobEvent;
+use crate::launcher::JobEvent;
 
 impl State {
     pub(super) async fn hear(&mut self, run: JobId, event: JobEvent) {

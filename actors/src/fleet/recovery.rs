@@ -9,10 +9,10 @@ use drover_config::Fleet;
 
 use super::finish::{announce_end, commit};
 use super::handle::Mode;
-use crate::container;
 use crate::hooks::Metadata;
 use crate::job::{ExitReason, HookStatus, Outcome, Progress};
-use crate::runtime::launcher::{Scratch, processes};
+use crate::launcher::{Scratch, docker};
+use crate::process::sweep;
 use crate::store::{StateDir, Store, StoreError, Tables};
 use crate::support::clock::now;
 
@@ -34,10 +34,10 @@ pub(super) async fn recover(
     let ids: HashSet<_> = orphans.iter().map(|job| job.id.to_string()).chain(Scratch::sweep(state)).collect();
     let has_orphans = !ids.is_empty();
     if has_orphans {
-        processes::end_abandoned(ids).await;
+        sweep::end_abandoned(ids).await;
     }
     if has_orphans || mode == Mode::Supervisor {
-        let reconciled = tokio::time::timeout(DOCKER_DEADLINE, container::reconcile(fleet, state)).await;
+        let reconciled = tokio::time::timeout(DOCKER_DEADLINE, docker::reconcile(fleet, state)).await;
         if let Err(why) = reconciled.unwrap_or_else(|_| Err("Docker does not answer".into())) {
             tracing::warn!("could not look for leftover containers: {why}");
         }

@@ -7,7 +7,7 @@ use super::{FleetMsg, State};
 use crate::actor::tell;
 use crate::agent::{AgentMsg, Slot};
 use crate::job::{JobId, LaunchOptions, Queued, TriggerType, Wish};
-use crate::runtime::credential;
+use crate::launcher::credential;
 use crate::store::{Advance, BROKEN_GATE, NewJob, StoreError, Tables};
 use crate::support::clock::now;
 

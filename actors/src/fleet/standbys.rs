@@ -16,9 +16,10 @@ use super::{FleetMsg, State};
 use crate::actor::Task;
 use crate::agent::AgentMsg;
 use crate::job::{ExitReason, JobId, Place, Plan, Wish};
+use crate::launcher::JobEvent;
 use crate::policy::admission::{Admission, Claim, Spare};
 use crate::policy::budget::{self, Allowance};
-use crate::runtime::{Brief, Earlier, JobEvent, Offer, Offers};
+use crate::runtime::{Brief, Earlier, Offer, Offers};
 use crate::store::{JobLog, StoreError};
 use crate::usage::Meter;
 

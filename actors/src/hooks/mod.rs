@@ -19,7 +19,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 
 use crate::actor::{Handled, Panicked, Reporter, Task, Watchdog};
 use crate::job::HookStatus;
-use crate::runtime::launcher::Script;
+use crate::process::Script;
 use crate::store::{Delivery, Store};
 
 /// For each agent, so that one whose hooks hang holds up no other's.

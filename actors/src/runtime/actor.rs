@@ -9,12 +9,12 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::launcher::{Launcher, Signal};
+use super::claude::{Feedback, PumpEvent, Report, Runtime, Stops, execute};
 use super::order::Order;
-use super::pump::{Feedback, PumpEvent};
-use super::{Report, Runtime, Stops};
 use crate::actor::{Handled, Panicked, Reporter, Task, Watchdog};
 use crate::job::{ExitReason, Failure, Outcome};
+use crate::launcher::Launcher;
+use crate::process::Signal;
 use crate::support::awake::TICK;
 
 /// How long `claude` gets to exit by itself, after its result or after an interrupt.
@@ -160,7 +160,7 @@ impl State {
         let (stops, thawed) = (Stops::default(), Instant::now());
         let (order, runtime, place, own_stops) =
             (self.order.clone(), self.runtime, launcher.clone(), stops.clone());
-        let pump = async move { super::execute(order, runtime, &*place, feedback, own_stops).await };
+        let pump = async move { execute(order, runtime, &*place, feedback, own_stops).await };
         let tasks = vec![Task::run(&self.me, pump, RuntimeMsg::Ran)];
         self.phase = Phase::Running(Running { launcher, silent_since, thawed, stops, ending: None, tasks });
     }

@@ -10,13 +10,13 @@ use super::{
     AgentState, AgentStatus, Counts, FleetState, FleetStatus, JobInFlight, MemoryAdvice, Payment,
     ScheduleState, ScheduleStatus, Scheduler, Status,
 };
-use crate::container::{self, ApiAccess};
 use crate::fleet::holds::Holds;
 use crate::job::{JobStatus, Place};
+use crate::launcher::docker::{self, ApiAccess};
+use crate::launcher::{credential, settings};
 use crate::policy::budget::{self, Allowance, Spent};
 use crate::policy::containers::recommended_memory;
 use crate::policy::schedule::next_run;
-use crate::runtime::{credential, settings};
 use crate::store::{BROKEN_GATE, History, StateDir, StoreError, Tables};
 use crate::support::clock::now;
 
@@ -30,7 +30,7 @@ pub(crate) struct Host {
 impl Host {
     pub async fn probe(fleet: &Fleet, no_sandbox: bool) -> Self {
         let uses_docker = !no_sandbox && fleet.agents.values().any(|agent| agent.docker.enabled);
-        let shares_kernel = uses_docker && container::shares_kernel(&fleet.environment).await;
+        let shares_kernel = uses_docker && docker::shares_kernel(&fleet.environment).await;
         Self { no_sandbox, shares_kernel, login: Login::read(&fleet.environment) }
     }
 }

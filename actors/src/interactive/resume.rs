@@ -1,0 +1,68 @@
+//! Opens one of an agent's sessions for a person. It is no job, and needs no supervisor.
+
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use drover_config::{Agent, Fleet, Login};
+
+use crate::actor::Reporter;
+use crate::job::{ExitReason, Failure, JobId, Place, Plan};
+use crate::launcher::docker::Shell;
+use crate::launcher::{Command, HostLauncher, JobEvent, Ticket, credential, settings};
+use crate::runtime::claude::{Conversation, invocation};
+use crate::runtime::{Brief, Earlier, Order, Prompt};
+use crate::store::{JobLog, SessionSummary, StateDir};
+use crate::support::clock::now;
+use crate::usage::Meter;
+
+pub enum Attended {
+    /// `claude` has run on this process's own terminal.
+    Exited(ExitStatus),
+    InContainer(Box<Shell>),
+}
+
+/// `claude` runs where the session's jobs ran, with the agent's settings and credential.
+pub async fn resume_session(
+    (fleet, agent, state): (Arc<Fleet>, Arc<Agent>, StateDir),
+    session: &SessionSummary,
+    terminal: Option<&str>,
+    narrate: &(dyn Fn(&str) + Sync),
+) -> Result<Attended, String> {
+    let broken = |error: std::io::Error| ExitReason::Error.because(error.to_string());
+    let resume = async {
+        let (place, login) = (session.sandbox, Login::read(&fleet.environment));
+        let credential = credential::choose(&fleet, &agent, place, login.as_ref());
+        credential::check(&credential, &agent, place, now())?;
+        settings::check(&fleet, &agent, place, &credential)?;
+        let serve = |event| {
+            if let JobEvent::Pass(pass) = event {
+                tokio::spawn(pass.serve());
+            }
+        };
+        let order = Arc::new(Order {
+            ticket: Ticket::new(JobId::mint(), Reporter::new(serve)),
+            log: JobLog::held(fleet.secrets.clone()),
+            session: Plan::Resume(session.session_id),
+            brief: Brief::Given(Prompt::default()),
+            meter: Meter::new(Reporter::new(drop)),
+            allowance: None,
+            earlier: Earlier::default(),
+            warned: Default::default(),
+            fleet,
+            agent,
+            state,
+            place,
+        });
+        if place == Place::Docker {
+            return Ok(Attended::InContainer(Box::new(
+                Shell::with_claude(order, &credential, terminal, narrate).await?,
+            )));
+        }
+        let launcher = HostLauncher::new(order.clone())?;
+        let mut args = invocation::arguments(&order, &launcher, &credential)?;
+        args.extend(Conversation::new(order.session).arguments());
+        let claude = launcher.attended(Command { args, variables: &[], credential: &credential });
+        tokio::process::Command::from(claude).status().await.map(Attended::Exited).map_err(broken)
+    };
+    resume.await.map_err(|failure: Failure| failure.message)
+}

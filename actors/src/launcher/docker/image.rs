@@ -1,0 +1,220 @@
+//! Gets the image that a container needs: by building drover's own, or by pulling any other.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use bollard::auth::DockerCredentials;
+use bollard::query_parameters::{BuildImageOptions, CreateImageOptions};
+use bollard::{Docker, body_full};
+use bytesize::ByteSize;
+use docker_credential::DockerCredential;
+use drover_config::{Environment, ImageName, User};
+use futures_util::StreamExt;
+
+use super::archive;
+use super::engine::{self, Engine, failed_to, is_not_found, said};
+use crate::job::{ExitReason, Failure};
+use crate::support::text::digest;
+
+const DOCKERFILE: &str = include_str!("Dockerfile");
+const DEFAULT_BASE: &str = "debian:bookworm-slim";
+const BASE_VARIABLE: &str = "DROVER_BASE_IMAGE";
+const DOCKER_HUB: &str = "https://index.docker.io/v1/";
+const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+
+/// One job at a time fetches an image, and the others then find it there. If that job is cancelled
+/// the next takes over, so nobody waits for a fetch that has been abandoned.
+static FETCHES: LazyLock<Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>> = LazyLock::new(Mutex::default);
+
+/// Whether the engine is up and holds this image. `None` stands for drover's own.
+pub async fn has_image(environment: &Environment, image: Option<&ImageName>) -> bool {
+    let name = image.map_or_else(|| default_name(environment), ImageName::to_string);
+    match Engine::connect(environment).await {
+        Ok(engine) => matches!(id_of(&engine.api, &name).await, Ok(Some(_))),
+        Err(_) => false,
+    }
+}
+
+/// Builds the image of agents that name none, and returns its name.
+pub async fn build_default_image(
+    environment: &Environment,
+    base: Option<&ImageName>,
+    narrate: &(dyn Fn(&str) + Sync),
+) -> Result<String, String> {
+    let built = async { build(&Engine::connect(environment).await?.api, environment, base, narrate).await };
+    built.await.map(|()| default_name(environment)).map_err(|failure| failure.message)
+}
+
+/// The image's name and id. `None` stands for drover's own.
+pub(super) async fn ensure(
+    api: &Docker,
+    environment: &Environment,
+    image: Option<&ImageName>,
+    narrate: Narrator<'_>,
+) -> Result<(String, String), Failure> {
+    let name = image.map_or_else(|| default_name(environment), ImageName::to_string);
+    if let Some(id) = id_of(api, &name).await? {
+        return Ok((name, id));
+    }
+    let turn =
+        FETCHES.lock().unwrap_or_else(PoisonError::into_inner).entry(name.clone()).or_default().clone();
+    if turn.try_lock().is_err() {
+        narrate(&format!("waiting for another job to fetch the image {name}"));
+    }
+    let _turn = turn.lock().await;
+    match (id_of(api, &name).await?, image) {
+        (Some(id), _) => return Ok((name, id)),
+        (None, Some(image)) => pull(api, environment, image, narrate).await?,
+        (None, None) => build(api, environment, None, narrate).await?,
+    }
+    let id = id_of(api, &name)
+        .await?
+        .ok_or_else(|| ExitReason::Sandbox.because(format!("the image {name} did not arrive")))?;
+    Ok((name, id))
+}
+
+/// A new Dockerfile or base makes a new name, and so a new build.
+fn default_name(environment: &Environment) -> String {
+    format!(
+        "drover-agent:{:.12}",
+        digest([DOCKERFILE, environment.get(BASE_VARIABLE).unwrap_or_default()].concat())
+    )
+}
+
+async fn id_of(api: &Docker, name: &str) -> Result<Option<String>, Failure> {
+    match api.inspect_image(name).await {
+        Ok(image) => Ok(image.id),
+        Err(error) if is_not_found(&error) => Ok(None),
+        Err(error) => Err(failed_to("look for the image")(error)),
+    }
+}
+
+async fn pull(
+    api: &Docker,
+    environment: &Environment,
+    image: &ImageName,
+    narrate: Narrator<'_>,
+) -> Result<(), Failure> {
+    narrate(&format!("pulling the image {image}"));
+    // With no tag, the engine would pull every one.
+    let untagged = !image.as_str().rsplit('/').next().unwrap_or_default().contains(':');
+    let options = CreateImageOptions {
+        from_image: Some(image.to_string()),
+        tag: untagged.then(|| "latest".into()),
+        ..Default::default()
+    };
+    let mut steps = api.create_image(Some(options), None, login(environment, image, narrate).await);
+    let (mut layers, mut told) = (HashMap::new(), Instant::now());
+    while let Some(step) = steps.next().await {
+        let step = step.map_err(|error| {
+            let advice = "correct `docker.image`, or run `docker login`";
+            ExitReason::Sandbox.because(format!("cannot pull the image {image} ({}); {advice}", said(error)))
+        })?;
+        if let Some(detail) = step.progress_detail.filter(|_| step.status.as_deref() == Some("Downloading")) {
+            layers.insert(
+                step.id,
+                [detail.current, detail.total].map(|bytes| bytes.unwrap_or(0).unsigned_abs()),
+            );
+        }
+        if told.elapsed() >= PROGRESS_EVERY && !layers.is_empty() {
+            let [done, all] = [0, 1].map(|index| ByteSize(layers.values().map(|layer| layer[index]).sum()));
+            narrate(&format!("pulling the image {image}: {done} of {all}"));
+            told = Instant::now();
+        }
+    }
+    narrate(&format!("pulled the image {image}"));
+    Ok(())
+}
+
+async fn build(
+    api: &Docker,
+    environment: &Environment,
+    base: Option<&ImageName>,
+    narrate: Narrator<'_>,
+) -> Result<(), Failure> {
+    let failed = |why: String| {
+        ExitReason::Sandbox
+            .because(format!("cannot build the default image: {why}; `drover image build` tries again"))
+    };
+    let base = base.map(ImageName::as_str).or(environment.get(BASE_VARIABLE)).unwrap_or(DEFAULT_BASE);
+    let base = ImageName::new(base).ok_or_else(|| failed(format!("{BASE_VARIABLE} is not an image name")))?;
+    if id_of(api, base.as_str()).await?.is_none() {
+        pull(api, environment, &base, narrate).await?;
+    }
+    let name = default_name(environment);
+    narrate(&format!("building the image {name} on {base}"));
+    let context = archive::tar([(Path::new("Dockerfile"), Some(DOCKERFILE))], User { uid: 0, gid: 0 });
+    let context = body_full(context.map_err(|error| failed(error.to_string()))?.into());
+    let proxies = ["http_proxy", "https_proxy", "no_proxy"]
+        .into_iter()
+        .filter_map(|name| Some((name, environment.get(name)?)));
+    let arguments =
+        proxies.chain([("BASE", base.as_str())]).map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let options = BuildImageOptions {
+        t: Some(name),
+        buildargs: Some(arguments.collect()),
+        // So that the packages come the way the host's own do, through its resolver and its proxy.
+        networkmode: Some("host".into()),
+        rm: true,
+        forcerm: true,
+        ..Default::default()
+    };
+    let (mut steps, mut told, mut last) =
+        (api.build_image(options, None, Some(context)), Instant::now(), String::new());
+    while let Some(step) = steps.next().await {
+        let output = step
+            .map_err(|error| failed(format!("{last} ({:.200})", said(error))))?
+            .stream
+            .unwrap_or_default();
+        let Some(line) =
+            output.lines().rfind(|line| line.contains(char::is_whitespace) && !line.starts_with("Removing"))
+        else {
+            continue;
+        };
+        last = format!("{:.120}", line.trim());
+        if last.starts_with("Step ") || told.elapsed() >= PROGRESS_EVERY {
+            narrate(&last);
+            told = Instant::now();
+        }
+    }
+    Ok(())
+}
+
+/// What `docker login` stored for the image's registry.
+async fn login(
+    environment: &Environment,
+    image: &ImageName,
+    narrate: Narrator<'_>,
+) -> Option<DockerCredentials> {
+    let host = image
+        .as_str()
+        .split_once('/')
+        .map(|(first, _)| first)
+        .filter(|first| first.contains(['.', ':']) || *first == "localhost");
+    let server = host.filter(|host| *host != "docker.io").unwrap_or(DOCKER_HUB).to_owned();
+    let config = std::fs::File::open(engine::config_folder(environment)?.join("config.json")).ok()?;
+    let serveraddress = Some(server.clone());
+    match tokio::task::spawn_blocking(move || docker_credential::get_credential_from_reader(config, &server))
+        .await
+        .ok()?
+    {
+        Ok(DockerCredential::IdentityToken(token)) => {
+            Some(DockerCredentials { identitytoken: Some(token), serveraddress, ..Default::default() })
+        }
+        Ok(DockerCredential::UsernamePassword(username, password)) => Some(DockerCredentials {
+            username: Some(username),
+            password: Some(password),
+            serveraddress,
+            ..Default::default()
+        }),
+        Err(_) => {
+            narrate("no login was found for its registry");
+            None
+        }
+    }
+}
+
+/// Is told how a slow step, such as a pull, is getting on.
+pub(super) type Narrator<'a> = &'a (dyn Fn(&str) + Sync);

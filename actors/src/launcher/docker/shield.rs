@@ -1,0 +1,101 @@
+//! Keeps the control plane out of a container's reach: nothing done inside may change what the next
+//! reload loads, or what the next job mounts.
+
+use std::fs::{self, OpenOptions};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use drover_config::{Access, ContainerPath, Login, VolumeSource};
+
+use super::mounts::{Appearance, HostPath, Mounts, Source};
+use super::owner::Site;
+use super::ownership::{give_to_owner_of, unusable};
+use crate::job::{ExitReason, Failure};
+
+/// As many links as Linux follows in one path.
+const MAX_LINKS: u32 = 40;
+
+/// Hides the state directory, `.env` and the Claude login, and makes the fleet's files read-only.
+pub(super) fn raise(mounts: &mut Mounts, site: &Site) -> Result<(), Failure> {
+    let dotenv = site.fleet.dotenv();
+    let sources = site.agent.docker.volumes.iter().filter_map(|volume| match &volume.source {
+        VolumeSource::Host(path) => Some(path),
+        VolumeSource::Named(_) => None,
+    });
+    for path in site.fleet.files.iter().chain([&dotenv, &site.agent.working_directory]).chain(sources) {
+        refuse_links(mounts, path, MAX_LINKS)?;
+    }
+
+    let create = |path: &Path| {
+        OpenOptions::new()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(path)
+            .map_err(|error| unusable(path, &error))
+    };
+    // Only what exists can be mounted over, and otherwise the agent could write a `.env` of its own.
+    if is_writable(mounts, &dotenv) && !dotenv.exists() {
+        create(&dotenv)?;
+        give_to_owner_of(&dotenv.with_file_name(""), &dotenv);
+    }
+    let empty = site.state.path().join("empty");
+    create(&empty)?;
+    let _ = fs::set_permissions(&empty, PermissionsExt::from_mode(0o644));
+    let empty = HostPath::new(&empty)?;
+
+    let hide = |found: &HostPath| {
+        if found.as_path().is_dir() { Source::Blank } else { Source::Bind(empty.clone(), Access::ReadOnly) }
+    };
+    let mut hidden =
+        [site.state.path().to_owned(), dotenv].into_iter().chain(Login::file(&site.fleet.environment));
+    hidden.try_for_each(|path| cover(mounts, &path, hide))?;
+    site.fleet
+        .files
+        .iter()
+        .try_for_each(|file| cover(mounts, file, |file| Source::Bind(file.clone(), Access::ReadOnly)))
+}
+
+fn is_writable(mounts: &Mounts, path: &Path) -> bool {
+    mounts.appearances(path).iter().any(|found| found.access == Access::ReadWrite)
+}
+
+/// A link cannot be mounted over, so one that the container could point elsewhere is refused.
+fn refuse_links(mounts: &Mounts, path: &Path, links_left: u32) -> Result<(), Failure> {
+    for step in path.ancestors() {
+        let Ok(target) = fs::read_link(step) else { continue };
+        let Some((folder, name)) =
+            step.parent().and_then(|folder| folder.canonicalize().ok()).zip(step.file_name())
+        else {
+            continue;
+        };
+        if is_writable(mounts, &folder.join(name)) || links_left == 0 {
+            return Err(ExitReason::Sandbox.because(format!(
+                "{} is a link that the container could point elsewhere; name its target in the config, \
+                 or move it out of the folders that the container can write to",
+                step.display()
+            )));
+        }
+        refuse_links(mounts, &folder.join(target), links_left - 1)?;
+    }
+    Ok(())
+}
+
+fn cover(mounts: &mut Mounts, path: &Path, with: impl Fn(&HostPath) -> Source) -> Result<(), Failure> {
+    let Ok(path) = HostPath::new(path) else { return Ok(()) };
+    for Appearance { place, root, access } in mounts.appearances(path.as_path()) {
+        // A mount point cannot be renamed, so each folder on the way is mounted onto itself.
+        let (root, mut target) = (root.as_path(), PathBuf::from(place.to_string()));
+        for folder in path
+            .as_path()
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| folder.starts_with(root) && *folder != root)
+        {
+            target.pop();
+            mounts.0.insert(ContainerPath::from_root(&target), Source::Bind(HostPath::new(folder)?, access));
+        }
+        mounts.0.insert(place, with(&path));
+    }
+    Ok(())
+}

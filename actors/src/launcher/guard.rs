@@ -1,0 +1,65 @@
+//! The guard that keeps a job from ending, and the events that go through it.
+
+use std::sync::{Arc, OnceLock};
+
+use tokio::sync::oneshot;
+
+use crate::actor::Reporter;
+use crate::gateway::Pass;
+use crate::job::{Answer, Approval, JobId, Outcome, Progress};
+
+pub(crate) enum JobEvent {
+    Progress(Progress),
+    /// The standby takes the job that it was offered.
+    Accepted,
+    /// Its meter has moved.
+    Metered,
+    /// The broker has refused it a call, for want of budget.
+    Overdrawn,
+    /// For the GatewayActor to serve.
+    Pass(Arc<Pass>),
+    Asks(Box<Approval>, oneshot::Sender<Answer>),
+    /// The approval with this id has been answered, has run out or was withdrawn.
+    NoLongerAsks(String),
+    /// Nothing of the job is left. There is no outcome if a crash took it along.
+    Ended(Option<Box<Outcome>>),
+}
+
+/// Held by everything that acts for a job. The job has ended when the last clone is dropped.
+#[derive(Clone)]
+pub(crate) struct Ticket(Arc<Stub>);
+
+struct Stub {
+    id: JobId,
+    outcome: OnceLock<Outcome>,
+    reporter: Reporter<JobEvent>,
+}
+
+impl Ticket {
+    pub fn new(id: JobId, reporter: Reporter<JobEvent>) -> Self {
+        Self(Arc::new(Stub { id, outcome: OnceLock::new(), reporter }))
+    }
+
+    pub fn id(&self) -> &JobId {
+        &self.0.id
+    }
+
+    pub fn reporter(&self) -> Reporter<JobEvent> {
+        self.0.reporter.clone()
+    }
+
+    pub fn report(&self, progress: Progress) {
+        self.0.reporter.report(JobEvent::Progress(progress));
+    }
+
+    /// The first outcome stands.
+    pub fn conclude(&self, outcome: impl Into<Outcome>) {
+        self.0.outcome.get_or_init(|| outcome.into());
+    }
+}
+
+impl Drop for Stub {
+    fn drop(&mut self) {
+        self.reporter.report(JobEvent::Ended(self.outcome.take().map(Box::new)));
+    }
+}

@@ -1,0 +1,36 @@
+//! Finds `claude` and the working directory on the host.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use drover_config::{Agent, Environment};
+
+use crate::job::{ExitReason, Failure};
+
+/// `DROVER_CLAUDE`, or else `claude` on the PATH.
+pub fn find_claude(environment: &Environment) -> Result<PathBuf, String> {
+    let name = environment.get("DROVER_CLAUDE").unwrap_or("claude");
+    let candidates = match environment.get("PATH") {
+        Some(path) if !name.contains('/') => {
+            std::env::split_paths(path).map(|folder| folder.join(name)).collect()
+        }
+        _ => vec![PathBuf::from(name)],
+    };
+    let executable = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    candidates.into_iter().find(executable).and_then(|path| std::path::absolute(path).ok()).ok_or_else(|| {
+        format!("cannot find the program `{name}`; install Claude Code, or set DROVER_CLAUDE to its path")
+    })
+}
+
+/// Fails plainly where `claude` or Docker would fail obscurely.
+pub(crate) fn working_directory(agent: &Agent) -> Result<PathBuf, Failure> {
+    let path = &agent.working_directory;
+    path.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
+        let path = path.display();
+        ExitReason::Error.because(format!(
+            "the working directory {path} does not exist; create it, or change `working_directory`"
+        ))
+    })
+}

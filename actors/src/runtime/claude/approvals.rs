@@ -1,0 +1,120 @@
+//! Tool calls that wait for a person.
+
+use std::collections::HashMap;
+
+use futures_util::StreamExt;
+use futures_util::future::{BoxFuture, FutureExt};
+use futures_util::stream::FuturesUnordered;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::pump::Pump;
+use crate::job::{Answer, Approval, Event, Failure};
+use crate::launcher::JobEvent;
+use crate::support::clock::now;
+use crate::support::json;
+
+/// The memory that a job's unanswered calls may take. Each counts as [`LEAST_WEIGHT`] or more, so 64 can wait.
+const MAX_WEIGHT: usize = 4 << 20;
+const LEAST_WEIGHT: usize = 64 << 10;
+
+#[derive(Default)]
+pub(super) struct Approvals {
+    waiting: FuturesUnordered<BoxFuture<'static, Settled>>,
+    /// By the id of `claude`'s request. Dropping one withdraws it.
+    open: HashMap<String, DropGuard>,
+    /// Of the calls that wait, or were withdrawn. Those took no time, and have set off hooks all the same.
+    weight: usize,
+}
+
+pub(super) struct Settled {
+    request_id: String,
+    weight: usize,
+    id: String,
+    input: Value,
+    /// `None` if `claude` withdrew the request.
+    answer: Option<Answer>,
+}
+
+impl Approvals {
+    /// Returns a denial for `claude` if the call cannot be held.
+    pub fn ask(
+        &mut self,
+        pump: &Pump,
+        request_id: String,
+        request: &Value,
+    ) -> Result<Option<Value>, Failure> {
+        let weight = json::weight(&[&request["tool_name"], &request["input"]]).max(LEAST_WEIGHT);
+        if self.weight + weight > MAX_WEIGHT {
+            let why = "a tool call was denied unasked, as at most 64 calls and 4 MiB can wait for approval";
+            pump.record(pump.warning(why).into_iter().collect())?;
+            return Ok(Some(response(&request_id, json!({"behavior": "deny", "message": why}))));
+        }
+        self.weight += weight;
+        let (order, input) = (&pump.order, request["input"].clone());
+        let (id, patience) =
+            (format!("{:.8}", uuid::Uuid::new_v4().to_string()), order.agent.approval_timeout);
+        let mut approval = Approval {
+            id: id.clone(),
+            job_id: order.ticket.id().clone(),
+            agent: order.agent.name.clone(),
+            tool: format!(
+                "{:.200}",
+                pump.log.secrets.redact(request["tool_name"].as_str().unwrap_or_default())
+            ),
+            input: input.clone(),
+            requested_at: now(),
+            expires_at: now() + patience.0,
+        };
+        pump.log.secrets.redact_json(&mut approval.input);
+        let news = format!("{} waits for `drover approve {id}` or `drover deny {id}`", approval.tool);
+        let ((reply, answer), withdrawn) = (oneshot::channel(), CancellationToken::new());
+        order.ticket.reporter().report(JobEvent::Asks(Box::new(approval), reply));
+        pump.wait(true);
+        self.open.insert(request_id.clone(), withdrawn.clone().drop_guard());
+        let wait = async move {
+            let answer = withdrawn.run_until_cancelled(tokio::time::timeout(patience.0, answer)).await;
+            let silence = || Answer::Deny(Some(format!("nobody answered within {patience}")));
+            let answer = answer.map(|answer| answer.ok().and_then(Result::ok).unwrap_or_else(silence));
+            Settled { request_id, weight, id, input, answer }
+        };
+        self.waiting.push(wait.boxed());
+        pump.record(vec![Event::system("approval", news)]).map(|()| None)
+    }
+
+    pub fn withdraw(&mut self, request_id: &str) {
+        self.open.remove(request_id);
+    }
+
+    /// `None` at once if nothing waits.
+    pub async fn next(&mut self) -> Option<Settled> {
+        self.waiting.next().await
+    }
+
+    /// Returns the response for `claude`, unless it no longer wants one.
+    pub fn conclude(&mut self, pump: &Pump, settled: Settled) -> Result<Option<Value>, Failure> {
+        let Settled { request_id, weight, id, input, answer } = settled;
+        self.withdraw(&request_id);
+        self.weight -= if answer.is_some() { weight } else { 0 };
+        pump.order.ticket.reporter().report(JobEvent::NoLongerAsks(id.clone()));
+        let (news, decision) = match answer {
+            None => ("was withdrawn".to_owned(), None),
+            Some(Answer::Approve) => {
+                ("was approved".to_owned(), Some(json!({"behavior": "allow", "updatedInput": input})))
+            }
+            Some(Answer::Deny(why)) => {
+                let news = format!("was denied: {}", why.as_deref().unwrap_or("a person said no"));
+                let message = format!("This call {news}");
+                (news, Some(json!({"behavior": "deny", "message": message})))
+            }
+        };
+        pump.record(vec![Event::system("approval", format!("{id} {news}"))])?;
+        pump.wait(!self.waiting.is_empty());
+        Ok(decision.map(|decision| response(&request_id, decision)))
+    }
+}
+
+fn response(request_id: &str, decision: Value) -> Value {
+    json!({"subtype": "success", "request_id": request_id, "response": decision})
+}

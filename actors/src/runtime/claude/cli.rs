@@ -1,0 +1,175 @@
+//! The cli runtime: `claude -p`, with the conversation read from its session file. The file holds no
+//! result, so the verdict and the cost come from stdout.
+
+use std::collections::HashSet;
+
+use async_trait::async_trait;
+use tokio::io::AsyncWriteExt;
+use uuid::Uuid;
+
+use super::follower::Follower;
+use super::invocation;
+use super::message::Message;
+use super::pump::{Output, Pump};
+use super::run::{Run, Runtime};
+use crate::actor::Task;
+use crate::job::{Event, ExitReason, Failure, Plan};
+use crate::launcher::Transcripts;
+use crate::process::{Exit, Process, Signal};
+use crate::runtime::order::Brief;
+use crate::support::json;
+use crate::support::lines::Line;
+use crate::support::text::fingerprint;
+
+/// Beyond this, a subagent's turns are logged at once, and so may stand before the call that started it.
+const MAX_HELD_WEIGHT: usize = 4 << 20;
+
+/// For each set of ids.
+const MAX_IDS: usize = 200_000;
+
+pub(crate) struct Cli;
+
+#[async_trait]
+impl Runtime for Cli {
+    async fn run(&self, run: &mut Run<'_>) -> Result<Exit, Failure> {
+        let (transcripts, conversation) = (run.launcher.transcripts(), run.pump.conversation);
+        let mut turns = Turns::default();
+        if let Plan::Fork(parent) = conversation.plan {
+            turns.history = turn_ids(transcripts.clone(), parent).await;
+        }
+        let mut follower = Follower::from_end(transcripts, conversation.id);
+
+        let Brief::Given(prompt) = &run.pump.order.brief else {
+            return Err(ExitReason::Error.because("the cli runtime cannot stand by"));
+        };
+        let prompt = invocation::prompt_line(prompt);
+        let Process { mut stdin, stdout, exit } = run.spawn(&["-p"], None).await?;
+        let _writer =
+            Task::spawn(
+                async move { drop(stdin.write_all(prompt.as_bytes()).await.and(stdin.shutdown().await)) },
+            );
+
+        let (mut output, mut interrupted) = (Output::new(stdout), false);
+        loop {
+            tokio::select! {
+                // stdout is ahead of the file, and must stay so: the session is announced there.
+                biased;
+                () = run.interrupt.cancelled(), if !interrupted => {
+                    interrupted = true;
+                    run.launcher.signal(Signal::Interrupt).await;
+                }
+                lines = output.next() => match lines {
+                    Some(lines) => run.pump.take(lines, |message| turns.on_stdout(message))?,
+                    None => break,
+                },
+                () = follower.due() => turns.in_file(follower.read().unwrap_or_default(), &run.pump)?,
+            }
+        }
+        // The last lines reach the file after the result.
+        let exit = exit.await;
+        while let Some(lines) = follower.read() {
+            turns.in_file(lines, &run.pump)?;
+            tokio::task::yield_now().await;
+        }
+        turns.in_file(follower.finish().into_iter().collect(), &run.pump)?;
+        run.pump.record(turns.take_held())?;
+        // What a slash command prints is in no turn of the file.
+        if let Some(content) = run.pump.answer().filter(|_| !turns.any_logged) {
+            run.pump.record(vec![Event::Assistant { content }])?;
+        }
+        Ok(exit)
+    }
+}
+
+/// Puts the conversation together. A subagent's turns are not in the session file, so they are taken
+/// from stdout, and held until the file has caught up with the call that started the subagent.
+#[derive(Default)]
+struct Turns {
+    /// A fork's file begins with copies of these. Ids are kept as fingerprints.
+    history: HashSet<u64>,
+    open_calls: HashSet<u64>,
+    held: Vec<Held>,
+    held_weight: usize,
+    any_logged: bool,
+}
+
+struct Held {
+    call: u64,
+    weight: usize,
+    event: Event,
+}
+
+impl Turns {
+    fn on_stdout(&mut self, message: Message) -> Vec<Event> {
+        let (Message::Assistant(turn) | Message::User(turn)) = &message else { return Vec::new() };
+        let Some(call) = turn.parent_tool_use_id.as_deref().map(fingerprint) else { return Vec::new() };
+        let mut ready = Vec::new();
+        for event in message.into_events() {
+            if self.open_calls.contains(&call) {
+                self.release(event, &mut ready);
+            } else {
+                let weight = json::weight(&event);
+                self.held_weight += weight;
+                self.held.push(Held { call, weight, event });
+            }
+        }
+        if self.held_weight > MAX_HELD_WEIGHT {
+            ready.extend(self.take_held());
+        }
+        ready
+    }
+
+    fn in_file(&mut self, lines: Vec<Line>, pump: &Pump) -> Result<(), Failure> {
+        let mut ready = Vec::new();
+        for line in lines {
+            let Some(message) = pump.parse(&line, &mut ready) else { continue };
+            if turn_id(&message).is_none_or(|id| !self.history.contains(&id)) {
+                message.into_events().into_iter().for_each(|event| self.release(event, &mut ready));
+            }
+        }
+        pump.record(ready)
+    }
+
+    /// Makes the event ready, and after it those that were held for it.
+    fn release(&mut self, event: Event, ready: &mut Vec<Event>) {
+        self.any_logged = true;
+        let mut stack = vec![event];
+        while let Some(event) = stack.pop() {
+            match ready.push_mut(event) {
+                Event::ToolUse { tool_use_id, .. } if self.open_calls.len() < MAX_IDS => {
+                    let call = fingerprint(tool_use_id);
+                    self.open_calls.insert(call);
+                    let waiting: Vec<_> = self.held.extract_if(.., |held| held.call == call).collect();
+                    self.held_weight -= waiting.iter().map(|held| held.weight).sum::<usize>();
+                    stack.extend(waiting.into_iter().rev().map(|held| held.event));
+                }
+                Event::ToolResult { tool_use_id, .. } => {
+                    _ = self.open_calls.remove(&fingerprint(tool_use_id))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn take_held(&mut self) -> Vec<Event> {
+        self.held_weight = 0;
+        self.held.drain(..).map(|held| held.event).collect()
+    }
+}
+
+fn turn_id(message: &Message) -> Option<u64> {
+    match message {
+        Message::Assistant(turn) | Message::User(turn) => turn.uuid.as_deref().map(fingerprint),
+        _ => None,
+    }
+}
+
+async fn turn_ids(transcripts: Transcripts, session: Uuid) -> HashSet<u64> {
+    let (mut follower, mut ids) = (Follower::from_start(transcripts, session), HashSet::new());
+    while let Some(lines) = follower.read().filter(|_| ids.len() < MAX_IDS) {
+        let id = |(Line::Whole(bytes) | Line::Cut(bytes)): Line| turn_id(&Message::parse(&bytes).ok()?);
+        ids.extend(lines.into_iter().filter_map(id));
+        tokio::task::yield_now().await;
+    }
+    ids
+}

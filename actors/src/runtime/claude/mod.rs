@@ -1,0 +1,21 @@
+//! Talks to `claude`: its command line, the two runtimes, its messages, and the verdict on them.
+
+mod approvals;
+mod calls;
+mod cli;
+mod execute;
+mod follower;
+pub(crate) mod invocation;
+mod message;
+mod missing;
+mod pump;
+mod run;
+mod sdk;
+mod verdict;
+
+pub(crate) use cli::Cli;
+pub(crate) use execute::{Report, Stops, execute};
+pub(crate) use invocation::Conversation;
+pub(crate) use pump::{Feedback, PumpEvent};
+pub(crate) use run::{Run, Runtime};
+pub(crate) use sdk::Sdk;

@@ -1,0 +1,237 @@
+//! Takes what `claude` writes into the job's log, and keeps what the verdict needs.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use drover_config::Credential;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::calls::OpenCalls;
+use super::invocation::Conversation;
+use super::message::{Envelope, Init, Message, Retry, System, Turn};
+use super::missing;
+use super::verdict::Evidence;
+use crate::actor::Reporter;
+use crate::job::{Event, ExitReason, Failure, Home, Place, Plan, Progress, Session};
+use crate::launcher::credential;
+use crate::runtime::order::{Order, Prompt};
+use crate::store::JobLog;
+use crate::support::clock::now;
+use crate::support::lines::{Line, MAX_LINE_BYTES, Splitter};
+use crate::usage::{Reply, Tap};
+
+/// `claude` retries a rejected key for three minutes. Two retries leave it room to refresh a login.
+const REJECTIONS_BEFORE_GIVING_UP: u32 = 3;
+
+/// Of a line that is skipped, this much is redacted before it is quoted.
+const EXCERPT_BYTES: usize = 64 << 10;
+
+pub(crate) enum PumpEvent {
+    /// The result is in. All that is left is for the process to exit.
+    Answered,
+    /// The job cannot succeed, though `claude` has not given up.
+    Hopeless(Failure),
+    /// For a person, or as a standby for its job. While that is so, neither time limit runs.
+    Waits(bool),
+}
+
+/// The pump's side of its actor.
+#[derive(Clone)]
+pub(crate) struct Feedback {
+    pub events: Reporter<PumpEvent>,
+    /// From when on silence counts towards a stall. It lies ahead during a tool call with a limit of its own.
+    pub silent_since: watch::Sender<Instant>,
+}
+
+pub(crate) struct Pump {
+    pub order: Arc<Order>,
+    pub log: JobLog,
+    pub credential: Credential,
+    pub place: Place,
+    pub conversation: Conversation,
+    pub feedback: Feedback,
+    pub evidence: Evidence,
+    /// `None` if the broker meters the job, which then has no say in what it has spent.
+    pub tap: Option<Tap>,
+    /// A standby has none until it takes a job.
+    pub prompt: Option<Prompt>,
+    pub calls: OpenCalls,
+    pub has_given_up: bool,
+}
+
+/// A process's stdout, as lines.
+pub(super) struct Output {
+    stream: Option<Pin<Box<dyn AsyncRead + Send>>>,
+    chunk: Vec<u8>,
+    lines: Splitter,
+}
+
+impl Output {
+    pub fn new(stream: Pin<Box<dyn AsyncRead + Send>>) -> Self {
+        Self { stream: Some(stream), chunk: vec![0; 64 << 10], lines: Splitter::new(MAX_LINE_BYTES) }
+    }
+
+    /// The next lines, or `None` after the end. Nothing is lost if this is cancelled.
+    pub async fn next(&mut self) -> Option<Vec<Line>> {
+        if let Ok(length @ 1..) = self.stream.as_mut()?.read(&mut self.chunk).await {
+            return Some(self.lines.feed(&self.chunk[..length]));
+        }
+        self.stream = None;
+        Some(self.lines.finish().into_iter().collect())
+    }
+}
+
+impl Pump {
+    /// Deals with what is the same under every runtime. The turns of the conversation, and control
+    /// requests, are handed to `other`, which returns the events to log.
+    pub fn take(
+        &mut self,
+        lines: Vec<Line>,
+        mut other: impl FnMut(Message) -> Vec<Event>,
+    ) -> Result<(), Failure> {
+        let mut events = Vec::new();
+        for line in lines {
+            let message = self.parse(&line, &mut events).or_else(|| self.stand_in(&line));
+            match message {
+                Some(Message::System(System::Init(init))) => events.extend(self.begin(init)),
+                Some(Message::System(System::ApiRetry(retry))) => events.push(self.retry(retry)),
+                Some(Message::System(System::BackgroundTasksChanged { tasks })) => {
+                    self.evidence.background_task = tasks.first().map(|task| task["description"].to_string());
+                }
+                Some(Message::StreamEvent { event }) => _ = self.tap.as_mut().map(|tap| tap.see(*event)),
+                Some(Message::RateLimitEvent { rate_limit_info }) => self.evidence.add_limit(rate_limit_info),
+                Some(Message::Result(ending)) => {
+                    let was_answered = self.has_result();
+                    self.evidence.add_ending(
+                        ending,
+                        self.conversation.plan == Plan::Fresh,
+                        &self.log.secrets,
+                    );
+                    if !was_answered && !self.evidence.refused_to_begin() {
+                        self.feedback.events.report(PumpEvent::Answered);
+                    }
+                }
+                // Progress reports and the like are not signs that the work is moving.
+                Some(Message::System(System::Other) | Message::Other) => continue,
+                Some(message) => {
+                    if let Message::Assistant(turn) = &message {
+                        self.count(turn);
+                    }
+                    if let Message::Assistant(turn) | Message::User(turn) = &message {
+                        self.calls.see(&turn.message);
+                    }
+                    events.extend(other(message));
+                }
+                None => {}
+            }
+            self.note_activity();
+        }
+        self.log.record(events, self.order.fleet.settings.limits.log_size)
+    }
+
+    /// A warning for the job, and its line for the log.
+    pub fn warning(&self, text: &str) -> Option<Event> {
+        self.order.note_warning(self.log.secrets.redact(text).into_owned())
+    }
+
+    pub fn record(&self, events: Vec<Event>) -> Result<(), Failure> {
+        if !events.is_empty() {
+            self.note_activity();
+        }
+        self.log.record(events, self.order.fleet.settings.limits.log_size)
+    }
+
+    /// Stops the job's time limits, or lets them run again. Silence is then counted anew.
+    pub fn wait(&self, waits: bool) {
+        self.note_activity();
+        self.feedback.events.report(PumpEvent::Waits(waits));
+    }
+
+    fn note_activity(&self) {
+        self.feedback.silent_since.send_replace(Instant::now() + self.calls.allowed_silence());
+    }
+
+    /// The answer of a job that went well without the model.
+    pub fn answer(&self) -> Option<String> {
+        let ending =
+            self.evidence.ending.as_ref().filter(|ending| !ending.is_error && ending.num_turns == 0)?;
+        ending.result.clone().filter(|text| !text.is_empty() && !ending.was_stopped_by_hook())
+    }
+
+    pub fn has_result(&self) -> bool {
+        self.evidence.ending.is_some()
+    }
+
+    /// The line's message. If it has none, a warning is added to `events`.
+    pub fn parse(&self, line: &Line, events: &mut Vec<Event>) -> Option<Message> {
+        let (why, bytes) = match line {
+            Line::Whole(bytes) => match Message::parse(bytes) {
+                Ok(message) => return Some(message),
+                Err(why) => (why, bytes),
+            },
+            Line::Cut(bytes) => ("is over the limit of 16 MiB".into(), bytes),
+        };
+        let start = String::from_utf8_lossy(&bytes[..bytes.len().min(EXCERPT_BYTES)]);
+        events.extend(self.warning(&format!("skipped a line that {why}: {start}")));
+        None
+    }
+
+    /// `claude` would wait for ever after a request or a result that was merely skipped.
+    fn stand_in(&mut self, (Line::Whole(bytes) | Line::Cut(bytes)): &Line) -> Option<Message> {
+        let Envelope { kind, request_id } = serde_json::from_slice(bytes).ok()?;
+        if kind == "result" {
+            let why = "claude's result could not be read; the job's warnings say why";
+            self.give_up(ExitReason::Error.because(why));
+        }
+        let request_id = request_id.filter(|_| kind == "control_request")?;
+        Some(Message::ControlRequest { request_id, request: Value::Null })
+    }
+
+    /// Only once, since a mailbox has no bound.
+    fn give_up(&mut self, why: Failure) {
+        if !std::mem::replace(&mut self.has_given_up, true) {
+            self.feedback.events.report(PumpEvent::Hopeless(why));
+        }
+    }
+
+    fn count(&mut self, turn: &Turn) {
+        if let Some((tap, reply)) = self.tap.as_ref().zip(Reply::deserialize(&turn.message).ok()) {
+            tap.count(reply);
+        }
+        self.evidence.command_failed = turn.local_command_outcome["kind"] == "failed";
+        self.evidence.api_error = turn.error.as_ref().and_then(Value::as_str).map(Into::into);
+    }
+
+    fn begin(&mut self, init: Init) -> Vec<Event> {
+        if std::mem::replace(&mut self.evidence.began, true) {
+            return Vec::new();
+        }
+        let id = init.session_id.unwrap_or(self.conversation.id);
+        let home = Home::of(&self.order.agent, self.place);
+        self.order.ticket.report(Progress::Session(Session { id, home, last_used_at: now(), strikes: 0 }));
+        let session = match self.conversation.plan {
+            Plan::Fresh => format!("new session {id}"),
+            Plan::Continue(_) | Plan::Resume(_) => format!("resumed session {id}"),
+            Plan::Fork(parent) => format!("session {id}, forked from {parent}"),
+        };
+        let prompt = self.prompt.as_ref().filter(|prompt| !prompt.verbatim).map_or("", |prompt| &prompt.text);
+        self.evidence.unlisted_command = missing::unlisted_command(&init, prompt);
+        let missing = missing::warnings(&init, &self.order, prompt, self.place);
+        let warnings = missing.iter().filter_map(|text| self.warning(text));
+        [Event::system("init", format!("{}, {session}", init.model))].into_iter().chain(warnings).collect()
+    }
+
+    fn retry(&mut self, retry: Retry) -> Event {
+        let Retry { attempt, max_retries, error_status, error } = retry;
+        let cause = error_status.map_or("no answer".to_owned(), |status| format!("HTTP {status}"));
+        if error == "authentication_failed" && attempt >= REJECTIONS_BEFORE_GIVING_UP {
+            self.evidence.gave_up_on_credential = true;
+            self.give_up(credential::rejected(&self.credential, &cause));
+        }
+        Event::warning(format!("the API call failed ({cause}, {error}); retry {attempt} of {max_retries}"))
+    }
+}

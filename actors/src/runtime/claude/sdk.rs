@@ -1,0 +1,176 @@
+//! The sdk runtime: the Agent SDK's control protocol, over the stdin and stdout of `claude`.
+
+use std::pin::Pin;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::sync::mpsc;
+
+use super::approvals::Approvals;
+use super::invocation;
+use super::message::Message;
+use super::pump::{Output, PumpEvent};
+use super::run::{Run, Runtime};
+use crate::actor::Task;
+use crate::job::Failure;
+use crate::process::{Exit, Process};
+use crate::runtime::order::{Brief, Offer};
+use crate::runtime::standby::{ENV_FILE, Standby};
+use crate::support::lines::Line;
+
+pub(crate) struct Sdk;
+
+/// `claude` knows no such request. Its error shows that it is alive, and has finished starting.
+const PING: &str = "ping";
+
+/// A `claude` that leaves more than this unread has stopped listening, and further lines are dropped.
+const MAX_UNREAD_LINES: usize = 128;
+
+/// An answer repeats the id. `claude` uses UUIDs.
+const MAX_REQUEST_ID_BYTES: usize = 256;
+
+/// One `claude`, from its start to its exit.
+struct Dialogue {
+    input: Input,
+    approvals: Approvals,
+    standby: Option<Standby>,
+    /// It waits for the answer to a ping.
+    offer: Option<Offer>,
+}
+
+/// Writing has a task of its own, so that a long prompt and a full stdout cannot block each other.
+struct Input {
+    sender: Option<mpsc::Sender<String>>,
+    _writer: Task,
+}
+
+#[async_trait]
+impl Runtime for Sdk {
+    async fn run(&self, run: &mut Run<'_>) -> Result<Exit, Failure> {
+        let order = run.pump.order.clone();
+        let asks = order.agent.approvals == drover_config::Approvals::Ask;
+        let standby = match &order.brief {
+            Brief::Given(_) => None,
+            Brief::ToCome(offers) => Some(Standby::begin(offers, run).await?),
+        };
+        let flags: &[_] = if asks { &["--permission-prompt-tool=stdio"] } else { &[] };
+        let env_file = standby.as_ref().map(|standby| (ENV_FILE, standby.env_file.as_str()));
+        let Process { stdin, stdout, exit } = run.spawn(flags, env_file).await?;
+        let mut dialogue =
+            Dialogue { input: Input::new(stdin), approvals: Approvals::default(), standby, offer: None };
+        dialogue.input.request("initialize");
+        match &order.brief {
+            Brief::Given(prompt) => dialogue.input.send(invocation::prompt_line(prompt)),
+            Brief::ToCome(_) => run.pump.wait(true),
+        }
+
+        let (mut output, mut interrupted) = (Output::new(stdout), false);
+        loop {
+            let Dialogue { input, approvals, standby, offer } = &mut dialogue;
+            tokio::select! {
+                lines = output.next() => match lines {
+                    Some(lines) => dialogue.hear(lines, run).await?,
+                    None => return Ok(exit.await),
+                },
+                Some(offered) = async { Some(standby.as_mut()?.offered().await) }, if offer.is_none() => {
+                    run.pump.wait(false);
+                    *offer = offered;
+                    if offer.is_some() { input.request(PING) } else { dialogue.dismiss(run) }
+                }
+                Some(settled) = approvals.next() => {
+                    approvals.conclude(&run.pump, settled)?.into_iter().for_each(|response| input.respond(response));
+                }
+                () = run.interrupt.cancelled(), if !interrupted => {
+                    interrupted = true;
+                    if standby.is_some() { dialogue.dismiss(run) } else { input.request("interrupt") }
+                }
+            }
+        }
+    }
+}
+
+impl Dialogue {
+    async fn hear(&mut self, lines: Vec<Line>, run: &mut Run<'_>) -> Result<(), Failure> {
+        let mut control = Vec::new();
+        run.pump.take(lines, |message| match message {
+            Message::Assistant(_) | Message::User(_) => message.into_events(),
+            _ => {
+                control.push(message);
+                Vec::new()
+            }
+        })?;
+        for message in control {
+            match message {
+                Message::ControlRequest { request_id, .. } if request_id.len() > MAX_REQUEST_ID_BYTES => {}
+                Message::ControlRequest { request_id, request } if request["subtype"] == "can_use_tool" => {
+                    let refusal = self.approvals.ask(&run.pump, request_id, &request)?;
+                    refusal.into_iter().for_each(|response| self.input.respond(response));
+                }
+                // drover registers no callbacks, but a request that went unanswered would hang the job.
+                Message::ControlRequest { request_id, .. } => {
+                    self.input.respond(
+                        json!({"subtype": "error", "request_id": request_id, "error": "nobody is here"}),
+                    );
+                }
+                Message::ControlCancelRequest { request_id } => self.approvals.withdraw(&request_id),
+                Message::ControlResponse { response } if response["request_id"] == PING => {
+                    self.take_job(run).await?
+                }
+                _ => {}
+            }
+        }
+        // The end of its input tells `claude` that no further prompt is coming.
+        if run.pump.has_result() {
+            (self.input.sender, self.standby) = (None, None);
+        }
+        Ok(())
+    }
+
+    async fn take_job(&mut self, run: &mut Run<'_>) -> Result<(), Failure> {
+        let Some((standby, offer)) = self.standby.take().zip(self.offer.take()) else { return Ok(()) };
+        match standby.consider(offer, run).await? {
+            Some(prompt) => {
+                self.input.send(invocation::prompt_line(&prompt));
+                run.pump.prompt = Some(prompt);
+            }
+            None => self.dismiss(run),
+        }
+        Ok(())
+    }
+
+    fn dismiss(&mut self, run: &Run) {
+        (self.input.sender, self.standby) = (None, None);
+        run.pump.feedback.events.report(PumpEvent::Answered);
+    }
+}
+
+impl Input {
+    fn new(mut stdin: Pin<Box<dyn AsyncWrite + Send>>) -> Self {
+        let (sender, mut lines) = mpsc::channel::<String>(MAX_UNREAD_LINES);
+        let _writer = Task::spawn(async move {
+            while let Some(line) = lines.recv().await {
+                if stdin.write_all(line.as_bytes()).await.and(stdin.flush().await).is_err() {
+                    return;
+                }
+            }
+            let _ = stdin.shutdown().await;
+        });
+        Self { sender: Some(sender), _writer }
+    }
+
+    fn send(&self, line: String) {
+        let _ = self.sender.as_ref().map(|sender| sender.try_send(line));
+    }
+
+    fn request(&self, subtype: &str) {
+        self.send(format!(
+            "{}\n",
+            json!({"type": "control_request", "request_id": subtype, "request": {"subtype": subtype}})
+        ));
+    }
+
+    fn respond(&self, response: Value) {
+        self.send(format!("{}\n", json!({"type": "control_response", "response": response})));
+    }
+}

@@ -1,0 +1,247 @@
+//! Decides how a job went. Only a result that says so, in every way, is a success.
+
+use std::collections::BTreeMap;
+
+use drover_config::{Credential, Secrets};
+use jiff::Timestamp;
+
+use super::message::{Ending, RateLimit};
+use crate::job::{ExitReason, Failure, Health, Outcome};
+use crate::launcher::credential;
+use crate::policy::usage_limit::{self, Hold};
+use crate::process::Exit;
+use crate::runtime::order::Order;
+use crate::support::clock::now;
+use crate::usage::{Account, Meter, Spending, Usage};
+
+const STDERR_SHOWN: usize = 2000;
+
+/// A stated cost is cut to this, so that no sum of them overflows.
+const MAX_COST_USD: f64 = 1e6;
+
+/// What `claude` has said so far that bears on the verdict.
+#[derive(Default)]
+pub(super) struct Evidence {
+    pub began: bool,
+    pub ending: Option<Box<Ending>>,
+    pub usage: Option<Usage>,
+    /// What `claude` calls the API's error, if its last turn was one.
+    pub api_error: Option<String>,
+    pub gave_up_on_credential: bool,
+    /// Its last turn was the output of a slash command that failed.
+    pub command_failed: bool,
+    /// The prompt's slash command, if `claude` does not list it. It may still be an alias.
+    pub unlisted_command: Option<String>,
+    /// The description of one that is under way.
+    pub background_task: Option<String>,
+    usage_limit: Option<UsageLimit>,
+}
+
+/// A subscription's limit that was hit.
+struct UsageLimit {
+    reset: Option<Timestamp>,
+    /// Set if it is one model's.
+    model: Option<&'static str>,
+}
+
+impl Evidence {
+    pub fn add_limit(&mut self, limit: RateLimit) {
+        let is_hit = limit.status == "rejected" && limit.is_using_overage != Some(true);
+        let reset = limit.resets_at.and_then(|second| Timestamp::from_second(second).ok());
+        let model = limit.rate_limit_type.as_deref().and_then(usage_limit::model_of);
+        self.usage_limit = is_hit.then_some(UsageLimit { reset, model });
+    }
+
+    pub fn add_ending(&mut self, mut ending: Box<Ending>, fresh_session: bool, secrets: &Secrets) {
+        match ending.model_usage_since_last_result.take() {
+            Some(models) => self.add_usage(&ending, &models, secrets),
+            // An older `claude` gives only the session's totals, which for a fresh one are the job's.
+            None if fresh_session => {
+                self.usage = None;
+                self.add_usage(&ending, &ending.model_usage, secrets);
+                if let Some((usage, cost)) = self.usage.as_mut().zip(ending.total_cost_usd) {
+                    usage.total.cost_usd = cost.clamp(0.0, MAX_COST_USD);
+                }
+            }
+            None => {}
+        }
+        self.ending = Some(ending);
+    }
+
+    fn add_usage(&mut self, ending: &Ending, models: &BTreeMap<String, Spending>, secrets: &Secrets) {
+        let usage = self.usage.get_or_insert_default();
+        usage.num_turns = usage.num_turns.saturating_add(ending.num_turns);
+        for (model, spending) in models {
+            let cost_usd = spending.cost_usd.clamp(0.0, MAX_COST_USD);
+            usage.count(&secrets.redact(model), &Spending { cost_usd, ..*spending });
+        }
+    }
+
+    /// `claude` gave up before it had a session, as it does when the one to resume is gone.
+    pub fn refused_to_begin(&self) -> bool {
+        !self.began && self.ending.as_ref().is_some_and(|ending| ending.subtype == "error_during_execution")
+    }
+
+    /// Warnings for a job that `claude` calls a success, though its work may be unfinished.
+    pub fn doubts(&self) -> Vec<String> {
+        // A slash command can end without the model.
+        let reply =
+            self.ending.as_ref().filter(|ending| ending.num_turns > 0).and_then(|ending| {
+                match ending.stop_reason.as_deref() {
+                    _ if ending.result.as_deref().unwrap_or_default().trim().is_empty() => {
+                        Some("the model ended its turn with no answer".to_owned())
+                    }
+                    Some("end_turn" | "stop_sequence") => None,
+                    other => Some(format!(
+                        "the answer may be cut short: its stop reason is {}",
+                        other.unwrap_or("missing")
+                    )),
+                }
+            });
+        let ran_command = self.ending.as_ref().is_some_and(|ending| !ending.local_command.is_null());
+        let command = self.unlisted_command.as_ref().filter(|_| !ran_command);
+        let task = self.background_task.as_ref();
+        let doubts = [
+            command.map(|name| format!("the prompt begins with /{name}, and claude has no such command")),
+            task.map(|task| format!("the background task {task} had not finished, and was stopped")),
+            reply,
+        ];
+        doubts.into_iter().flatten().collect()
+    }
+
+    pub fn judge(&self, code: Option<i64>, stderr: &str, order: &Order, credential: &Credential) -> Outcome {
+        let failure = match &self.ending {
+            Some(ending) => self.failure(ending, order, credential),
+            None => Some(no_result(code, stderr)),
+        };
+        let reason = failure.as_ref().map(|failure| failure.reason);
+        let hold =
+            self.usage_limit.as_ref().filter(|_| reason == Some(ExitReason::UsageLimit)).and_then(|limit| {
+                Some(Hold::new(Account::of(credential), limit.model.map(Into::into), limit.reset?, now()))
+            });
+        let was_rejected = reason == Some(ExitReason::Auth)
+            || reason.is_some() && self.gave_up_on_credential
+            || reason == Some(ExitReason::Error) && self.account_was_refused();
+        Outcome {
+            summary: self
+                .ending
+                .as_ref()
+                .filter(|_| reason.is_none())
+                .and_then(|ending| ending.result.clone()),
+            denials: self.ending.as_ref().map(|ending| ending.permission_denials.clone()).unwrap_or_default(),
+            usage: self.usage.clone(),
+            rejected: was_rejected.then(|| Account::of(credential)),
+            failure,
+            hold,
+            ..Outcome::default()
+        }
+    }
+
+    /// `None` if the way that the job ended has nothing to do with its session.
+    pub fn health_of_session(&self, reason: ExitReason) -> Option<Health> {
+        let Some(ending) = &self.ending else { return Some(Health::Suspect) };
+        let is_too_large = matches!(
+            ending.terminal_reason.as_deref(),
+            Some("prompt_too_long" | "blocking_limit" | "rapid_refill_breaker" | "image_error")
+        );
+        match (reason, ending.api_error_status) {
+            (ExitReason::Success, _) => Some(Health::Sound),
+            _ if reason != ExitReason::Error || self.account_was_refused() => None,
+            _ if ending.was_stopped_by_hook() || self.command_failed => None,
+            (_, Some(400 | 413 | 422)) => Some(Health::Rejected),
+            _ if is_too_large => Some(Health::Rejected),
+            // An outage of the API is no fault of the session's.
+            (_, Some(_)) => None,
+            (_, None) => (self.api_error.is_none() || ending.stop_reason.as_deref() == Some("refusal"))
+                .then_some(Health::Suspect),
+        }
+    }
+
+    /// It has no credit, has reached its spending limit or is disabled. Only words tell these from a bad request.
+    fn account_was_refused(&self) -> bool {
+        let said = self.ending.as_ref().filter(|ending| ending.api_error_status == Some(400));
+        let said = said.and_then(|ending| ending.result.as_deref()).unwrap_or_default().to_lowercase();
+        self.api_error.as_deref() == Some("billing_error")
+            || ["credit balance", "usage limits", "organization"].iter().any(|words| said.contains(words))
+    }
+
+    fn failure(&self, ending: &Ending, order: &Order, credential: &Credential) -> Option<Failure> {
+        let answer = ending.result.as_deref().unwrap_or_default();
+        if ending.was_stopped_by_hook() {
+            let why = format!("a Claude Code hook blocked the prompt, so nothing was done: {answer}");
+            return Some(ExitReason::Error.because(why));
+        }
+        if self.command_failed && !ending.is_error {
+            return Some(ExitReason::Error.because(format!("the prompt's slash command failed: {answer}")));
+        }
+        let terminal_reason = ending.terminal_reason.as_deref().unwrap_or("completed");
+        if !ending.is_error && ending.subtype == "success" && terminal_reason == "completed" {
+            let why = "the API paused the model's turn (pause_turn), and claude did not take it up; run the job again";
+            return (ending.stop_reason.as_deref() == Some("pause_turn"))
+                .then(|| ExitReason::Error.because(why));
+        }
+        let said =
+            ending.errors.iter().chain(&ending.result).map(String::as_str).collect::<Vec<_>>().join("; ");
+        if ending.api_error_status == Some(401) || self.api_error.as_deref() == Some("authentication_failed")
+        {
+            return Some(credential::rejected(credential, &said));
+        }
+        if let Some(allowance) = order.allowance.filter(|_| ending.subtype == "error_max_budget_usd") {
+            return Some(ExitReason::Budget.because(allowance.to_string()));
+        }
+        let (reason, what, advice) =
+            match (ending.subtype.as_str(), ending.api_error_status, &self.usage_limit) {
+                ("error_max_turns", ..) => {
+                    let limit =
+                        order.agent.claude.max_turns.map(|turns| format!(" of {turns}")).unwrap_or_default();
+                    (
+                        ExitReason::MaxTurns,
+                        format!("the job reached its turn limit{limit}"),
+                        "raise `max_turns`",
+                    )
+                }
+                (_, None | Some(429), Some(UsageLimit { reset, .. })) => {
+                    let until = reset.map(|time| format!(" until {time}")).unwrap_or_default();
+                    (
+                        ExitReason::UsageLimit,
+                        format!("the subscription is used up{until} ({said})"),
+                        "wait for its reset",
+                    )
+                }
+                (_, Some(status), _) => {
+                    let passes = matches!(status, 429 | 500..);
+                    let advice =
+                        if passes { "try again later" } else { "check the agent's `model` and the account" };
+                    (ExitReason::Error, format!("the API answered {status} ({said})"), advice)
+                }
+                (subtype, ..) => {
+                    let said = if said.is_empty() { format!("{terminal_reason}, {subtype}") } else { said };
+                    (ExitReason::Error, format!("claude stopped early ({said})"), "the job's log has more")
+                }
+            };
+        Some(reason.because(format!("{what}; {advice}")))
+    }
+}
+
+/// Spending and holds bear on other agents, and a job can write what it likes on `claude`'s output.
+pub(super) fn drop_what_the_broker_did_not_see(outcome: &mut Outcome, meter: &Meter) {
+    // The estimate can be low for a model whose price drover does not know.
+    outcome.usage.take_if(|usage| usage.total.cost_usd > meter.cost_usd() * 10.0);
+    outcome.hold.take_if(|_| !meter.has_met_usage_limit());
+}
+
+pub(super) fn end_of_stderr(exit: &Exit, secrets: &Secrets) -> String {
+    // Redacted first, so that the cut cannot leave the end of a secret.
+    let stderr = secrets.redact(&exit.stderr.text()).into_owned();
+    stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_SHOWN))..].to_owned()
+}
+
+fn no_result(code: Option<i64>, stderr: &str) -> Failure {
+    let how = match code {
+        Some(code @ 129..=192) => format!("was ended by signal {}", code - 128),
+        Some(code) => format!("exited with code {code}"),
+        None => "was lost".to_owned(),
+    };
+    let separator = if stderr.is_empty() { "" } else { ": " };
+    ExitReason::Error.because(format!("claude {how} before it gave a result{separator}{stderr}"))
+}

@@ -1,0 +1,6 @@
+//! A `claude` that is started ahead, and then takes a job if nothing that it has read has changed.
+
+mod handover;
+mod stamp;
+
+pub(crate) use handover::{ENV_FILE, Standby};
