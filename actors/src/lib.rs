@@ -27,6 +27,7 @@ mod fleet;
 mod gateway;
 mod helpers;
 mod hooks;
+mod import;
 mod interactive;
 mod job;
 mod launcher;
@@ -34,17 +35,17 @@ mod policy;
 mod process;
 mod refusal;
 mod runtime;
+mod status;
 mod store;
 mod support;
 #[cfg(test)]
 mod testing;
 mod usage;
 
-pub use fleet::{
-    AgentChange, AgentState, AgentStatus, Changes, FleetHandle, FleetState, JobInFlight, Mode, ScheduleState,
-    ScheduleStatus, Status,
-};
+pub use fleet::reload::{AgentChange, Changes};
+pub use fleet::{FleetHandle, Mode};
 pub use helpers::run_as_helper;
+pub use import::Imported;
 pub use interactive::{Attended, resume_session};
 pub use job::{
     Answer, Approval, Denial, Event, ExitReason, HookResult, HookStatus, Job, JobId, JobRequest, JobStatus,
@@ -56,8 +57,9 @@ pub use launcher::docker::{
 };
 pub use launcher::find_claude;
 pub use refusal::{Refusal, RefusalCode};
+pub use status::{AgentState, AgentStatus, FleetState, JobInFlight, ScheduleState, ScheduleStatus, Status};
 pub use store::{
-    Cost, CostFilter, Costs, History, Imported, JobFilter, JobSpan, LogPage, LogReader, PauseScope, Pruned,
+    Cost, CostFilter, Costs, History, JobFilter, JobSpan, LogPage, LogReader, PauseScope, Pruned,
     SessionSummary, StateDir, StoreError, Tally,
 };
 pub use usage::{Spending, Usage};

@@ -7,21 +7,13 @@ use drover_config::Agent;
 use ractor::{ActorId, ActorRef};
 use tokio::time::Instant;
 
-use super::{AgentMsg, factory};
+use super::factory;
+use super::message::{AgentMsg, IdleContainer};
 use crate::actor::{Handled, Reporter, Task, tell};
 use crate::job::{ExitReason, Failure, JobId};
 use crate::launcher::Ticket;
 use crate::launcher::docker::{BecameIdle, ContainerActor, ContainerMsg, LeaseRequest};
 use crate::runtime::{Order, RuntimeActor, RuntimeMsg};
-
-/// A container that holds memory while no job runs in it.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct IdleContainer {
-    pub id: String,
-    pub memory: u64,
-    pub since: Instant,
-    pub retiring: bool,
-}
 
 pub(super) struct Children {
     parent: ActorRef<AgentMsg>,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use ractor::ActorRef;
 
-use super::{AgentEvent, AgentMsg, Config};
+use super::message::{AgentEvent, AgentMsg, Config, Slot};
 use crate::actor::{Reporter, Task};
 use crate::policy::schedule::{Cursor, Decision, decide};
 use crate::process::{Script, Unsuccessful};
@@ -15,15 +15,6 @@ use crate::support::clock::now;
 
 const GATE_DEADLINE: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(5);
-
-/// A slot has come due. The FleetSupervisor moves the cursor and queues the job in one transaction.
-pub(crate) struct Slot {
-    pub advance: Advance,
-    /// `None` skips the slot. Otherwise it holds the gate's output, if any.
-    pub run: Option<String>,
-    /// It was to run, and the fleet would not have it.
-    pub was_refused: bool,
-}
 
 pub(super) struct Schedules {
     me: ActorRef<AgentMsg>,

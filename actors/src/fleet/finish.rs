@@ -10,7 +10,7 @@ use crate::agent::AgentMsg;
 use crate::hooks::{Metadata, payload};
 use crate::job::{Event, ExitReason, Failure, Job, JobId, JobStatus, Outcome, Progress};
 use crate::refusal::{Refusal, RefusalCode};
-use crate::store::{Delivery, JobLog, StateDir, StoreError, Tables};
+use crate::store::{Delivery, JobLog, QueryResult, StateDir, StoreError, Tables};
 use crate::support::clock::now;
 
 impl State {
@@ -167,7 +167,7 @@ pub(super) fn commit(
     ran_with: Option<&Agent>,
     id: &JobId,
     outcome: &Outcome,
-) -> rusqlite::Result<Option<(Job, Vec<Delivery>)>> {
+) -> QueryResult<Option<(Job, Vec<Delivery>)>> {
     let Some(job) = tables.finish_job(id, outcome, now())? else { return Ok(None) };
     let agent = ran_with.or(fleet.agents.get(&job.agent).map(|agent| &**agent));
     let hooks = agent

@@ -11,13 +11,14 @@ use ractor::{Actor, ActorRef};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::changes::Changes;
 use super::holds::Holds;
-use super::status::{Host, Status};
-use super::{FleetMsg, FleetSupervisor, Reply, Setup, recovery, retention};
+use super::reload::Changes;
+use super::supervision::recovery;
+use super::{FleetMsg, FleetSupervisor, Reply, Setup, retention};
 use crate::actor::tell;
 use crate::job::{Answer, Approval, Job, JobId, JobRequest};
 use crate::refusal::{Refusal, RefusalCode};
+use crate::status::{Host, Status};
 use crate::store::{History, PauseScope, Pruned, StateDir, Store};
 use crate::support::clock::now;
 

@@ -17,7 +17,7 @@ use crate::usage::Account;
 pub(super) const CARRY_ON: &str = "You were stopped by a usage limit, which should now be over. Carry on with the task from where you left off.";
 
 #[derive(Default)]
-pub(super) struct Holds {
+pub(crate) struct Holds {
     all: Vec<Hold>,
     /// As it was at the last review.
     login: Option<Login>,
@@ -41,7 +41,7 @@ impl Holds {
     }
 
     /// Drops the holds that are over, and sets the timer for the next.
-    pub fn review(&mut self, fleet: &Fleet, me: &ActorRef<FleetMsg>) {
+    pub(super) fn review(&mut self, fleet: &Fleet, me: &ActorRef<FleetMsg>) {
         let now = now();
         self.all.retain(|hold| !hold.is_over(now));
         // Not an alarm: each review reads the login, which decides whose jobs are held.

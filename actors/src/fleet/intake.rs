@@ -90,7 +90,7 @@ impl State {
         };
         let insert = move |tables: &Tables| {
             tables.insert_job(&job)?;
-            tables.job(&job.queued.id)?.ok_or(rusqlite::Error::QueryReturnedNoRows)
+            tables.existing_job(&job.queued.id)
         };
         let accepted = self.store.transact(insert).await?;
         self.queue.push_back(queued);

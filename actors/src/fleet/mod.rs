@@ -1,31 +1,26 @@
 //! The FleetSupervisor: accepts jobs, admits them, records how they end, and supervises the agents.
 
-mod agents;
 mod approvals;
 mod budgets;
-mod changes;
 mod dispatch;
 mod finish;
 mod handle;
 mod holds;
+mod inspect;
 mod intake;
 mod launch;
 mod outage;
 mod outbox;
 mod progress;
-mod recovery;
 mod rejections;
-mod reload;
+pub(crate) mod reload;
 mod retention;
-mod services;
-mod shutdown;
 mod slots;
 mod standbys;
-mod status;
+mod supervision;
 
-pub use changes::{AgentChange, Changes};
 pub use handle::{FleetHandle, Mode};
-pub use status::{AgentState, AgentStatus, FleetState, JobInFlight, ScheduleState, ScheduleStatus, Status};
+pub(crate) use holds::Holds;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
@@ -37,18 +32,14 @@ use jiff::civil::Date;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
 use tokio::sync::{oneshot, watch};
 
-use self::agents::Agents;
-use self::holds::Holds;
 use self::launch::Offered;
 use self::outage::{Trouble, Write};
 use self::outbox::Outbox;
 use self::rejections::Rejections;
-use self::reload::Reloads;
+use self::reload::{Changes, Reloads};
 use self::retention::Pruning;
-use self::services::Service;
-use self::shutdown::Shutdown;
 use self::standbys::Standbys;
-use self::status::Live;
+use self::supervision::{Agents, Service, Shutdown};
 use crate::actor::{Handled, Panicked, Task, tell};
 use crate::agent::{AgentEvent, GateLimit, Slot};
 use crate::gateway::{GatewayMsg, Pass};
@@ -59,6 +50,7 @@ use crate::policy::admission::Claim;
 use crate::policy::budget::Allowance;
 use crate::policy::clock::SteadyClock;
 use crate::refusal::Refusal;
+use crate::status::Live;
 use crate::store::{PauseScope, Pruned, StateDir, Store};
 use crate::support::clock::now;
 use crate::usage::{Account, Meter};

@@ -11,7 +11,7 @@ use crate::actor::Task;
 use crate::agent::Slot;
 use crate::hooks::{Attempt, payload};
 use crate::job::{Approval, JobId, Progress};
-use crate::store::{Delivery, StoreError, Tables};
+use crate::store::{Delivery, QueryResult, StoreError, Tables};
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -92,7 +92,7 @@ impl State {
 
 impl Write {
     /// Returns the hooks that it has set off.
-    fn apply(&self, tables: &Tables, fleet: &Fleet) -> rusqlite::Result<Vec<Delivery>> {
+    fn apply(&self, tables: &Tables, fleet: &Fleet) -> QueryResult<Vec<Delivery>> {
         match self {
             Self::Progress(job, progress) => tables.record_progress(job, progress)?,
             Self::Attempt(Attempt { id, status, detail }) => tables.record_attempt(*id, *status, detail)?,

@@ -8,7 +8,7 @@ use crate::actor::tell;
 use crate::agent::{AgentMsg, Slot};
 use crate::job::{JobId, LaunchOptions, Queued, TriggerType, Wish};
 use crate::launcher::credential;
-use crate::store::{Advance, BROKEN_GATE, NewJob, StoreError, Tables};
+use crate::store::{Advance, BROKEN_GATE, NewJob, QueryResult, StoreError, Tables};
 use crate::support::clock::now;
 
 impl State {
@@ -105,7 +105,7 @@ fn enter(
     agent: &AgentName,
     advance: &Advance,
     job: Option<NewJob>,
-) -> rusqlite::Result<Option<Queued>> {
+) -> QueryResult<Option<Queued>> {
     // Things may have moved on while a gate ran, or while the agent restarted.
     let record = tables.schedule(agent, &advance.schedule)?;
     if record.paused || record.busy {

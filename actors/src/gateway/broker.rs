@@ -12,8 +12,8 @@ use hyper::{Method, Request, Response, StatusCode};
 use serde_json::json;
 use subtle::ConstantTimeEq;
 
-use super::pass::Notice;
-use super::{Reply, reply, strip_hop_by_hop, whole};
+use super::notice::Notice;
+use super::reply::{Reply, reply, strip_hop_by_hop, whole};
 use crate::actor::Reporter;
 use crate::policy::budget::Allowance;
 use crate::support::http;

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_config::EgressRule;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -21,7 +20,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::broker::Broker;
 use super::proxy::{self, Proxy};
-use super::{Reply, reply};
+use super::reply::{Reply, reply};
 
 /// Further ones wait. It is more than the proxy takes, so that the model is never crowded out.
 const MAX_CONNECTIONS: usize = proxy::MAX_CONNECTIONS + 32;
@@ -37,15 +36,6 @@ pub(crate) struct Pass {
 pub(crate) struct Validity {
     socket: PathBuf,
     _revokes: DropGuard,
-}
-
-/// What the job's owner should know of.
-pub(crate) enum Notice {
-    /// With what to do about it.
-    Blocked(EgressRule, String),
-    Warning(String),
-    /// A call was refused because the job's budget is spent.
-    Overdrawn,
 }
 
 impl Pass {

@@ -18,8 +18,8 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::pass::Notice;
-use super::{Reply, reply, strip_hop_by_hop};
+use super::notice::Notice;
+use super::reply::{Reply, reply, strip_hop_by_hop};
 use crate::actor::Reporter;
 use crate::policy::egress::may_connect;
 use crate::support::http::{CONNECT_DEADLINE, Proxies, cause};

@@ -5,8 +5,8 @@ use std::time::Duration;
 use drover_config::{Fleet, Method};
 use serde_json::{Value, json};
 
+use super::error::{Retry, Setback};
 use super::http::Call;
-use super::{Retry, Setback};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -8,7 +8,7 @@ use hyper::StatusCode;
 use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER, USER_AGENT};
 use serde_json::Value;
 
-use super::{Retry, Setback};
+use super::error::{Retry, Setback};
 use crate::support::clock::now;
 use crate::support::http;
 

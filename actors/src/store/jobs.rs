@@ -170,6 +170,11 @@ impl Tables<'_> {
         self.job_where("id = ?", [Word(id)])
     }
 
+    /// As [`Self::job`], for one that must be there.
+    pub fn existing_job(&self, id: &JobId) -> Result<Job> {
+        self.job(id)?.ok_or(rusqlite::Error::QueryReturnedNoRows)
+    }
+
     pub fn job_for_delivery(&self, agent: &str, schedule: &str, delivery: &str) -> Result<Option<Job>> {
         self.job_where("delivery = ? AND +agent = ? AND +schedule = ?", [delivery, agent, schedule])
     }

@@ -3,9 +3,9 @@
 mod columns;
 mod database;
 mod error;
-mod herdctl;
 mod history;
 mod identity;
+mod imports;
 mod jobs;
 mod log;
 mod outbox;
@@ -22,8 +22,8 @@ mod tallies;
 
 pub(crate) use database::Store;
 pub use error::StoreError;
-pub use herdctl::Imported;
 pub use history::{History, JobFilter, JobSpan};
+pub(crate) use imports::ImportedJob;
 pub(crate) use jobs::NewJob;
 pub(crate) use log::JobLog;
 pub use log::LogReader;
@@ -36,5 +36,5 @@ pub use sessions::SessionSummary;
 pub(crate) use spending::SpentByAgent;
 pub use spending::{Cost, CostFilter, Costs};
 pub use state_dir::StateDir;
-pub(crate) use tables::Tables;
+pub(crate) use tables::{QueryResult, Tables};
 pub use tallies::Tally;

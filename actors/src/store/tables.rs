@@ -5,6 +5,9 @@ use rusqlite::Connection;
 use super::error::{Cause, StoreError};
 use super::state_dir::StateDir;
 
+/// The result of a query. Only the store makes or reads its error, and [`transact`] explains it.
+pub(crate) type QueryResult<T> = rusqlite::Result<T>;
+
 /// The tables, within one transaction.
 pub(crate) struct Tables<'a> {
     pub(super) sql: &'a Connection,

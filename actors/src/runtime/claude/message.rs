@@ -44,7 +44,7 @@ pub(crate) enum Message {
 #[serde(tag = "subtype", rename_all = "snake_case")]
 pub(crate) enum System {
     Init(Init),
-    ApiRetry(Retry),
+    ApiRetry(ApiRetry),
     BackgroundTasksChanged {
         tasks: Vec<Value>,
     },
@@ -80,7 +80,7 @@ pub(crate) struct Envelope {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Retry {
+pub(crate) struct ApiRetry {
     pub attempt: u32,
     pub max_retries: u32,
     pub error_status: Option<u16>,

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::calls::OpenCalls;
 use super::invocation::Conversation;
-use super::message::{Envelope, Init, Message, Retry, System, Turn};
+use super::message::{ApiRetry, Envelope, Init, Message, System, Turn};
 use super::missing;
 use super::verdict::Evidence;
 use crate::actor::Reporter;
@@ -54,12 +54,12 @@ pub(crate) struct Pump {
     pub place: Place,
     pub conversation: Conversation,
     pub feedback: Feedback,
-    pub evidence: Evidence,
+    pub(super) evidence: Evidence,
     /// `None` if the broker meters the job, which then has no say in what it has spent.
     pub tap: Option<Tap>,
     /// A standby has none until it takes a job.
     pub prompt: Option<Prompt>,
-    pub calls: OpenCalls,
+    pub(super) calls: OpenCalls,
     pub has_given_up: bool,
 }
 
@@ -225,8 +225,8 @@ impl Pump {
         [Event::system("init", format!("{}, {session}", init.model))].into_iter().chain(warnings).collect()
     }
 
-    fn retry(&mut self, retry: Retry) -> Event {
-        let Retry { attempt, max_retries, error_status, error } = retry;
+    fn retry(&mut self, retry: ApiRetry) -> Event {
+        let ApiRetry { attempt, max_retries, error_status, error } = retry;
         let cause = error_status.map_or("no answer".to_owned(), |status| format!("HTTP {status}"));
         if error == "authentication_failed" && attempt >= REJECTIONS_BEFORE_GIVING_UP {
             self.evidence.gave_up_on_credential = true;

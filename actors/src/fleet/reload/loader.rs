@@ -5,11 +5,11 @@ use std::sync::Arc;
 use drover_config::{Environment, Loaded, Problems};
 
 use super::changes::Changes;
-use super::{FleetMsg, Reply, State, answer};
 use crate::actor::{Panicked, Task};
+use crate::fleet::{FleetMsg, Reply, State, answer};
 use crate::refusal::{Refusal, RefusalCode};
 
-pub(super) struct Reloads {
+pub(crate) struct Reloads {
     process_environment: Environment,
     loading: Option<(Task, Vec<Reply<Changes>>)>,
     /// Those who asked during a load, which may have read the files before their edit.
@@ -23,7 +23,7 @@ impl Reloads {
 }
 
 impl State {
-    pub(super) fn request_reload(&mut self, reply: Reply<Changes>) {
+    pub(crate) fn request_reload(&mut self, reply: Reply<Changes>) {
         self.reloads.next.push(reply);
         self.start_loading();
     }
@@ -42,7 +42,7 @@ impl State {
             Some((Task::run(&self.me, load, FleetMsg::Loaded), std::mem::take(&mut self.reloads.next)));
     }
 
-    pub(super) fn finish_reload(&mut self, loaded: Result<Box<Result<Loaded, Problems>>, Panicked>) {
+    pub(crate) fn finish_reload(&mut self, loaded: Result<Box<Result<Loaded, Problems>>, Panicked>) {
         let refusal =
             RefusalCode::InvalidConfig.because("the config was not reloaded, and the old one stays in force");
         let result = match loaded.map(|loaded| *loaded) {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{FleetMsg, State, answer};
 use crate::actor::Task;
+use crate::fleet::{FleetMsg, State, answer};
 use crate::job::ExitReason;
 use crate::refusal::RefusalCode;
 
@@ -13,7 +13,7 @@ use crate::refusal::RefusalCode;
 const HOOK_GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(super) struct Shutdown {
+pub(crate) struct Shutdown {
     /// When running jobs get cancelled.
     grace: Option<(Instant, Task)>,
     /// When hooks are no longer waited for.
@@ -22,7 +22,7 @@ pub(super) struct Shutdown {
 
 impl State {
     /// A later request can bring the deadline forward, but never put it off.
-    pub(super) fn begin_shutdown(&mut self, grace: Option<Duration>) {
+    pub(crate) fn begin_shutdown(&mut self, grace: Option<Duration>) {
         let first = self.shutdown.is_none();
         let shutdown = self.shutdown.get_or_insert_default();
         if let Some((grace, deadline)) =
@@ -44,19 +44,19 @@ impl State {
         }
     }
 
-    pub(super) fn cancel_running_jobs(&mut self) {
+    pub(crate) fn cancel_running_jobs(&mut self) {
         for id in self.running.keys().cloned().collect::<Vec<_>>() {
             self.stop_job(&id, ExitReason::Cancelled.because("cancelled because drover was stopped"), false);
         }
     }
 
     /// Without a deadline, the owner is only making way for the next one.
-    pub(super) fn refusal_code(&self) -> RefusalCode {
+    pub(crate) fn refusal_code(&self) -> RefusalCode {
         let told_to_stop = self.shutdown.as_ref().is_some_and(|shutdown| shutdown.grace.is_some());
         if told_to_stop { RefusalCode::Stopping } else { RefusalCode::HandingOver }
     }
 
-    pub(super) fn stop_if_drained(&mut self) {
+    pub(crate) fn stop_if_drained(&mut self) {
         if self.retiring && self.outbox.is_empty() && self.running.values().all(|job| job.unsaved.is_some()) {
             self.begin_shutdown(None);
         }

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use drover_config::{Agent, AgentName, Fleet, Login, Timing};
 
 use super::live::{Live, LiveAgent};
-use super::{
+use super::report::{
     AgentState, AgentStatus, Counts, FleetState, FleetStatus, JobInFlight, MemoryAdvice, Payment,
     ScheduleState, ScheduleStatus, Scheduler, Status,
 };
-use crate::fleet::holds::Holds;
+use crate::fleet::Holds;
 use crate::job::{JobStatus, Place};
 use crate::launcher::docker::{self, ApiAccess};
 use crate::launcher::{credential, settings};
 use crate::policy::budget::{self, Allowance, Spent};
 use crate::policy::containers::recommended_memory;
 use crate::policy::schedule::next_run;
-use crate::store::{BROKEN_GATE, History, StateDir, StoreError, Tables};
+use crate::store::{BROKEN_GATE, History, QueryResult, StateDir, StoreError, Tables};
 use crate::support::clock::now;
 
 /// What bears on every agent's status, and lies outside the fleet's files.
@@ -45,7 +45,7 @@ impl Status {
         Self::compose(fleet, None, &Host::probe(fleet, no_sandbox).await, &History::open(state)?)
     }
 
-    pub(in crate::fleet) fn compose(
+    pub(crate) fn compose(
         fleet: &Fleet,
         live: Option<&Live>,
         host: &Host,
@@ -62,7 +62,7 @@ impl Status {
                 let payment = Payment::new(fleet, agent, host, spent.of(&agent.name), &holds);
                 AgentStatus::new(agent, live, payment, host.no_sandbox, tables)
             };
-            Ok((fleet.agents.values().map(describe).collect::<rusqlite::Result<Vec<_>>>()?, spent.by_fleet))
+            Ok((fleet.agents.values().map(describe).collect::<QueryResult<Vec<_>>>()?, spent.by_fleet))
         })?;
         let started_at = live.and_then(|live| live.supervising_since);
         let state = if started_at.is_some() { FleetState::Running } else { FleetState::Stopped };
@@ -94,7 +94,7 @@ impl Status {
     }
 }
 
-fn queue_of_stopped_fleet(tables: &Tables) -> rusqlite::Result<HashMap<AgentName, LiveAgent>> {
+fn queue_of_stopped_fleet(tables: &Tables) -> QueryResult<HashMap<AgentName, LiveAgent>> {
     let mut agents: HashMap<AgentName, LiveAgent> = HashMap::new();
     for job in tables.queue(None)? {
         let reason = Some("no supervisor is running".to_owned());
@@ -158,9 +158,9 @@ impl AgentStatus {
         payment: Payment,
         no_sandbox: bool,
         tables: &Tables,
-    ) -> rusqlite::Result<Self> {
+    ) -> QueryResult<Self> {
         let schedules = agent.schedules.keys().map(|name| ScheduleStatus::new(agent, name, tables));
-        let schedules = schedules.collect::<rusqlite::Result<Vec<_>>>()?;
+        let schedules = schedules.collect::<QueryResult<Vec<_>>>()?;
         let last_job = tables.last_finished_job(&agent.name)?;
         let last_failure =
             last_job.as_ref().filter(|job| job.status == JobStatus::Failed).and_then(|job| job.error.clone());
@@ -213,7 +213,7 @@ impl AgentStatus {
 }
 
 impl ScheduleStatus {
-    fn new(agent: &Agent, name: &str, tables: &Tables) -> rusqlite::Result<Self> {
+    fn new(agent: &Agent, name: &str, tables: &Tables) -> QueryResult<Self> {
         let (schedule, record) = (&agent.schedules[name], tables.schedule(&agent.name, name)?);
         let (kind, cron, timezone, interval) = match &schedule.timing {
             Timing::Interval { interval } => ("interval", None, None, Some(interval.to_string())),

@@ -6,15 +6,15 @@ use std::time::Instant;
 use drover_config::AgentName;
 use ractor::{ActorId, ActorRef};
 
-use super::handle::Mode;
-use super::{FleetMsg, State};
 use crate::actor::{Handled, Reporter, Task, tell};
 use crate::agent::{AgentActor, AgentMsg, Config, IdleContainer, Setup};
+use crate::fleet::handle::Mode;
+use crate::fleet::{FleetMsg, State};
 use crate::job::ExitReason;
 use crate::policy::restart::{self, Decision};
 
 #[derive(Default)]
-pub(super) struct Agents {
+pub(crate) struct Agents {
     pub all: HashMap<AgentName, Supervised>,
     /// Only agents that have any are listed.
     pub idle: HashMap<AgentName, Vec<IdleContainer>>,
@@ -23,14 +23,14 @@ pub(super) struct Agents {
     draining: HashSet<AgentName>,
 }
 
-pub(super) struct Supervised {
+pub(crate) struct Supervised {
     pub life: Life,
     pub restarts: u32,
     pub last_crash: Option<String>,
     recent_crashes: Vec<Instant>,
 }
 
-pub(super) enum Life {
+pub(crate) enum Life {
     Up(ActorRef<AgentMsg>),
     BackingOff {
         _timer: Task,
@@ -81,7 +81,7 @@ impl Agents {
 
 impl State {
     /// Starts the agents that are new or quarantined, reconfigures the rest, and drains the removed.
-    pub(super) fn match_agents_to_config(&mut self) {
+    pub(crate) fn match_agents_to_config(&mut self) {
         for name in self.config.agents.keys() {
             let fresh =
                 || Supervised { life: Life::Due, restarts: 0, last_crash: None, recent_crashes: Vec::new() };
@@ -101,7 +101,7 @@ impl State {
         self.renew_standbys();
     }
 
-    pub(super) fn configure_agents(&self) {
+    pub(crate) fn configure_agents(&self) {
         self.agents.all.keys().for_each(|name| self.configure(name));
     }
 
@@ -116,7 +116,7 @@ impl State {
     }
 
     /// Starts or removes the draining agents that have no job left.
-    pub(super) async fn tend_agents(&mut self) -> Handled {
+    pub(crate) async fn tend_agents(&mut self) -> Handled {
         let idle = |name: &AgentName| {
             !self.agents.idle.contains_key(name)
                 && !self.standbys.has(name)
@@ -145,7 +145,7 @@ impl State {
     }
 
     /// ractor has killed its children, and their tickets come back as their processes end.
-    pub(super) fn agent_crashed(&mut self, actor: ActorId, error: String) {
+    pub(crate) fn agent_crashed(&mut self, actor: ActorId, error: String) {
         let Some(name) = self.agents.by_actor.remove(&actor) else { return };
         self.agents.idle.remove(&name);
         let Some(agent) = self.agents.all.get_mut(&name) else { return };
@@ -171,7 +171,7 @@ impl State {
         agent.last_crash = Some(error);
     }
 
-    pub(super) fn end_backoff(&mut self, name: AgentName) {
+    pub(crate) fn end_backoff(&mut self, name: AgentName) {
         if let Some(agent) =
             self.agents.all.get_mut(&name).filter(|agent| matches!(agent.life, Life::BackingOff { .. }))
         {

@@ -41,22 +41,22 @@ pub(super) struct SessionFile {
     pub working_directory: Option<String>,
     pub runtime_type: Option<RuntimeKind>,
     #[serde(default)]
-    docker_enabled: bool,
+    pub docker_enabled: bool,
 }
 
 #[derive(Deserialize)]
 pub(super) struct StateFile {
     #[serde(default)]
-    pub agents: BTreeMap<String, AgentState>,
+    pub agents: BTreeMap<String, AgentEntry>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct AgentState {
-    pub schedules: Option<BTreeMap<String, ScheduleState>>,
+pub(super) struct AgentEntry {
+    pub schedules: Option<BTreeMap<String, ScheduleEntry>>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct ScheduleState {
+pub(super) struct ScheduleEntry {
     pub status: Option<String>,
     pub last_run_at: Option<Timestamp>,
 }

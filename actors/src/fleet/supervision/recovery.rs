@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use drover_config::Fleet;
 
-use super::finish::{announce_end, commit};
-use super::handle::Mode;
+use crate::fleet::finish::{announce_end, commit};
+use crate::fleet::handle::Mode;
 use crate::hooks::Metadata;
 use crate::job::{ExitReason, HookStatus, Outcome, Progress};
 use crate::launcher::{Scratch, docker};
@@ -20,7 +20,7 @@ use crate::support::clock::now;
 const DOCKER_DEADLINE: Duration = Duration::from_secs(15);
 
 /// Jobs are marked last, so a crash in the middle of this leaves it all to be done again.
-pub(super) async fn recover(
+pub(crate) async fn recover(
     fleet: &Arc<Fleet>,
     state: &StateDir,
     store: &Store,

@@ -1,44 +1,16 @@
-//! The part of the status that is in no file.
+//! Collects what only the FleetSupervisor knows, for the status.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use drover_config::{AgentName, Fleet};
-use jiff::Timestamp;
+use drover_config::AgentName;
 
-use super::{AgentState, JobInFlight, ServiceStatus};
-use crate::fleet::State;
-use crate::fleet::agents::Life;
-use crate::fleet::handle::Mode;
-use crate::job::Approval;
-
-/// What only the FleetSupervisor knows.
-pub(crate) struct Live {
-    pub config: Arc<Fleet>,
-    pub no_sandbox: bool,
-    pub supervising_since: Option<Timestamp>,
-    pub stopping: bool,
-    pub scheduled_jobs: usize,
-    pub trouble: Option<String>,
-    pub services: Vec<ServiceStatus>,
-    pub approvals: Vec<Approval>,
-    pub agents: HashMap<AgentName, LiveAgent>,
-}
-
-#[derive(Clone, Default)]
-pub(in crate::fleet) struct LiveAgent {
-    pub state: AgentState,
-    pub quarantine: Option<String>,
-    pub idle_containers: Vec<String>,
-    pub standby: bool,
-    pub restarts: u32,
-    pub last_crash: Option<String>,
-    pub running: Vec<JobInFlight>,
-    pub waiting: Vec<JobInFlight>,
-}
+use super::State;
+use super::handle::Mode;
+use super::supervision::Life;
+use crate::status::{AgentState, JobInFlight, Live, LiveAgent};
 
 impl State {
-    pub(in crate::fleet) fn live(&self) -> Live {
+    pub(super) fn live(&self) -> Live {
         let mut agents: HashMap<AgentName, LiveAgent> = HashMap::new();
         for (id, job) in &self.running {
             let agent = agents.entry(job.claim.agent.clone()).or_default();

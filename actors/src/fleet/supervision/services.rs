@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 use drover_config::{Period, RestartBudget};
 use ractor::{Actor, ActorId, ActorRef, Message};
 
-use super::status::ServiceStatus;
-use super::{FleetMsg, State};
 use crate::actor::{Handled, Reporter, Task, tell};
+use crate::fleet::{FleetMsg, State};
 use crate::gateway::{GatewayActor, GatewayMsg};
 use crate::hooks::HookActor;
 use crate::policy::restart::{self, Decision};
+use crate::status::ServiceStatus;
 
 const ENDLESS: RestartBudget = RestartBudget { max: u32::MAX, within: Period(Duration::from_secs(60)) };
 
-pub(super) struct Service<M> {
+pub(crate) struct Service<M> {
     actor: Option<ActorRef<M>>,
     status: ServiceStatus,
     recent_crashes: Vec<Instant>,
@@ -63,7 +63,7 @@ impl<M: Message> Service<M> {
 }
 
 impl State {
-    pub(super) async fn tend_services(&mut self) -> Handled {
+    pub(crate) async fn tend_services(&mut self) -> Handled {
         if self.gateway.start_if_due(&self.me, GatewayActor, || ()).await? {
             let passes = self.running.values().filter_map(|job| job.pass.clone());
             passes.for_each(|pass| self.gateway.tell(GatewayMsg::Serve(pass)));
@@ -75,13 +75,13 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn child_crashed(&mut self, actor: ActorId, error: String) {
+    pub(crate) fn child_crashed(&mut self, actor: ActorId, error: String) {
         self.gateway.note_crash(&self.me, actor, &error);
         self.hooks.note_crash(&self.me, actor, &error);
         self.agent_crashed(actor, error);
     }
 
-    pub(super) fn services(&self) -> Vec<ServiceStatus> {
+    pub(crate) fn services(&self) -> Vec<ServiceStatus> {
         vec![self.gateway.status.clone(), self.hooks.status.clone()]
     }
 }

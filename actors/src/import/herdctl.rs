@@ -1,26 +1,19 @@
-//! Takes over the history in a state directory of herdctl's. Its files are only ever read.
-
-mod files;
+//! Turns herdctl's jobs, sessions and schedules into drover's, in one transaction.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use drover_config::{Fleet, RuntimeKind, Secrets, parse_yaml};
 use jiff::tz::TimeZone;
-use rusqlite::params;
 use serde::de::DeserializeOwned;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-use self::files::{JobFile, SessionFile, StateFile};
-use super::columns::{Json, Time, Word};
-use super::database::Store;
-use super::error::StoreError;
-use super::history::History;
-use super::schedules::{Advance, PauseScope};
-use super::state_dir::StateDir;
-use super::tables::Tables;
-use crate::job::{Event, ExitReason, LaunchOptions, LogLine, Place, TriggerType, Wish};
+use super::files::{self, JobFile, SessionFile, StateFile};
+use crate::job::{Event, ExitReason, Home, LogLine, Session};
 use crate::policy::schedule::Cursor;
+use crate::store::{
+    Advance, History, ImportedJob, PauseScope, QueryResult, StateDir, Store, StoreError, Tables,
+};
 
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -34,6 +27,7 @@ pub struct Imported {
 
 struct Import<'a> {
     tables: &'a Tables<'a>,
+    state: StateDir,
     secrets: Secrets,
     zone: TimeZone,
     done: Imported,
@@ -47,8 +41,7 @@ impl StateDir {
         if !self.path().join("state.yaml").exists() && !has_jobs() {
             return Ok(false);
         }
-        History::open(self)?
-            .read(|tables| tables.sql.query_row("SELECT count(*) = 0 FROM imports", [], |row| row.get(0)))
+        History::open(self)?.read(|tables| tables.has_import().map(|has_import| !has_import))
     }
 
     /// The pid of a herdctl that is running on it.
@@ -74,16 +67,19 @@ impl StateDir {
         let zone = fleet.map_or_else(TimeZone::system, |fleet| fleet.settings.timezone.0.clone());
         let store = Store::open(self, false)?;
         fs::create_dir_all(self.imported_logs()).map_err(|error| StoreError::unwritable(self, error))?;
-        store.transact(|tables| Import { tables, secrets, zone, done: Imported::default() }.run()).await
+        let state = self.clone();
+        store
+            .transact(|tables| Import { tables, state, secrets, zone, done: Imported::default() }.run())
+            .await
     }
 }
 
 impl Import<'_> {
-    fn run(mut self) -> rusqlite::Result<Imported> {
-        if self.tables.sql.execute("INSERT OR IGNORE INTO imports VALUES ('herdctl')", [])? == 0 {
+    fn run(mut self) -> QueryResult<Imported> {
+        if !self.tables.begin_import()? {
             return Ok(self.done);
         }
-        let folder = self.tables.state.path();
+        let folder = self.state.path().to_owned();
         let sessions: Vec<SessionFile> =
             files_in(&folder.join("sessions"), "json").iter().filter_map(|file| self.read(file)).collect();
         let mut jobs: Vec<JobFile> =
@@ -109,7 +105,7 @@ impl Import<'_> {
             .ok()
     }
 
-    fn job(&mut self, job: JobFile, latest: Option<&SessionFile>) -> rusqlite::Result<()> {
+    fn job(&mut self, job: JobFile, latest: Option<&SessionFile>) -> QueryResult<()> {
         let (reason, usage, finished_at) =
             (job.reason(), job.usage(), job.finished_at.unwrap_or(job.started_at));
         let (mut lines, said) = self.log(&job);
@@ -123,47 +119,32 @@ impl Import<'_> {
             .map_or(Event::system("end", "completed"), |message| Event::Error { code: reason, message });
         lines.push(LogLine { event: last, timestamp: finished_at });
         let home = latest.filter(|latest| Some(latest.session_id) == job.session_id);
-        let options = LaunchOptions::new(Wish::Fresh);
-        let inserted = self.tables.sql.prepare_cached(
-            "INSERT OR IGNORE INTO jobs (id, agent, schedule, due_at, trigger_type, imported, status, exit_reason,
-                 created_at, started_at, finished_at, runtime, sandbox, session_id, forked_from, usage, options,
-                 summary, error, prompt)
-             VALUES (?, ?, ?, ?, ?, 1, ?, ?, ?8, ?8, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        )?.execute(params![
-            Word(&job.id),
-            Word(&job.agent),
-            job.schedule,
-            (job.trigger_type == TriggerType::Schedule).then_some(Time(job.started_at)),
-            Word(job.trigger_type),
-            Word(reason.status()),
-            Word(reason),
-            Time(job.started_at),
-            Time(finished_at),
-            Word(latest.and_then(|latest| latest.runtime_type).unwrap_or(RuntimeKind::Sdk)),
-            Word(home.map(SessionFile::place)),
-            Word(job.session_id),
-            Word(job.forked_from),
-            Json(&usage),
-            Json(options),
-            job.summary.as_deref().map(|summary| self.secrets.redact(summary)),
+        let imported = ImportedJob {
+            runtime: latest.and_then(|latest| latest.runtime_type).unwrap_or(RuntimeKind::Sdk),
+            place: home.map(SessionFile::place),
+            summary: job.summary.as_deref().map(|summary| self.secrets.redact(summary).into_owned()),
+            prompt: self.secrets.seal(job.prompt.as_deref().unwrap_or_default()),
+            day: job.started_at.to_zoned_datetime(self.zone.clone()).date(),
+            id: job.id,
+            agent: job.agent,
+            schedule: job.schedule,
+            trigger_type: job.trigger_type,
+            started_at: job.started_at,
+            session_id: job.session_id,
+            forked_from: job.forked_from,
+            log: lines,
+            reason,
+            finished_at,
+            usage,
             error,
-            Json(self.secrets.seal(job.prompt.as_deref().unwrap_or_default())),
-        ])?;
-        if inserted == 0 {
-            return Ok(());
-        }
-        self.done.jobs += 1;
-        let text: String =
-            lines.iter().filter_map(|line| Some(serde_json::to_string(line).ok()? + "\n")).collect();
-        fs::write(self.tables.state.log_of(&job.id, true), text)
-            .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
-        let day = job.started_at.to_zoned_datetime(self.zone.clone()).date();
-        usage.map_or(Ok(()), |usage| self.tables.add_spending(day, &job.agent, None, &usage))
+        };
+        self.done.jobs += usize::from(self.tables.import_job(&imported)?);
+        Ok(())
     }
 
     /// The job's log as drover's events, and the last error in it.
     fn log(&mut self, job: &JobFile) -> (Vec<LogLine>, Option<String>) {
-        let (file, mut lines, mut error, mut damaged) = (self.tables.state.log(&job.id), Vec::new(), None, 0);
+        let (file, mut lines, mut error, mut damaged) = (self.state.log(&job.id), Vec::new(), None, 0);
         let bytes = fs::read(&file).unwrap_or_default();
         for line in bytes.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty()) {
             match serde_json::from_slice(line).map(|line| files::log_line(line, job.started_at)) {
@@ -188,24 +169,21 @@ impl Import<'_> {
         (lines, error)
     }
 
-    fn session(&mut self, session: &SessionFile) -> rusqlite::Result<()> {
-        self.done.sessions += self.tables.sql.execute(
-            "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)",
-            params![
-                Word(session.session_id),
-                Word(&session.agent_name),
-                Word(session.runtime_type.unwrap_or(RuntimeKind::Sdk)),
-                Word(session.place()),
-                session.working_directory.as_deref().unwrap_or_default(),
-                Time(session.created_at),
-                Time(session.last_used_at),
-                session.job_count
-            ],
-        )?;
+    fn session(&mut self, session: &SessionFile) -> QueryResult<()> {
+        let home = Home {
+            agent: session.agent_name.clone(),
+            runtime: session.runtime_type.unwrap_or(RuntimeKind::Sdk),
+            place: session.place(),
+            working_directory: session.working_directory.clone().unwrap_or_default().into(),
+        };
+        let imported =
+            Session { id: session.session_id, home, last_used_at: session.last_used_at, strikes: 0 };
+        let is_new = self.tables.import_session(&imported, session.created_at, session.job_count)?;
+        self.done.sessions += usize::from(is_new);
         // herdctl's containers share one folder, which they can write to. Here each agent has its own.
-        let (shared, name) = (self.tables.state.docker_sessions(), format!("{}.jsonl", session.session_id));
+        let (shared, name) = (self.state.docker_sessions(), format!("{}.jsonl", session.session_id));
         let is_file = shared.join(&name).symlink_metadata().is_ok_and(|found| found.is_file());
-        if session.place() == Place::Docker
+        if session.docker_enabled
             && is_file
             && !session.agent_name.contains('/')
             && !session.agent_name.starts_with('.')
@@ -220,7 +198,7 @@ impl Import<'_> {
         Ok(())
     }
 
-    fn schedules(&mut self, state: StateFile) -> rusqlite::Result<()> {
+    fn schedules(&mut self, state: StateFile) -> QueryResult<()> {
         for (agent, schedules) in state.agents {
             for (schedule, state) in schedules.schedules.unwrap_or_default() {
                 if state.status.as_deref() == Some("disabled") {

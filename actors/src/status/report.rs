@@ -1,11 +1,4 @@
-//! The state of a fleet, in herdctl's shape with additions. It is put together from the config, the
-//! store and, if the fleet is running, what only its FleetSupervisor knows.
-
-mod compose;
-mod live;
-
-pub(crate) use compose::Host;
-pub(crate) use live::Live;
+//! The status as it is shown.
 
 use std::path::PathBuf;
 
@@ -44,9 +37,9 @@ pub struct FleetStatus {
     pub uptime_seconds: Option<i64>,
     pub started_at: Option<Timestamp>,
     /// herdctl's name for the same moment.
-    initialized_at: Option<Timestamp>,
+    pub(super) initialized_at: Option<Timestamp>,
     /// Null, as it is from herdctl's command.
-    stopped_at: (),
+    pub(super) stopped_at: (),
     pub counts: Counts,
     pub scheduler: Scheduler,
     pub spent_today_usd: f64,
@@ -93,9 +86,9 @@ pub struct Scheduler {
     /// The jobs that schedules have queued since the start.
     pub trigger_count: usize,
     /// These describe herdctl's polling, and are null.
-    check_count: (),
-    last_check_at: (),
-    check_interval_ms: (),
+    pub(super) check_count: (),
+    pub(super) last_check_at: (),
+    pub(super) check_interval_ms: (),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,0 +1,64 @@
+//! What the AgentActor is told, and what it reports.
+
+use std::sync::Arc;
+
+use drover_config::{Agent, Fleet};
+use tokio::time::Instant;
+
+use super::gates::GateLimit;
+use crate::job::{Failure, JobId};
+use crate::launcher::docker::{BecameIdle, LeaseRequest};
+use crate::runtime::Order;
+use crate::store::{Advance, StoreError};
+
+pub(crate) struct Config {
+    pub fleet: Arc<Fleet>,
+    pub agent: Arc<Agent>,
+    pub gates: GateLimit,
+}
+
+pub(crate) enum AgentEvent {
+    Slot(Slot),
+    /// The whole list, whenever it changes.
+    IdleContainers(Vec<IdleContainer>),
+    StoreFailed(StoreError),
+}
+
+pub(crate) enum AgentMsg {
+    /// With `None` the agent winds down: it keeps no schedule and no idle container.
+    Configure(Option<Config>),
+    Run(Arc<Order>),
+    Stop {
+        job: JobId,
+        why: Failure,
+        force: bool,
+    },
+    /// The memory of this idle container is needed.
+    Evict(String),
+    /// The time, a pause or one of its jobs may have changed what is due.
+    Review,
+    /// The slot that this schedule reported has been dealt with.
+    Settled(String),
+
+    Gated(Slot),
+    Lease(LeaseRequest),
+    ContainerIdle(BecameIdle),
+}
+
+/// A slot has come due. The FleetSupervisor moves the cursor and queues the job in one transaction.
+pub(crate) struct Slot {
+    pub advance: Advance,
+    /// `None` skips the slot. Otherwise it holds the gate's output, if any.
+    pub run: Option<String>,
+    /// It was to run, and the fleet would not have it.
+    pub was_refused: bool,
+}
+
+/// A container that holds memory while no job runs in it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct IdleContainer {
+    pub id: String,
+    pub memory: u64,
+    pub since: Instant,
+    pub retiring: bool,
+}

@@ -1,0 +1,7 @@
+//! Reload: all or nothing, and a running job keeps the config that it started with.
+
+mod changes;
+mod loader;
+
+pub use changes::{AgentChange, Changes};
+pub(crate) use loader::Reloads;

@@ -1,0 +1,10 @@
+//! The FleetSupervisor's children, and the start and end of the tree.
+
+mod agents;
+pub(crate) mod recovery;
+mod services;
+mod shutdown;
+
+pub(crate) use agents::{Agents, Life};
+pub(crate) use services::Service;
+pub(crate) use shutdown::Shutdown;
