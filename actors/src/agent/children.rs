@@ -11,14 +11,14 @@ use super::factory;
 use super::message::{AgentMsg, IdleContainer};
 use crate::actor::{Handled, Reporter, Task, tell};
 use crate::job::{ExitReason, Failure, JobId};
-use crate::launcher::Ticket;
+use crate::launcher::JobGuard;
 use crate::launcher::docker::{BecameIdle, ContainerActor, ContainerMsg, LeaseRequest};
 use crate::runtime::{Order, RuntimeActor, RuntimeMsg};
 
 pub(super) struct Children {
     parent: ActorRef<AgentMsg>,
     /// Tickets are held until a child's end has been seen, so that a crash can be named in the outcome.
-    runtimes: HashMap<ActorId, (ActorRef<RuntimeMsg>, Ticket)>,
+    runtimes: HashMap<ActorId, (ActorRef<RuntimeMsg>, JobGuard)>,
     containers: HashMap<ActorId, (ActorRef<ContainerMsg>, Use)>,
     idle_timer: Option<Task>,
 }
@@ -35,15 +35,15 @@ impl Children {
     }
 
     pub async fn run(&mut self, order: Arc<Order>) -> Handled {
-        let ticket = order.ticket.clone();
+        let guard = order.guard.clone();
         let assignment = factory::assignment(order, Reporter::to(&self.parent, AgentMsg::Lease));
         let (actor, _) = self.parent.spawn_linked(None, RuntimeActor, assignment).await?;
-        self.runtimes.insert(actor.get_id(), (actor, ticket));
+        self.runtimes.insert(actor.get_id(), (actor, guard));
         Ok(())
     }
 
     pub fn stop(&self, job: &JobId, why: Failure, force: bool) {
-        if let Some((actor, _)) = self.runtimes.values().find(|(_, ticket)| ticket.id() == job) {
+        if let Some((actor, _)) = self.runtimes.values().find(|(_, guard)| guard.id() == job) {
             tell(actor, RuntimeMsg::Stop { why, force });
         }
     }
@@ -109,10 +109,10 @@ impl Children {
     }
 
     pub fn ended(&mut self, child: ActorId, crash: Option<String>) {
-        let (ticket, reason, kind) = match (self.runtimes.remove(&child), self.containers.remove(&child)) {
-            (Some((_, ticket)), _) => (ticket, ExitReason::Interrupted, "RuntimeActor"),
+        let (guard, reason, kind) = match (self.runtimes.remove(&child), self.containers.remove(&child)) {
+            (Some((_, guard)), _) => (guard, ExitReason::Interrupted, "RuntimeActor"),
             (_, Some((_, Use::Leased(order)))) => {
-                (order.ticket.clone(), ExitReason::Sandbox, "ContainerActor")
+                (order.guard.clone(), ExitReason::Sandbox, "ContainerActor")
             }
             (_, Some((_, Use::Idle(idle, agent)))) => {
                 if let Some(crash) = crash {
@@ -124,9 +124,9 @@ impl Children {
         };
         if let Some(crash) = crash {
             let failure = reason.because(format!("the job's {kind} crashed: {crash}"));
-            tracing::error!(job = %ticket.id(), "{failure}");
-            ticket.conclude(failure.clone());
-            self.stop(ticket.id(), failure, true);
+            tracing::error!(job = %guard.id(), "{failure}");
+            guard.conclude(failure.clone());
+            self.stop(guard.id(), failure, true);
         }
     }
 }

@@ -9,7 +9,7 @@ use super::gates::GateLimit;
 use crate::job::{Failure, JobId};
 use crate::launcher::docker::{BecameIdle, LeaseRequest};
 use crate::runtime::Order;
-use crate::store::{Advance, StoreError};
+use crate::store::{CursorMove, StoreError};
 
 pub(crate) struct Config {
     pub fleet: Arc<Fleet>,
@@ -18,7 +18,7 @@ pub(crate) struct Config {
 }
 
 pub(crate) enum AgentEvent {
-    Slot(Slot),
+    Due(ScheduledRun),
     /// The whole list, whenever it changes.
     IdleContainers(Vec<IdleContainer>),
     StoreFailed(StoreError),
@@ -40,14 +40,14 @@ pub(crate) enum AgentMsg {
     /// The slot that this schedule reported has been dealt with.
     Settled(String),
 
-    Gated(Slot),
+    Gated(ScheduledRun),
     Lease(LeaseRequest),
     ContainerIdle(BecameIdle),
 }
 
 /// A slot has come due. The FleetSupervisor moves the cursor and queues the job in one transaction.
-pub(crate) struct Slot {
-    pub advance: Advance,
+pub(crate) struct ScheduledRun {
+    pub advance: CursorMove,
     /// `None` skips the slot. Otherwise it holds the gate's output, if any.
     pub run: Option<String>,
     /// It was to run, and the fleet would not have it.

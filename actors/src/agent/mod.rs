@@ -9,4 +9,4 @@ mod schedules;
 
 pub(crate) use actor::{AgentActor, Setup};
 pub(crate) use gates::GateLimit;
-pub(crate) use message::{AgentEvent, AgentMsg, Config, IdleContainer, Slot};
+pub(crate) use message::{AgentEvent, AgentMsg, Config, IdleContainer, ScheduledRun};

@@ -6,11 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use ractor::ActorRef;
 
-use super::message::{AgentEvent, AgentMsg, Config, Slot};
+use super::message::{AgentEvent, AgentMsg, Config, ScheduledRun};
 use crate::actor::{Reporter, Task};
 use crate::policy::schedule::{Cursor, Decision, decide};
-use crate::process::{Script, Unsuccessful};
-use crate::store::{Advance, BROKEN_GATE, ScheduleRecord, Store};
+use crate::process::{Script, ScriptError};
+use crate::store::{BROKEN_GATE, CursorMove, ScheduleRecord, Store};
 use crate::support::clock::now;
 
 const GATE_DEADLINE: Duration = Duration::from_secs(60);
@@ -86,8 +86,11 @@ impl Schedules {
             Decision::Fire(slot) => (slot, None, Some(String::new())),
         };
         let to = Cursor { timing: schedule.timing.to_string(), position };
-        let mut slot =
-            Slot { advance: Advance { schedule: name.to_owned(), to, note }, run, was_refused: false };
+        let mut slot = ScheduledRun {
+            advance: CursorMove { schedule: name.to_owned(), to, note },
+            run,
+            was_refused: false,
+        };
         let gate = schedule.gate.clone().filter(|_| slot.run.is_some());
         let task = match gate {
             Some(command) => {
@@ -99,8 +102,8 @@ impl Schedules {
                     };
                     let verdict = gates.run(run).await;
                     verdict.map_err(|why| match why {
-                        Unsuccessful::Declined(why) => format!("the gate {why}"),
-                        Unsuccessful::Broken(why) => format!("{BROKEN_GATE}: it {why}"),
+                        ScriptError::Declined(why) => format!("the gate {why}"),
+                        ScriptError::Broken(why) => format!("{BROKEN_GATE}: it {why}"),
                     })
                 };
                 Some(Task::run(&self.me, gate, |verdict| {
@@ -112,7 +115,7 @@ impl Schedules {
                 }))
             }
             None => {
-                self.reporter.report(AgentEvent::Slot(slot));
+                self.reporter.report(AgentEvent::Due(slot));
                 None
             }
         };
@@ -125,8 +128,8 @@ impl Schedules {
         (self.underway, self.active_since, self.timer) = Default::default();
     }
 
-    pub fn gated(&self, slot: Slot) {
-        self.reporter.report(AgentEvent::Slot(slot));
+    pub fn gated(&self, slot: ScheduledRun) {
+        self.reporter.report(AgentEvent::Due(slot));
     }
 
     pub fn settled(&mut self, schedule: &str) {

@@ -36,7 +36,7 @@ impl State {
         if budget::has_daily_limit(&self.config, current) {
             match self.spent(day).await {
                 Ok(spent) => self.stop_jobs_over_budget(day, &spent),
-                Err(error) => _ = self.note_trouble(&error),
+                Err(error) => _ = self.note_outage(&error),
             }
         }
     }

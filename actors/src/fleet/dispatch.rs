@@ -9,21 +9,21 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::{State, holds, rejections};
 use crate::agent::{AgentMsg, IdleContainer};
-use crate::job::{ExitReason, Failure, Follows, JobId, Place, Queued, Wish};
-use crate::policy::admission::{Admission, Capacity, Claim, Decision, Spare, Wait};
+use crate::job::{ExitReason, Failure, JobId, Place, QueuedJob, SessionChoice, SessionOfJob};
+use crate::policy::admission::{Admission, Capacity, Claim, Decision, IdleMemory, Wait};
 use crate::store::StoreError;
 
 enum Step {
     Launch(Arc<Agent>, Claim),
     /// The job that it follows has ended, so its session can be looked up.
-    FindSession(Follows),
+    FindSession(SessionOfJob),
     Wait(Obstacle),
     Fail(Failure),
 }
 
 enum Obstacle {
     Agent,
-    Follows(JobId),
+    SessionOfJob(JobId),
     UsageLimit(Timestamp),
     Rejected(Timestamp),
     Limit(Wait),
@@ -40,7 +40,7 @@ impl State {
     pub(super) async fn dispatch(&mut self) {
         let (mut admission, mut index) = (self.admission(), 0);
         while self.shutdown.is_none()
-            && self.trouble.is_none()
+            && self.outage.is_none()
             && !admission.is_full()
             && let Some(job) = self.queue.get(index)
         {
@@ -53,7 +53,7 @@ impl State {
                     let id = job.id.clone();
                     let launched = self.launch(job.clone(), agent, claim.clone()).await;
                     if !self.running.contains_key(&id) {
-                        admission.give_back(&claim);
+                        admission.release(&claim);
                     }
                     launched
                 }
@@ -61,13 +61,13 @@ impl State {
                 Step::Fail(failure) => self.finish(job.id.clone(), failure.into()).await,
             };
             if let Err(error) = done {
-                self.note_trouble(&error);
+                self.note_outage(&error);
             }
             // A launch can claim a session that was not known beforehand.
-            admission.hold_sessions(self.running.values().map(|job| &job.claim));
+            admission.add_sessions(self.running.values().map(|job| &job.claim));
         }
         if let Err(error) = self.tend_standbys(&mut admission).await {
-            self.note_trouble(&error);
+            self.note_outage(&error);
         }
         for spare in admission.evictions {
             self.standbys.evict(&spare);
@@ -78,33 +78,35 @@ impl State {
     async fn find_session(
         &mut self,
         index: usize,
-        Follows { job, forks }: Follows,
+        SessionOfJob { job, forks }: SessionOfJob,
     ) -> Result<(), StoreError> {
         let why = format!("{job} has no session to carry on in; start a new one with --fresh");
         let session =
             self.store.transact(move |tables| tables.job(&job)).await?.and_then(|job| job.session_id);
-        let Queued { id, options, .. } = &mut self.queue[index];
+        let QueuedJob { id, options, .. } = &mut self.queue[index];
         let Some(session) = session else {
             let id = id.clone();
             return self.finish(id, ExitReason::Error.because(why).into()).await;
         };
-        (options.session, options.follows) = (Wish::for_session(session, forks), None);
+        (options.session, options.follows) = (SessionChoice::for_session(session, forks), None);
         Ok(())
     }
 
     /// Each queued job, with what holds it up.
-    pub(super) fn waiting(&self) -> Vec<(&Queued, String)> {
+    pub(super) fn waiting(&self) -> Vec<(&QueuedJob, String)> {
         let mut admission = self.admission();
-        let mut reason = |job: &Queued| match (&self.trouble, self.next_step(job, &mut admission)) {
+        let mut reason = |job: &QueuedJob| match (&self.outage, self.next_step(job, &mut admission)) {
             _ if self.shutdown.is_some() => "drover is shutting down; it runs at the next start".to_owned(),
-            (Some(trouble), _) => trouble.why.clone(),
+            (Some(outage), _) => outage.why.clone(),
             (_, Step::Wait(Obstacle::Limit(limit))) => limit.to_string(),
             (_, Step::Wait(Obstacle::UsageLimit(until))) => holds::waiting_until(&self.config, until),
             (_, Step::Wait(Obstacle::Rejected(until))) => rejections::waiting_until(&self.config, until),
             (_, Step::Wait(Obstacle::Agent)) => {
                 self.agents.quarantine(&job.agent).unwrap_or_else(|| "the agent is restarting".into())
             }
-            (_, Step::Wait(Obstacle::Follows(job))) => format!("it follows {job}, in that job's session"),
+            (_, Step::Wait(Obstacle::SessionOfJob(job))) => {
+                format!("it follows {job}, in that job's session")
+            }
             (_, Step::Launch(..) | Step::FindSession(_) | Step::Fail(_)) => "it is next".to_owned(),
         };
         self.queue.iter().map(|job| (job, reason(job))).collect()
@@ -130,7 +132,7 @@ impl State {
             .flat_map(|(agent, all)| all.iter().map(move |one| (agent, one)))
             .collect();
         idle.sort_by_key(|(_, container)| container.since);
-        let spares = idle.into_iter().map(|(agent, IdleContainer { id, memory, retiring, .. })| Spare {
+        let spares = idle.into_iter().map(|(agent, IdleContainer { id, memory, retiring, .. })| IdleMemory {
             agent: agent.clone(),
             id: id.clone(),
             memory: *memory,
@@ -143,7 +145,7 @@ impl State {
         )
     }
 
-    fn next_step(&self, job: &Queued, admission: &mut Admission) -> Step {
+    fn next_step(&self, job: &QueuedJob, admission: &mut Admission) -> Step {
         let Some(agent) = self.config.agents.get(&job.agent) else {
             return Step::Fail(ExitReason::Cancelled.because("its agent was removed from the fleet"));
         };
@@ -151,7 +153,9 @@ impl State {
             return Step::Wait(Obstacle::Agent);
         }
         match job.options.follows.clone() {
-            Some(follows) if self.holds(&follows.job) => return Step::Wait(Obstacle::Follows(follows.job)),
+            Some(follows) if self.holds(&follows.job) => {
+                return Step::Wait(Obstacle::SessionOfJob(follows.job));
+            }
             Some(follows) => return Step::FindSession(follows),
             None => {}
         }

@@ -25,10 +25,10 @@ impl State {
     /// Answers once nothing of the job is left.
     pub(super) async fn cancel(&mut self, id: JobId, force: bool, reply: Reply<Job>) {
         let why = ExitReason::Cancelled.because("cancelled on request");
-        if let Some(trouble) =
-            self.trouble.as_ref().filter(|_| self.running.get(&id).is_some_and(|job| job.unsaved.is_some()))
+        if let Some(outage) =
+            self.outage.as_ref().filter(|_| self.running.get(&id).is_some_and(|job| job.unsaved.is_some()))
         {
-            let why = format!("{id} has ended, but its outcome is not saved yet: {}", trouble.why);
+            let why = format!("{id} has ended, but its outcome is not saved yet: {}", outage.why);
             return answer(reply, Err(RefusalCode::StoreError.because(why)));
         }
         if self.running.contains_key(&id) {
@@ -96,7 +96,7 @@ impl State {
         }
         self.commit_outcome(id, outcome).await;
         if let Err(error) = self.state.check_room() {
-            self.note_trouble(&StoreError::unwritable(&self.state, error));
+            self.note_outage(&StoreError::unwritable(&self.state, error));
         }
     }
 
@@ -106,7 +106,7 @@ impl State {
         if self.backlog.is_empty() {
             match self.store_outcome(&id, &outcome).await {
                 Ok(()) => return,
-                Err(error) => _ = self.note_trouble(&error),
+                Err(error) => _ = self.note_outage(&error),
             }
         }
         self.running.entry(id).and_modify(|job| job.unsaved = Some(outcome));

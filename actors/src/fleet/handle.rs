@@ -60,7 +60,7 @@ impl FleetHandle {
             Mode::Supervisor => store.transact(|tables| Ok((tables.queue(None)?, tables.outbox(0)?))).await?,
             Mode::OneOff => Default::default(),
         };
-        let holds = Holds::new(store.transact(|tables| tables.holds(now())).await?, &config);
+        let holds = Holds::new(store.transact(|tables| tables.usage_pauses(now())).await?, &config);
         let (changed, changes) = watch::channel(());
         let failure = Arc::<OnceLock<_>>::default();
         let setup = Setup {

@@ -6,9 +6,9 @@ use ractor::ActorRef;
 
 use super::{FleetMsg, State};
 use crate::actor::Task;
-use crate::job::{Event, ExitReason, JobId, Outcome, Place, Wish};
+use crate::job::{Event, ExitReason, JobId, Outcome, Place, SessionChoice};
 use crate::launcher::credential;
-use crate::policy::usage_limit::{Hold, retry_at};
+use crate::policy::usage_limit::{UsagePause, retry_at};
 use crate::store::{JobLog, StoreError, Tables};
 use crate::support::clock::{now, sleep_towards};
 use crate::usage::Account;
@@ -18,14 +18,14 @@ pub(super) const CARRY_ON: &str = "You were stopped by a usage limit, which shou
 
 #[derive(Default)]
 pub(crate) struct Holds {
-    all: Vec<Hold>,
+    all: Vec<UsagePause>,
     /// As it was at the last review.
     login: Option<Login>,
     _timer: Option<Task>,
 }
 
 impl Holds {
-    pub fn new(all: Vec<Hold>, fleet: &Fleet) -> Self {
+    pub fn new(all: Vec<UsagePause>, fleet: &Fleet) -> Self {
         let login = (!all.is_empty()).then(|| Login::read(&fleet.environment)).flatten();
         Self { all, login, _timer: None }
     }
@@ -54,7 +54,7 @@ impl Holds {
 impl State {
     /// Lets every job that waits for a credential try again.
     pub(super) async fn lift_holds(&mut self) -> Result<(), StoreError> {
-        self.store.transact(|tables| tables.lift_holds()).await?;
+        self.store.transact(|tables| tables.clear_usage_pauses()).await?;
         (self.holds, self.rejections) = Default::default();
         Ok(())
     }
@@ -64,23 +64,24 @@ impl State {
         &mut self,
         id: &JobId,
         outcome: &Outcome,
-        hold: Hold,
+        hold: UsagePause,
     ) -> Result<bool, StoreError> {
         let Some(job) = self.running.get(id) else { return Ok(false) };
         let mut queued = job.queued.clone();
         let waited = queued.options.waited.get_or_insert_default();
-        let hold = Hold::new(hold.account, hold.model, retry_at(hold.until, waited.times, now()), now());
+        let hold =
+            UsagePause::new(hold.account, hold.model, retry_at(hold.until, waited.times, now()), now());
         waited.model.clone_from(&hold.model);
         waited.times += 1;
         waited.seconds_run += job.launched.elapsed().as_secs();
         if let Some(session) = job.claim.session {
-            (waited.has_begun, queued.options.session) = (true, Wish::Resume(session));
+            (waited.has_begun, queued.options.session) = (true, SessionChoice::Resume(session));
         }
         let waits =
             job.agent.on_usage_limit == OnUsageLimit::Wait && outcome.reason() == ExitReason::UsageLimit;
         let (stored, requeued, outcome) = (hold.clone(), waits.then(|| queued.clone()), outcome.clone());
         let commit = move |tables: &Tables| {
-            tables.add_hold(&stored)?;
+            tables.add_usage_pause(&stored)?;
             requeued.map_or(Ok(()), |job| tables.requeue_job(&job, &outcome, now()))
         };
         self.store.transact(commit).await?;

@@ -6,7 +6,7 @@ use drover_config::AgentName;
 
 use super::State;
 use super::handle::Mode;
-use super::supervision::Life;
+use super::supervision::AgentPhase;
 use crate::status::{AgentState, JobInFlight, Live, LiveAgent};
 
 impl State {
@@ -38,10 +38,10 @@ impl State {
             let agent = agents.entry(name.clone()).or_default();
             (agent.restarts, agent.last_crash) = (supervised.restarts, supervised.last_crash.clone());
             agent.quarantine = self.agents.quarantine(name);
-            agent.state = match supervised.life {
-                Life::Up(_) => agent.state,
-                Life::BackingOff { .. } | Life::Due => AgentState::Restarting,
-                Life::Quarantined => AgentState::Quarantined,
+            agent.state = match supervised.phase {
+                AgentPhase::Up(_) => agent.state,
+                AgentPhase::BackingOff { .. } | AgentPhase::Due => AgentState::Restarting,
+                AgentPhase::Quarantined => AgentState::Quarantined,
             };
         }
         Live {
@@ -50,7 +50,7 @@ impl State {
             supervising_since: (self.mode == Mode::Supervisor).then_some(self.started_at),
             stopping: self.shutdown.is_some(),
             scheduled_jobs: self.scheduled_jobs,
-            trouble: self.trouble.as_ref().map(|trouble| trouble.why.clone()),
+            outage: self.outage.as_ref().map(|outage| outage.why.clone()),
             services: self.services(),
             approvals: self.approvals(),
             agents,

@@ -8,8 +8,8 @@ use uuid::Uuid;
 use super::State;
 use crate::agent::AgentMsg;
 use crate::job::{
-    Follows, Home, Job, JobRequest, JobStatus, LaunchOptions, Origin, Queued, SessionRequest, TriggerType,
-    Wish,
+    Job, JobRequest, JobStatus, LaunchOptions, Origin, QueuedJob, SessionChoice, SessionOfJob,
+    SessionRequest, SessionScope, TriggerType,
 };
 use crate::policy::{queue, session};
 use crate::refusal::{Refusal, RefusalCode};
@@ -63,22 +63,23 @@ impl State {
         }
         self.state.check_room().map_err(|error| StoreError::unwritable(&self.state, error))?;
 
-        let home = Home::of(&agent, self.place(&agent, request.no_sandbox));
+        let scope = SessionScope::of(&agent, self.place(&agent, request.no_sandbox));
         let by_hand =
             if matches!(request.origin, Origin::Web) { TriggerType::Web } else { TriggerType::Manual };
         let (options, trigger_type) = match request.session {
-            _ if verbatim => {
-                (LaunchOptions::new(schedule.map_or(Wish::Fresh, Wish::of)), TriggerType::Webhook)
-            }
-            SessionRequest::Latest => (LaunchOptions::new(Wish::Latest), by_hand),
-            SessionRequest::Fresh => (LaunchOptions::new(Wish::Fresh), by_hand),
-            SessionRequest::Resume(name) => (self.in_session(Some(name), false, home).await?, by_hand),
-            SessionRequest::Fork(name) => (self.in_session(name, true, home).await?, TriggerType::Fork),
+            _ if verbatim => (
+                LaunchOptions::new(schedule.map_or(SessionChoice::Fresh, SessionChoice::of)),
+                TriggerType::Webhook,
+            ),
+            SessionRequest::Latest => (LaunchOptions::new(SessionChoice::Latest), by_hand),
+            SessionRequest::Fresh => (LaunchOptions::new(SessionChoice::Fresh), by_hand),
+            SessionRequest::Resume(name) => (self.in_session(Some(name), false, scope).await?, by_hand),
+            SessionRequest::Fork(name) => (self.in_session(name, true, scope).await?, TriggerType::Fork),
         };
         let unattended = trigger_type == TriggerType::Webhook;
         let options = LaunchOptions { no_sandbox: request.no_sandbox, verbatim, unattended, ..options };
         let queued =
-            Queued { id: request.id, agent: agent.name.clone(), schedule: request.schedule, options };
+            QueuedJob { id: request.id, agent: agent.name.clone(), schedule: request.schedule, options };
         let job = NewJob {
             queued: queued.clone(),
             trigger_type,
@@ -138,7 +139,7 @@ impl State {
         &self,
         name: Option<String>,
         forks: bool,
-        here: Home,
+        here: SessionScope,
     ) -> Result<LaunchOptions, Refusal> {
         let (agent, wanted) = (here.agent.clone(), name.clone());
         let found = self.store.transact(move |tables| {
@@ -152,8 +153,8 @@ impl State {
         let (session, starting) = found.await?;
         if let Some(job) = starting {
             return Ok(LaunchOptions {
-                follows: Some(Follows { job, forks }),
-                ..LaunchOptions::new(Wish::Fresh)
+                follows: Some(SessionOfJob { job, forks }),
+                ..LaunchOptions::new(SessionChoice::Fresh)
             });
         }
         let session = session.ok_or_else(|| {
@@ -168,7 +169,7 @@ impl State {
             Some(why) => {
                 Err(RefusalCode::SessionUnusable.because(format!("{why}; start a new one with --fresh")))
             }
-            None => Ok(LaunchOptions::new(Wish::for_session(session.id, forks))),
+            None => Ok(LaunchOptions::new(SessionChoice::for_session(session.id, forks))),
         }
     }
 

@@ -8,12 +8,14 @@ use drover_config::Agent;
 use super::{FleetMsg, Running, State, holds};
 use crate::actor::Reporter;
 use crate::agent::AgentMsg;
-use crate::job::{Event, ExitReason, Failure, Home, JobId, Place, Plan, Queued, Wish};
-use crate::launcher::{JobEvent, Ticket};
+use crate::job::{
+    Event, ExitReason, Failure, JobId, Place, QueuedJob, SessionChoice, SessionPlan, SessionScope,
+};
+use crate::launcher::{JobEvent, JobGuard};
 use crate::policy::admission::Claim;
 use crate::policy::budget::{self, Allowance};
 use crate::policy::session;
-use crate::runtime::{Brief, Earlier, Order, Prompt};
+use crate::runtime::{Order, Prompt, PromptSource, UsedBeforeWait};
 use crate::store::{JobLog, StoreError};
 use crate::support::clock::now;
 use crate::usage::{Meter, Usage};
@@ -23,10 +25,10 @@ pub(super) struct Work {
     pub agent: Arc<Agent>,
     pub log: JobLog,
     pub place: Place,
-    pub session: Plan,
-    pub brief: Brief,
+    pub session: SessionPlan,
+    pub prompt_source: PromptSource,
     pub allowance: Option<Allowance>,
-    pub earlier: Earlier,
+    pub earlier: UsedBeforeWait,
 }
 
 /// A job that its agent's standby has yet to accept.
@@ -40,7 +42,7 @@ impl State {
     /// The job stays queued if anything here cannot be written.
     pub(super) async fn launch(
         &mut self,
-        job: Queued,
+        job: QueuedJob,
         agent: Arc<Agent>,
         mut claim: Claim,
     ) -> Result<(), StoreError> {
@@ -59,7 +61,7 @@ impl State {
             .and_then(|log| log.append([start].into_iter().chain(notice)).map(|()| log))
             .map_err(|error| StoreError::unwritable(&self.state, error))?;
         let (id, runtime, day) = (job.id.clone(), agent.runtime, self.today());
-        let fork_of = if let Plan::Fork(parent) = session { Some(parent) } else { None };
+        let fork_of = if let SessionPlan::Fork(parent) = session { Some(parent) } else { None };
         let (sealed, started_at) =
             self.store.transact(move |tables| tables.launch_job(&id, runtime, fork_of, (now(), day))).await?;
 
@@ -81,13 +83,13 @@ impl State {
         };
         // Each call that met the limit was counted as a turn.
         let turns = used.num_turns.saturating_sub(waited.times.into());
-        let earlier = Earlier { time: Duration::from_secs(waited.seconds_run), turns };
-        let brief = Brief::Given(Prompt { text, verbatim: job.options.verbatim });
-        let work = Work { agent: agent.clone(), log, place, session, brief, allowance, earlier };
+        let earlier = UsedBeforeWait { time: Duration::from_secs(waited.seconds_run), turns };
+        let prompt_source = PromptSource::Given(Prompt { text, verbatim: job.options.verbatim });
+        let work = Work { agent: agent.clone(), log, place, session, prompt_source, allowance, earlier };
         let (run, meter, offered) = match self.standbys.offer(&job.agent, &job.id, job.options.session, &work)
         {
             Some(standby) => (standby.run, standby.meter, Some(Offered { work, reported: standby.reported })),
-            None => (job.id.clone(), self.issue(job.id.clone(), work), None),
+            None => (job.id.clone(), self.send_to_agent(job.id.clone(), work), None),
         };
         let probes = self.rejections.probe(&self.config, &agent, place);
         self.rejections.review(&self.config, &self.me);
@@ -115,25 +117,27 @@ impl State {
     }
 
     /// Its events come back under the id `run`.
-    pub(super) fn issue(&mut self, run: JobId, work: Work) -> Meter {
-        let Work { agent, log, place, session, brief, allowance, earlier } = work;
+    pub(super) fn send_to_agent(&mut self, run: JobId, work: Work) -> Meter {
+        let Work { agent, log, place, session, prompt_source, allowance, earlier } = work;
         if place == Place::Docker {
             self.agents.take_over_idle(&agent.name);
         }
-        let ticket =
-            Ticket::new(run.clone(), Reporter::to(&self.me, move |event| FleetMsg::Job(run.clone(), event)));
-        let reporter = ticket.reporter();
+        let guard = JobGuard::new(
+            run.clone(),
+            Reporter::to(&self.me, move |event| FleetMsg::Job(run.clone(), event)),
+        );
+        let reporter = guard.reporter();
         let meter = Meter::new(Reporter::new(move |()| reporter.report(JobEvent::Metered)));
         let (fleet, state, name) = (self.config.clone(), self.state.clone(), agent.name.clone());
         let order = Order {
-            ticket,
+            guard,
             fleet,
             agent,
             state,
             log,
             place,
             session,
-            brief,
+            prompt_source,
             meter: meter.clone(),
             allowance,
             earlier,
@@ -143,7 +147,7 @@ impl State {
         meter
     }
 
-    async fn used_before(&self, job: &Queued) -> Result<Usage, StoreError> {
+    async fn used_before(&self, job: &QueuedJob) -> Result<Usage, StoreError> {
         let Some(id) = job.options.waited.as_ref().map(|_| job.id.clone()) else {
             return Ok(Usage::default());
         };
@@ -158,27 +162,34 @@ impl State {
     /// The plan, with a notice if it is not what was wished for.
     pub(super) async fn plan_session(
         &self,
-        wish: Wish,
+        choice: SessionChoice,
         agent: &Agent,
         place: Place,
-    ) -> Result<Result<(Plan, Option<Event>), Failure>, StoreError> {
-        let (here, name) = (Home::of(agent, place), agent.name.clone());
-        let found = self.store.transact(move |tables| match wish {
-            Wish::Fresh => Ok(None),
-            Wish::Latest => tables.latest_session(&name),
-            Wish::Resume(id) | Wish::Fork(id) => tables.session(&id.to_string()),
+    ) -> Result<Result<(SessionPlan, Option<Event>), Failure>, StoreError> {
+        let (here, name) = (SessionScope::of(agent, place), agent.name.clone());
+        let found = self.store.transact(move |tables| match choice {
+            SessionChoice::Fresh => Ok(None),
+            SessionChoice::Latest => tables.latest_session(&name),
+            SessionChoice::Resume(id) | SessionChoice::Fork(id) => tables.session(&id.to_string()),
         });
-        let Some(session) = found.await? else { return Ok(Ok((Plan::Fresh, None))) };
+        let Some(session) = found.await? else { return Ok(Ok((SessionPlan::Fresh, None))) };
         // A reload may have changed the agent while the job waited.
-        if let Some(why) = wish.required().and_then(|_| session::mismatch(&session, &here)) {
+        if let Some(why) = choice.required().and_then(|_| session::mismatch(&session, &here)) {
             return Ok(Err(ExitReason::Error.because(why)));
         }
         let busy = self.running.values().any(|job| job.claim.session == Some(session.id));
-        Ok(Ok(match (wish, session::unfit(&session, &here, busy, agent.session.timeout, now())) {
-            (Wish::Resume(id), _) => (Plan::Resume(id), None),
-            (Wish::Fork(id), _) => (Plan::Fork(id), None),
-            (_, None) => (Plan::Continue(session.id), None),
-            (_, Some(why)) => (Plan::Fresh, Some(Event::notice(format!("starting a fresh session: {why}")))),
-        }))
+        Ok(Ok(
+            match (
+                choice,
+                session::reason_to_start_fresh(&session, &here, busy, agent.session.timeout, now()),
+            ) {
+                (SessionChoice::Resume(id), _) => (SessionPlan::Resume(id), None),
+                (SessionChoice::Fork(id), _) => (SessionPlan::Fork(id), None),
+                (_, None) => (SessionPlan::Continue(session.id), None),
+                (_, Some(why)) => {
+                    (SessionPlan::Fresh, Some(Event::notice(format!("starting a fresh session: {why}"))))
+                }
+            },
+        ))
     }
 }

@@ -33,7 +33,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent
 use tokio::sync::{oneshot, watch};
 
 use self::launch::Offered;
-use self::outage::{Trouble, Write};
+use self::outage::{StoreOutage, Write};
 use self::outbox::Outbox;
 use self::rejections::Rejections;
 use self::reload::{Changes, Reloads};
@@ -41,10 +41,10 @@ use self::retention::Pruning;
 use self::standbys::Standbys;
 use self::supervision::{Agents, Service, Shutdown};
 use crate::actor::{Handled, Panicked, Task, tell};
-use crate::agent::{AgentEvent, GateLimit, Slot};
+use crate::agent::{AgentEvent, GateLimit, ScheduledRun};
 use crate::gateway::{GatewayMsg, Pass};
 use crate::hooks::{Attempt, HookMsg, Metadata};
-use crate::job::{Answer, Approval, Job, JobId, JobRequest, Outcome, Queued};
+use crate::job::{Answer, Approval, Job, JobId, JobRequest, Outcome, QueuedJob};
 use crate::launcher::JobEvent;
 use crate::policy::admission::Claim;
 use crate::policy::budget::Allowance;
@@ -108,7 +108,7 @@ struct Setup {
     no_sandbox: bool,
     state: StateDir,
     store: Store,
-    queue: VecDeque<Queued>,
+    queue: VecDeque<QueuedJob>,
     holds: Holds,
     outbox: Outbox,
     changed: watch::Sender<()>,
@@ -136,13 +136,13 @@ struct State {
     pruning: Pruning,
     standbys: Standbys,
     holds: Holds,
-    due: Vec<(AgentName, Slot)>,
+    due: Vec<(AgentName, ScheduledRun)>,
     scheduled_jobs: usize,
-    queue: VecDeque<Queued>,
+    queue: VecDeque<QueuedJob>,
     running: HashMap<JobId, Running>,
     waiters: HashMap<JobId, Vec<Reply<Job>>>,
     reloads: Reloads,
-    trouble: Option<Trouble>,
+    outage: Option<StoreOutage>,
     /// What the store has yet to take, oldest first.
     backlog: VecDeque<Write>,
     rejections: Rejections,
@@ -154,7 +154,7 @@ struct State {
 
 /// A job from its launch until its outcome is committed.
 struct Running {
-    queued: Queued,
+    queued: QueuedJob,
     /// The id on its ticket: its own, or that of the standby which it went to.
     run: JobId,
     offered: Option<Offered>,
@@ -226,7 +226,7 @@ impl Actor for FleetSupervisor {
             running: HashMap::new(),
             waiters: HashMap::new(),
             reloads: Reloads::new(process_environment),
-            trouble: None,
+            outage: None,
             backlog: VecDeque::new(),
             rejections: Rejections::default(),
             clock: None,
@@ -256,11 +256,11 @@ impl Actor for FleetSupervisor {
             FleetMsg::Reload(reply) => state.request_reload(reply),
             FleetMsg::Retire => state.retiring = true,
             FleetMsg::Shutdown { grace } => state.begin_shutdown(grace),
-            FleetMsg::Agent(_, AgentEvent::StoreFailed(error)) => _ = state.note_trouble(&error),
+            FleetMsg::Agent(_, AgentEvent::StoreFailed(error)) => _ = state.note_outage(&error),
             FleetMsg::Agent(agent, AgentEvent::IdleContainers(idle)) => state.agents.set_idle(agent, idle),
-            FleetMsg::Agent(agent, AgentEvent::Slot(slot)) => state.note_slot(agent, slot),
+            FleetMsg::Agent(agent, AgentEvent::Due(slot)) => state.note_slot(agent, slot),
             FleetMsg::SettleSlots => state.settle_slots().await,
-            FleetMsg::Job(job, event) => state.hear(job, event).await,
+            FleetMsg::Job(job, event) => state.on_job_event(job, event).await,
             FleetMsg::MetadataRead(job, outcome, metadata) => state.conclude(job, outcome, metadata).await,
             FleetMsg::Loaded(loaded) => state.finish_reload(loaded),
             FleetMsg::RestartAgent(agent) => state.end_backoff(agent),

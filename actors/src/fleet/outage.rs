@@ -8,17 +8,17 @@ use drover_config::{Agent, AgentName, Fleet};
 
 use super::{FleetMsg, State};
 use crate::actor::Task;
-use crate::agent::Slot;
+use crate::agent::ScheduledRun;
 use crate::hooks::{Attempt, payload};
 use crate::job::{Approval, JobId, Progress};
 use crate::store::{Delivery, QueryResult, StoreError, Tables};
 
 const RETRY: Duration = Duration::from_secs(1);
 
-pub(super) struct Trouble {
+pub(super) struct StoreOutage {
     pub why: String,
     /// The slots that could not be settled.
-    pub slots: Vec<(AgentName, Slot)>,
+    pub slots: Vec<(AgentName, ScheduledRun)>,
     _retry: Task,
 }
 
@@ -31,11 +31,11 @@ pub(super) enum Write {
 }
 
 impl State {
-    pub(super) fn note_trouble(&mut self, error: &StoreError) -> &mut Trouble {
+    pub(super) fn note_outage(&mut self, error: &StoreError) -> &mut StoreOutage {
         let me = &self.me;
-        self.trouble.get_or_insert_with(|| {
-            tracing::error!("no job is launched until this is mended: {error}");
-            Trouble {
+        self.outage.get_or_insert_with(|| {
+            tracing::error!("job launches are paused: {error}");
+            StoreOutage {
                 why: error.to_string(),
                 slots: Vec::new(),
                 _retry: Task::timer(me, RETRY, FleetMsg::RetryStore),
@@ -53,17 +53,17 @@ impl State {
         }
         self.backlog.push_back(write);
         if is_first && let Err(error) = self.store_backlog().await {
-            self.note_trouble(&error);
+            self.note_outage(&error);
         }
     }
 
     pub(super) async fn retry_store(&mut self) {
-        let Some(trouble) = self.trouble.take() else { return };
+        let Some(outage) = self.outage.take() else { return };
         match self.catch_up().await {
-            Ok(()) => trouble.slots.into_iter().for_each(|(agent, slot)| self.note_slot(agent, slot)),
+            Ok(()) => outage.slots.into_iter().for_each(|(agent, slot)| self.note_slot(agent, slot)),
             Err(error) => {
                 let _retry = Task::timer(&self.me, RETRY, FleetMsg::RetryStore);
-                self.trouble = Some(Trouble { why: error.to_string(), _retry, ..trouble });
+                self.outage = Some(StoreOutage { why: error.to_string(), _retry, ..outage });
             }
         }
     }

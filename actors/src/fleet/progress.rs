@@ -7,28 +7,28 @@ use crate::job::{JobId, Progress};
 use crate::launcher::JobEvent;
 
 impl State {
-    pub(super) async fn hear(&mut self, run: JobId, event: JobEvent) {
+    pub(super) async fn on_job_event(&mut self, run: JobId, event: JobEvent) {
         let Some((id, job)) = self.running.iter_mut().find(|(_, job)| job.run == run) else {
-            return self.hear_from_standby(&run, event);
+            return self.on_standby_event(&run, event);
         };
         let id = id.clone();
         match (job.offered.take(), event) {
-            (None, event) => self.hear_from_job(id, event).await,
+            (None, event) => self.on_running_job_event(id, event).await,
             (Some(offered), JobEvent::Accepted) => {
                 for event in offered.reported {
-                    self.hear_from_job(id.clone(), event).await;
+                    self.on_running_job_event(id.clone(), event).await;
                 }
             }
             (Some(_), JobEvent::Ended(_)) if job.fallback.is_some() => self.job_ended(id, None).await,
             (Some(offered), JobEvent::Ended(_)) => {
-                let meter = self.issue(id.clone(), offered.work);
+                let meter = self.send_to_agent(id.clone(), offered.work);
                 self.running.entry(id.clone()).and_modify(|job| (job.run, job.meter) = (id, meter));
             }
             (Some(offered), event) => job.offered.insert(offered).reported.push(event),
         }
     }
 
-    async fn hear_from_job(&mut self, id: JobId, event: JobEvent) {
+    async fn on_running_job_event(&mut self, id: JobId, event: JobEvent) {
         match event {
             JobEvent::Accepted => {}
             JobEvent::Progress(progress) => self.record_progress(id, progress).await,

@@ -63,9 +63,9 @@ impl Rejections {
             || Rejection { backoff: Backoff::first(now()), agents: HashMap::new(), alerted: Vec::new() };
         let Rejection { agents, alerted, .. } = self.all.entry(account).or_insert_with(first);
         for actions in [agents.entry(agent.clone()).or_default(), alerted] {
-            for Delivery { parcel, .. } in hooks {
-                if !actions.contains(&parcel.action) {
-                    actions.push(parcel.action.clone());
+            for Delivery { target, .. } in hooks {
+                if !actions.contains(&target.action) {
+                    actions.push(target.action.clone());
                 }
             }
         }

@@ -5,15 +5,15 @@ use drover_config::{Agent, AgentName, Login, Schedule};
 use super::intake::{configured_prompt, with_outside_text};
 use super::{FleetMsg, State};
 use crate::actor::tell;
-use crate::agent::{AgentMsg, Slot};
-use crate::job::{JobId, LaunchOptions, Queued, TriggerType, Wish};
+use crate::agent::{AgentMsg, ScheduledRun};
+use crate::job::{JobId, LaunchOptions, QueuedJob, SessionChoice, TriggerType};
 use crate::launcher::credential;
-use crate::store::{Advance, BROKEN_GATE, NewJob, QueryResult, StoreError, Tables};
+use crate::store::{BROKEN_GATE, CursorMove, NewJob, QueryResult, StoreError, Tables};
 use crate::support::clock::now;
 
 impl State {
     /// It is settled along with all that reach the mailbox meanwhile, so they share one write to the disk.
-    pub(super) fn note_slot(&mut self, agent: AgentName, slot: Slot) {
+    pub(super) fn note_slot(&mut self, agent: AgentName, slot: ScheduledRun) {
         if self.due.is_empty() {
             tell(&self.me, FleetMsg::SettleSlots);
         }
@@ -42,16 +42,19 @@ impl State {
             entries.push((name.clone(), slot.advance.clone(), job));
         }
         let commit = |tables: &Tables| {
-            entries.into_iter().map(|(agent, advance, job)| enter(tables, &agent, &advance, job)).collect()
+            entries
+                .into_iter()
+                .map(|(agent, advance, job)| enqueue_scheduled(tables, &agent, &advance, job))
+                .collect()
         };
         match self.store.transact::<Vec<_>>(commit).await {
             Ok(queued) => {
                 self.scheduled_jobs += queued.iter().flatten().count();
                 self.queue.extend(queued.into_iter().flatten());
             }
-            Err(error) => return self.note_trouble(&error).slots.append(&mut slots),
+            Err(error) => return self.note_outage(&error).slots.append(&mut slots),
         }
-        for (name, Slot { advance, was_refused, .. }) in slots {
+        for (name, ScheduledRun { advance, was_refused, .. }) in slots {
             match &advance.note {
                 Some(why) if was_refused || why.starts_with(BROKEN_GATE) => {
                     tracing::warn!(agent = %name, schedule = advance.schedule, "skipped a run: {why:?}")
@@ -80,16 +83,23 @@ impl State {
         Ok(last.and_then(|job| job.error).filter(|error| *error == flaw.message))
     }
 
-    fn scheduled_job(&self, agent: &Agent, schedule: &Schedule, slot: &Slot, gate_output: &str) -> NewJob {
+    fn scheduled_job(
+        &self,
+        agent: &Agent,
+        schedule: &Schedule,
+        slot: &ScheduledRun,
+        gate_output: &str,
+    ) -> NewJob {
         let verbatim = !gate_output.is_empty();
         let mut prompt = configured_prompt(agent, Some(schedule)).to_owned();
         if verbatim {
             prompt = with_outside_text(&prompt, "gate-output", gate_output);
         }
-        let options = LaunchOptions { verbatim, unattended: true, ..LaunchOptions::new(Wish::of(schedule)) };
+        let options =
+            LaunchOptions { verbatim, unattended: true, ..LaunchOptions::new(SessionChoice::of(schedule)) };
         let schedule = Some(slot.advance.schedule.clone());
         NewJob {
-            queued: Queued { id: JobId::mint(), agent: agent.name.clone(), schedule, options },
+            queued: QueuedJob { id: JobId::mint(), agent: agent.name.clone(), schedule, options },
             trigger_type: TriggerType::Schedule,
             created_at: now(),
             due_at: Some(slot.advance.to.position),
@@ -100,12 +110,12 @@ impl State {
     }
 }
 
-fn enter(
+fn enqueue_scheduled(
     tables: &Tables,
     agent: &AgentName,
-    advance: &Advance,
+    advance: &CursorMove,
     job: Option<NewJob>,
-) -> QueryResult<Option<Queued>> {
+) -> QueryResult<Option<QueuedJob>> {
     // Things may have moved on while a gate ran, or while the agent restarted.
     let record = tables.schedule(agent, &advance.schedule)?;
     if record.paused || record.busy {

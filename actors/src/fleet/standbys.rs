@@ -15,11 +15,11 @@ use super::launch::Work;
 use super::{FleetMsg, State};
 use crate::actor::Task;
 use crate::agent::AgentMsg;
-use crate::job::{ExitReason, JobId, Place, Plan, Wish};
+use crate::job::{ExitReason, JobId, Place, SessionChoice, SessionPlan};
 use crate::launcher::JobEvent;
-use crate::policy::admission::{Admission, Claim, Spare};
+use crate::policy::admission::{Admission, Claim, IdleMemory};
 use crate::policy::budget::{self, Allowance};
-use crate::runtime::{Brief, Earlier, Offer, Offers};
+use crate::runtime::{Offer, Offers, PromptSource, UsedBeforeWait};
 use crate::store::{JobLog, StoreError};
 use crate::usage::Meter;
 
@@ -32,7 +32,7 @@ pub(super) struct Standbys {
     /// The agents that are to get one. A standby that ends unused is not replaced before the next job.
     wanted: HashSet<AgentName>,
     /// Each agent's next job is expected to want what its last did.
-    wishes: HashMap<AgentName, Wish>,
+    last_choices: HashMap<AgentName, SessionChoice>,
 }
 
 pub(super) struct Standby {
@@ -43,7 +43,7 @@ pub(super) struct Standby {
     pub reported: Vec<JobEvent>,
     /// `None` once it is dismissed.
     offers: Option<oneshot::Sender<Offer>>,
-    started_for: (Place, Plan, Option<Allowance>),
+    started_for: (Place, SessionPlan, Option<Allowance>),
     memory: u64,
     idle_timeout: Option<(Instant, Task)>,
 }
@@ -57,8 +57,8 @@ impl Standbys {
         self.all.contains_key(agent)
     }
 
-    pub fn spares(&self) -> impl Iterator<Item = Spare> {
-        self.all.iter().map(|(agent, standby)| Spare {
+    pub fn spares(&self) -> impl Iterator<Item = IdleMemory> {
+        self.all.iter().map(|(agent, standby)| IdleMemory {
             agent: agent.clone(),
             id: standby.run.to_string(),
             memory: standby.memory,
@@ -66,7 +66,7 @@ impl Standbys {
         })
     }
 
-    pub fn evict(&mut self, spare: &Spare) {
+    pub fn evict(&mut self, spare: &IdleMemory) {
         self.all
             .get_mut(&spare.agent)
             .filter(|standby| standby.run.as_str() == spare.id)
@@ -75,15 +75,23 @@ impl Standbys {
 
     /// Offers the job to the agent's standby, or dismisses one that was started for something else.
     /// Either way the job then waits for it, since it may hold the agent's container.
-    pub fn offer(&mut self, agent: &AgentName, job: &JobId, wish: Wish, work: &Work) -> Option<Standby> {
-        self.wishes
-            .insert(agent.clone(), if matches!(wish, Wish::Fresh) { Wish::Fresh } else { Wish::Latest });
-        let Brief::Given(prompt) = &work.brief else { return None };
+    pub fn offer(
+        &mut self,
+        agent: &AgentName,
+        job: &JobId,
+        choice: SessionChoice,
+        work: &Work,
+    ) -> Option<Standby> {
+        self.last_choices.insert(
+            agent.clone(),
+            if matches!(choice, SessionChoice::Fresh) { SessionChoice::Fresh } else { SessionChoice::Latest },
+        );
+        let PromptSource::Given(prompt) = &work.prompt_source else { return None };
         self.all.get(agent).filter(|standby| standby.started_for.0 == work.place)?;
         let mut standby = self.all.remove(agent)?;
         let (_, plan, allowance) = standby.started_for;
         let same_session = plan == work.session
-            || matches!((plan, work.session), (Plan::Continue(one), Plan::Resume(other)) if one == other);
+            || matches!((plan, work.session), (SessionPlan::Continue(one), SessionPlan::Resume(other)) if one == other);
         if let Some(offers) = standby
             .offers
             .take()
@@ -117,7 +125,7 @@ impl State {
         }
     }
 
-    pub(super) fn hear_from_standby(&mut self, run: &JobId, event: JobEvent) {
+    pub(super) fn on_standby_event(&mut self, run: &JobId, event: JobEvent) {
         let Some((agent, standby)) = self.standbys.all.iter_mut().find(|(_, standby)| standby.run == *run)
         else {
             return;
@@ -159,7 +167,7 @@ impl State {
                 !self.standbys.has(&name) && self.running.values().all(|job| job.claim.agent != name);
             if is_free
                 && self.agents.actor(&name).is_some()
-                && admission.has_room_to_spare(&Claim { agent: name.clone(), memory, session: None })
+                && admission.reserve_for_standby(&Claim { agent: name.clone(), memory, session: None })
             {
                 self.standbys.wanted.remove(&name);
                 self.start_standby(agent, place, memory).await?;
@@ -174,26 +182,32 @@ impl State {
         place: Place,
         memory: u64,
     ) -> Result<(), StoreError> {
-        let by_schedule = agent.schedules.values().find(|schedule| schedule.enabled).map(Wish::of);
-        let wish = self.standbys.wishes.get(&agent.name).copied().or(by_schedule).unwrap_or(Wish::Latest);
+        let by_schedule = agent.schedules.values().find(|schedule| schedule.enabled).map(SessionChoice::of);
+        let choice = self
+            .standbys
+            .last_choices
+            .get(&agent.name)
+            .copied()
+            .or(by_schedule)
+            .unwrap_or(SessionChoice::Latest);
         let allowance = budget::for_job(self.left_today(&agent).await?, &agent, 0.0);
-        let Ok((session, _)) = self.plan_session(wish, &agent, place).await? else { return Ok(()) };
+        let Ok((session, _)) = self.plan_session(choice, &agent, place).await? else { return Ok(()) };
         if allowance.is_some_and(|allowance| allowance.is_spent()) {
             return Ok(());
         }
         let ((offers, to_come), run, idle) = (Offers::new(), JobId::mint(), agent.docker.idle_timeout.0);
-        let log = JobLog::held(self.config.secrets.clone());
+        let log = JobLog::buffered(self.config.secrets.clone());
         let work = Work {
             agent: agent.clone(),
             log,
             place,
             session,
-            brief: Brief::ToCome(to_come),
+            prompt_source: PromptSource::Standby(to_come),
             allowance,
-            earlier: Earlier::default(),
+            earlier: UsedBeforeWait::default(),
         };
         let standby = Standby {
-            meter: self.issue(run.clone(), work),
+            meter: self.send_to_agent(run.clone(), work),
             reported: Vec::new(),
             offers: Some(offers),
             started_for: (place, session, allowance),

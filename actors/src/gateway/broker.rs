@@ -18,7 +18,7 @@ use crate::actor::Reporter;
 use crate::policy::budget::Allowance;
 use crate::support::http;
 use crate::support::lines::{Line, MAX_LINE_BYTES, Splitter};
-use crate::usage::{Meter, Tap};
+use crate::usage::{Meter, MeterFeed};
 
 const ROUTES: [&str; 2] = ["/v1/messages", "/v1/messages/count_tokens"];
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
@@ -29,14 +29,14 @@ pub(crate) struct Broker {
     pub fleet: Arc<Fleet>,
     pub upstream: String,
     /// `None` if the container holds the credential itself, and only lacks a way to the API.
-    pub swap: Option<Swap>,
+    pub injector: Option<CredentialInjector>,
     pub meter: Meter,
     pub secrets: Arc<Secrets>,
     pub allowance: Option<Allowance>,
     pub notices: Reporter<Notice>,
 }
 
-pub(crate) struct Swap {
+pub(crate) struct CredentialInjector {
     pub placeholder: String,
     pub credential: Credential,
     /// More headers, one to a line.
@@ -44,7 +44,7 @@ pub(crate) struct Swap {
 }
 
 /// Reads the usage in a reply as it goes by.
-struct Reader(Tap, Splitter);
+struct Reader(MeterFeed, Splitter);
 
 impl Broker {
     pub(super) async fn answer(&self, request: Request<Incoming>) -> Reply {
@@ -52,7 +52,7 @@ impl Broker {
         if head.method != Method::POST || !ROUTES.contains(&head.uri.path()) {
             return refusal(StatusCode::FORBIDDEN, "permission_error", "only the Messages API is passed on");
         }
-        if self.swap.as_ref().is_some_and(|swap| !swap.is_shown_in(&head.headers)) {
+        if self.injector.as_ref().is_some_and(|injector| !injector.is_shown_in(&head.headers)) {
             return refusal(
                 StatusCode::UNAUTHORIZED,
                 "authentication_error",
@@ -78,7 +78,8 @@ impl Broker {
     }
 
     async fn forward(&self, path: &str, mut headers: HeaderMap, body: Incoming) -> Result<Reply, String> {
-        let secret = self.swap.as_ref().map(|swap| swap.sign(&mut headers, &self.fleet)).transpose()?;
+        let secret =
+            self.injector.as_ref().map(|injector| injector.sign(&mut headers, &self.fleet)).transpose()?;
         let call = http::client(&self.fleet.environment)?
             .post(format!("{}{path}", self.upstream.trim_end_matches('/')))
             .headers(headers)
@@ -87,7 +88,7 @@ impl Broker {
             Response::from(call.send().await.map_err(|error| http::cause(&error))?).into_parts();
         strip_hop_by_hop(&mut head.headers);
         if head.status.is_success() {
-            let mut reader = Reader(self.meter.tap(self.secrets.clone()), Splitter::new(MAX_LINE_BYTES));
+            let mut reader = Reader(self.meter.feed(self.secrets.clone()), Splitter::new(MAX_LINE_BYTES));
             let metered = body.map_frame(move |frame| {
                 frame.data_ref().inspect(|bytes| reader.feed(bytes));
                 frame
@@ -109,7 +110,7 @@ impl Broker {
     }
 }
 
-impl Swap {
+impl CredentialInjector {
     fn is_shown_in(&self, headers: &HeaderMap) -> bool {
         let shown = [API_KEY, AUTHORIZATION].into_iter().filter_map(|name| headers.get(name)?.to_str().ok());
         shown

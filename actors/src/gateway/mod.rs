@@ -14,7 +14,7 @@ pub(crate) mod relay;
 mod reply;
 
 pub(crate) use actor::{GatewayActor, GatewayMsg};
-pub(crate) use broker::{Broker, Swap};
+pub(crate) use broker::{Broker, CredentialInjector};
 pub(crate) use notice::Notice;
-pub(crate) use pass::{Pass, Validity};
+pub(crate) use pass::{Pass, PassGuard};
 pub(crate) use proxy::Proxy;

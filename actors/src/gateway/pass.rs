@@ -33,7 +33,7 @@ pub(crate) struct Pass {
 }
 
 /// Dropping it revokes the pass: its socket goes, and every connection is cut.
-pub(crate) struct Validity {
+pub(crate) struct PassGuard {
     socket: PathBuf,
     _revokes: DropGuard,
 }
@@ -44,17 +44,17 @@ impl Pass {
         socket: &Path,
         broker: Option<Broker>,
         proxy: Option<Proxy>,
-    ) -> io::Result<(Arc<Self>, Validity)> {
+    ) -> io::Result<(Arc<Self>, PassGuard)> {
         // A socket's address has room for little more than 100 bytes, so its folder goes by descriptor.
         let (folder, name) = socket.parent().zip(socket.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
         let folder = fs::File::open(folder)?;
         let listener =
             UnixListener::bind(Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name))?;
         let revoked = CancellationToken::new();
-        let validity = Validity { socket: socket.to_owned(), _revokes: revoked.clone().drop_guard() };
+        let pass_guard = PassGuard { socket: socket.to_owned(), _revokes: revoked.clone().drop_guard() };
         // For the container's users. On the host, the state directory keeps others out.
         fs::set_permissions(socket, Permissions::from_mode(0o666))?;
-        Ok((Arc::new(Self { listener, broker, proxy, revoked }), validity))
+        Ok((Arc::new(Self { listener, broker, proxy, revoked }), pass_guard))
     }
 
     pub async fn serve(self: Arc<Self>) {
@@ -89,7 +89,7 @@ impl Pass {
     }
 }
 
-impl Drop for Validity {
+impl Drop for PassGuard {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.socket);
     }

@@ -28,11 +28,11 @@ pub(crate) struct State {
     watchdog: Arc<Watchdog>,
     parent: Reporter<Attempt>,
     store: Store,
-    lanes: HashMap<AgentName, Lane>,
+    queues: HashMap<AgentName, AgentQueue>,
 }
 
 #[derive(Default)]
-struct Lane {
+struct AgentQueue {
     /// By the id of the batch's first hook.
     running: HashMap<i64, Task>,
     waiting: VecDeque<(Arc<Fleet>, Vec<Delivery>)>,
@@ -49,7 +49,7 @@ impl Actor for HookActor {
         (parent, store): Self::Arguments,
     ) -> Result<State, ActorProcessingErr> {
         let watchdog = Watchdog::new("hooks", "fleet", &me, || HookMsg::Nudge);
-        Ok(State { me, watchdog, parent, store, lanes: HashMap::new() })
+        Ok(State { me, watchdog, parent, store, queues: HashMap::new() })
     }
 
     async fn handle(&self, _: ActorRef<HookMsg>, message: HookMsg, state: &mut State) -> Handled {
@@ -62,19 +62,19 @@ impl State {
         let agent = match message {
             HookMsg::Deliver(fleet, batch) => {
                 let Some(agent) = batch.first().map(|first| first.agent.clone()) else { return Ok(()) };
-                self.lanes.entry(agent.clone()).or_default().waiting.push_back((fleet, batch));
+                self.queues.entry(agent.clone()).or_default().waiting.push_back((fleet, batch));
                 agent
             }
             HookMsg::Done(agent, first, done) => {
                 done?;
-                self.lanes.get_mut(&agent).map(|lane| lane.running.remove(&first));
+                self.queues.get_mut(&agent).map(|queue| queue.running.remove(&first));
                 agent
             }
             HookMsg::Nudge => return Ok(()),
         };
-        let Some(lane) = self.lanes.get_mut(&agent) else { return Ok(()) };
-        while lane.running.len() < JOBS_AT_ONCE
-            && let Some((fleet, batch)) = lane.waiting.pop_front()
+        let Some(queue) = self.queues.get_mut(&agent) else { return Ok(()) };
+        while queue.running.len() < JOBS_AT_ONCE
+            && let Some((fleet, batch)) = queue.waiting.pop_front()
         {
             let (first, agent, parent) = (batch[0].id, agent.clone(), self.parent.clone());
             let store = self.store.clone();
@@ -83,10 +83,11 @@ impl State {
                     deliver(&fleet, &store, &delivery, &parent).await;
                 }
             };
-            lane.running
+            queue
+                .running
                 .insert(first, Task::run(&self.me, work, move |done| HookMsg::Done(agent, first, done)));
         }
-        self.lanes.retain(|_, lane| !lane.running.is_empty());
+        self.queues.retain(|_, queue| !queue.running.is_empty());
         Ok(())
     }
 }

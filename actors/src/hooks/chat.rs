@@ -5,7 +5,7 @@ use std::time::Duration;
 use drover_config::{Fleet, Method};
 use serde_json::{Value, json};
 
-use super::error::{Retry, Setback};
+use super::error::{DeliveryError, Retry};
 use super::http::Call;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -15,7 +15,7 @@ const SLACK_TEXT: usize = 3500;
 const DISCORD_DESCRIPTION: usize = 4096;
 const TITLE: usize = 256;
 
-const PASSING_SLACK_ERRORS: [&str; 6] = [
+const TRANSIENT_SLACK_ERRORS: [&str; 6] = [
     "ratelimited",
     "rate_limited",
     "internal_error",
@@ -29,7 +29,7 @@ pub(super) async fn slack(
     channel: &str,
     token_env: &str,
     payload: &Value,
-) -> Result<String, Setback> {
+) -> Result<String, DeliveryError> {
     let escape = |c| match c {
         '&' => "&amp;".into(),
         '<' => "&lt;".into(),
@@ -54,8 +54,8 @@ pub(super) async fn slack(
         return Ok("posted".into());
     }
     let error = reply["error"].as_str().unwrap_or("an answer that is not Slack's");
-    let retry = if PASSING_SLACK_ERRORS.contains(&error) { Retry::Soon } else { Retry::Never };
-    Err(Setback { why: format!("Slack refused it: {error}"), retry })
+    let retry = if TRANSIENT_SLACK_ERRORS.contains(&error) { Retry::Soon } else { Retry::Never };
+    Err(DeliveryError { why: format!("Slack refused it: {error}"), retry })
 }
 
 pub(super) async fn discord(
@@ -63,7 +63,7 @@ pub(super) async fn discord(
     channel: &str,
     token_env: &str,
     payload: &Value,
-) -> Result<String, Setback> {
+) -> Result<String, DeliveryError> {
     if channel.is_empty() || !channel.chars().all(|c| c.is_ascii_alphanumeric()) {
         return Err(format!("{channel:?} is not a channel's id").into());
     }

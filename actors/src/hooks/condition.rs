@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use serde_json::value::RawValue;
 
 /// `json` has no space around it.
-pub(super) fn holds<'a>(json: &str, mut keys: impl Iterator<Item = &'a str>) -> bool {
+pub(super) fn is_true<'a>(json: &str, mut keys: impl Iterator<Item = &'a str>) -> bool {
     match keys.try_fold(json.to_owned(), |json, key| step(&json, key)).as_deref() {
         None | Some("null" | "false" | "\"\"") => false,
         Some(other) => other.parse() != Ok(0.0),
@@ -30,14 +30,14 @@ mod tests {
     fn truth_is_as_in_javascript() {
         let json =
             r#"{"no": false, "zero": -0.0, "empty": "", "none": [], "list": [null, {"n": 1}], "text": "0"}"#;
-        let holds = |path: &str| super::holds(json, path.split('.'));
+        let is_true = |path: &str| super::is_true(json, path.split('.'));
         for path in ["none", "list.1.n", "list.length", "text", "text.length"] {
-            assert!(holds(path), "{path}");
+            assert!(is_true(path), "{path}");
         }
         for path in
             ["no", "zero", "empty", "empty.length", "none.length", "list.0", "list.2", "text.x", "x.y"]
         {
-            assert!(!holds(path), "{path}");
+            assert!(!is_true(path), "{path}");
         }
     }
 }

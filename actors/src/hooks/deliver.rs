@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drover_config::{Fleet, HookAction};
 
-use super::error::{Retry, Setback};
+use super::error::{DeliveryError, Retry};
 use super::{chat, http, payload};
 use crate::actor::Reporter;
 use crate::job::HookStatus;
@@ -32,7 +32,7 @@ pub(super) async fn deliver(fleet: &Fleet, store: &Store, delivery: &Delivery, p
         let backoff = FIRST_BACKOFF * 2u32.pow(attempt - 1);
         let (status, detail, pause) = match try_once(fleet, store, delivery).await {
             Ok(answer) => (HookStatus::Delivered, answer, None),
-            Err(Setback { why, retry }) => match retry {
+            Err(DeliveryError { why, retry }) => match retry {
                 Retry::After(pause) if pause > LONGEST_WAIT => {
                     (HookStatus::Failed, format!("{why}; it asked for a wait of {} s", pause.as_secs()), None)
                 }
@@ -50,16 +50,16 @@ pub(super) async fn deliver(fleet: &Fleet, store: &Store, delivery: &Delivery, p
     }
 }
 
-async fn try_once(fleet: &Fleet, store: &Store, delivery: &Delivery) -> Result<String, Setback> {
-    let (Delivery { parcel, job, .. }, id) = (delivery, delivery.id);
+async fn try_once(fleet: &Fleet, store: &Store, delivery: &Delivery) -> Result<String, DeliveryError> {
+    let (Delivery { target, job, .. }, id) = (delivery, delivery.id);
     let action = action(fleet, delivery)?;
     let payload = store.transact(move |tables| tables.hook_payload(id)).await;
-    let payload = payload.map_err(|error| Setback { why: error.to_string(), retry: Retry::Soon })?;
+    let payload = payload.map_err(|error| DeliveryError { why: error.to_string(), retry: Retry::Soon })?;
     match action {
         HookAction::Shell { command, timeout } => {
             // It is the user's own command, so it gets the secrets that agents do not.
-            let mut shell = Script::new(fleet, &parcel.directory, &command);
-            shell.show(fleet.environment.iter().filter(|(name, _)| fleet.is_private(name)));
+            let mut shell = Script::new(fleet, &target.directory, &command);
+            shell.add_env(fleet.environment.iter().filter(|(name, _)| fleet.is_private(name)));
             Ok(shell.run(payload, timeout.0).await.map_err(|why| format!("it {why}"))?)
         }
         HookAction::Webhook { url, method, headers, timeout } => {
@@ -81,10 +81,10 @@ async fn try_once(fleet: &Fleet, store: &Store, delivery: &Delivery) -> Result<S
     }
 }
 
-fn action(fleet: &Fleet, Delivery { parcel, agent, .. }: &Delivery) -> Result<HookAction, String> {
+fn action(fleet: &Fleet, Delivery { target, agent, .. }: &Delivery) -> Result<HookAction, String> {
     let text = fleet
         .secrets
-        .unseal(&parcel.action)
+        .unseal(&target.action)
         .map_err(|name| format!("the secret {name} has changed, or is no longer set"))?;
     let action = serde_json::from_str(&text).map_err(|error| error.to_string())?;
     // Format 1 named some secrets by their place in a list, which may now be another hook's.
@@ -94,7 +94,7 @@ fn action(fleet: &Fleet, Delivery { parcel, agent, .. }: &Delivery) -> Result<Ho
             lists.flat_map(|hooks| [&hooks.after_run, &hooks.on_error, &hooks.on_approval]).flatten();
         hooks.any(|hook| hook.action == action)
     };
-    if parcel.action.is_checked() || is_configured() {
+    if target.action.is_checked() || is_configured() {
         Ok(action)
     } else {
         Err("it has changed or was removed since an earlier drover queued it, so its secrets are unknown"

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// Why a try failed.
-pub(super) struct Setback {
+pub(super) struct DeliveryError {
     pub why: String,
     pub retry: Retry,
 }
@@ -15,7 +15,7 @@ pub(super) enum Retry {
     After(Duration),
 }
 
-impl From<String> for Setback {
+impl From<String> for DeliveryError {
     fn from(why: String) -> Self {
         Self { why, retry: Retry::Never }
     }

@@ -8,7 +8,7 @@ use hyper::StatusCode;
 use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER, USER_AGENT};
 use serde_json::Value;
 
-use super::error::{Retry, Setback};
+use super::error::{DeliveryError, Retry};
 use crate::support::clock::now;
 use crate::support::http;
 
@@ -28,7 +28,7 @@ pub(super) struct Reply {
 }
 
 impl Call {
-    pub async fn send(self, fleet: &Fleet, json: String) -> Result<Reply, Setback> {
+    pub async fn send(self, fleet: &Fleet, json: String) -> Result<Reply, DeliveryError> {
         let mut headers = HeaderMap::new();
         headers.insert(USER_AGENT, HeaderValue::from_static(concat!("drover/", env!("CARGO_PKG_VERSION"))));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -45,7 +45,7 @@ impl Call {
             .headers(headers)
             .body(json)
             .timeout(self.timeout);
-        let response = call.send().await.map_err(|error| Setback {
+        let response = call.send().await.map_err(|error| DeliveryError {
             retry: if error.is_builder() { Retry::Never } else { Retry::Soon },
             why: format!("no answer: {}", http::cause(&error)),
         })?;
@@ -65,7 +65,7 @@ impl Call {
             }
             _ => Retry::Never,
         };
-        Err(Setback { why: format!("{status} {}", String::from_utf8_lossy(&said)), retry })
+        Err(DeliveryError { why: format!("{status} {}", String::from_utf8_lossy(&said)), retry })
     }
 }
 

@@ -38,7 +38,7 @@ impl Metadata {
         let conditions =
             agent.hooks.after_run.iter().chain(&agent.hooks.on_error).flat_map(|hook| &hook.when);
         let met = conditions
-            .filter(|path| keys_within(path).is_some_and(|keys| condition::holds(json.get(), keys)));
+            .filter(|path| keys_within(path).is_some_and(|keys| condition::is_true(json.get(), keys)));
         Ok(Some(Self { conditions_met: met.cloned().collect(), json }))
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::condition;
 use super::metadata::{self, Metadata};
 use crate::job::{Approval, ExitReason, Job, JobStatus};
-use crate::store::{NewHook, Parcel};
+use crate::store::{HookTarget, NewHook};
 
 /// What bears on a job's hooks, beside the job.
 #[derive(Clone, Debug, Default)]
@@ -108,17 +108,17 @@ fn hooks_for(
     let payload = Payload { facts: &facts, metadata: metadata.map(|metadata| &*metadata.json) };
     let payload: Arc<str> = serde_json::to_string(&payload).unwrap_or_default().into();
     let unmet = |path: &str| {
-        let holds = match (metadata::keys_within(path), metadata) {
-            (None, _) => condition::holds(&facts.to_string(), path.trim().split('.')),
+        let is_true = match (metadata::keys_within(path), metadata) {
+            (None, _) => condition::is_true(&facts.to_string(), path.trim().split('.')),
             (Some(_), Some(metadata)) => metadata.conditions_met.contains(path),
             (Some(_), None) => {
                 let file = &agent.metadata_file;
                 return Some(format!("`{path}` is not true: the job wrote no valid JSON object to {file}"));
             }
         };
-        (!holds).then(|| format!("`{path}` is not true"))
+        (!is_true).then(|| format!("`{path}` is not true"))
     };
-    let parcel = |list: &str, hook: &Hook| {
+    let target = |list: &str, hook: &Hook| {
         let action = secrets.seal(&json!(hook.action).to_string());
         if !hook.on_events.is_empty() && !hook.on_events.contains(&event) {
             Err(format!("`on_events` does not list {event}"))
@@ -127,7 +127,7 @@ fn hooks_for(
         } else if list == "on_error" && context.alerted.contains(&action) {
             Err("it has already told of this credential's failure".into())
         } else {
-            Ok((Parcel { directory: agent.working_directory.clone(), action }, payload.clone()))
+            Ok((HookTarget { directory: agent.working_directory.clone(), action }, payload.clone()))
         }
     };
     let prepare = |list: &str, index: usize, hook: &Hook| NewHook {
@@ -140,7 +140,7 @@ fn hooks_for(
         },
         event,
         required: !hook.continue_on_error,
-        parcel: parcel(list, hook),
+        target: target(list, hook),
     };
     lists
         .iter()

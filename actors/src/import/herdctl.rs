@@ -9,10 +9,10 @@ use serde::de::DeserializeOwned;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 use super::files::{self, JobFile, SessionFile, StateFile};
-use crate::job::{Event, ExitReason, Home, LogLine, Session};
+use crate::job::{Event, ExitReason, LogLine, Session, SessionScope};
 use crate::policy::schedule::Cursor;
 use crate::store::{
-    Advance, History, ImportedJob, PauseScope, QueryResult, StateDir, Store, StoreError, Tables,
+    CursorMove, History, ImportedJob, PauseScope, QueryResult, StateDir, Store, StoreError, Tables,
 };
 
 #[derive(Debug, Default)]
@@ -170,14 +170,14 @@ impl Import<'_> {
     }
 
     fn session(&mut self, session: &SessionFile) -> QueryResult<()> {
-        let home = Home {
+        let scope = SessionScope {
             agent: session.agent_name.clone(),
             runtime: session.runtime_type.unwrap_or(RuntimeKind::Sdk),
             place: session.place(),
             working_directory: session.working_directory.clone().unwrap_or_default().into(),
         };
         let imported =
-            Session { id: session.session_id, home, last_used_at: session.last_used_at, strikes: 0 };
+            Session { id: session.session_id, scope, last_used_at: session.last_used_at, strikes: 0 };
         let is_new = self.tables.import_session(&imported, session.created_at, session.job_count)?;
         self.done.sessions += usize::from(is_new);
         // herdctl's containers share one folder, which they can write to. Here each agent has its own.
@@ -208,7 +208,7 @@ impl Import<'_> {
                     && self.tables.schedule(&agent, &schedule)?.cursor.is_none()
                 {
                     let to = Cursor { timing: String::new(), position };
-                    self.tables.advance(&agent, &Advance { schedule, to, note: None })?;
+                    self.tables.advance(&agent, &CursorMove { schedule, to, note: None })?;
                     self.done.schedules += 1;
                 }
             }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use drover_config::{Agent, Fleet, Login};
 
 use crate::actor::Reporter;
-use crate::job::{ExitReason, Failure, JobId, Place, Plan};
+use crate::job::{ExitReason, Failure, JobId, Place, SessionPlan};
 use crate::launcher::docker::Shell;
-use crate::launcher::{Command, HostLauncher, JobEvent, Ticket, credential, settings};
+use crate::launcher::{Command, HostLauncher, JobEvent, JobGuard, credential, settings};
 use crate::runtime::claude::{Conversation, invocation};
-use crate::runtime::{Brief, Earlier, Order, Prompt};
+use crate::runtime::{Order, Prompt, PromptSource, UsedBeforeWait};
 use crate::store::{JobLog, SessionSummary, StateDir};
 use crate::support::clock::now;
 use crate::usage::Meter;
@@ -26,7 +26,7 @@ pub async fn resume_session(
     (fleet, agent, state): (Arc<Fleet>, Arc<Agent>, StateDir),
     session: &SessionSummary,
     terminal: Option<&str>,
-    narrate: &(dyn Fn(&str) + Sync),
+    progress: &(dyn Fn(&str) + Sync),
 ) -> Result<Attended, String> {
     let broken = |error: std::io::Error| ExitReason::Error.because(error.to_string());
     let resume = async {
@@ -40,13 +40,13 @@ pub async fn resume_session(
             }
         };
         let order = Arc::new(Order {
-            ticket: Ticket::new(JobId::mint(), Reporter::new(serve)),
-            log: JobLog::held(fleet.secrets.clone()),
-            session: Plan::Resume(session.session_id),
-            brief: Brief::Given(Prompt::default()),
+            guard: JobGuard::new(JobId::mint(), Reporter::new(serve)),
+            log: JobLog::buffered(fleet.secrets.clone()),
+            session: SessionPlan::Resume(session.session_id),
+            prompt_source: PromptSource::Given(Prompt::default()),
             meter: Meter::new(Reporter::new(drop)),
             allowance: None,
-            earlier: Earlier::default(),
+            earlier: UsedBeforeWait::default(),
             warned: Default::default(),
             fleet,
             agent,
@@ -55,7 +55,7 @@ pub async fn resume_session(
         });
         if place == Place::Docker {
             return Ok(Attended::InContainer(Box::new(
-                Shell::with_claude(order, &credential, terminal, narrate).await?,
+                Shell::with_claude(order, &credential, terminal, progress).await?,
             )));
         }
         let launcher = HostLauncher::new(order.clone())?;

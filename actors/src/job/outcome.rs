@@ -4,10 +4,10 @@ use drover_config::Secrets;
 use uuid::Uuid;
 
 use super::approval::Denial;
-use super::session::Health;
+use super::session::SessionHealth;
 use super::status::{ExitReason, Failure};
 use crate::hooks::Context;
-use crate::policy::usage_limit::Hold;
+use crate::policy::usage_limit::UsagePause;
 use crate::support::json;
 use crate::support::text::shorten;
 use crate::usage::{Account, Usage};
@@ -27,10 +27,10 @@ pub(crate) struct Outcome {
     pub usage: Option<Usage>,
     pub denials: Vec<Denial>,
     /// Set if it met a usage limit whose reset is known.
-    pub hold: Option<Hold>,
+    pub hold: Option<UsagePause>,
     /// The credential that it failed for.
     pub rejected: Option<Account>,
-    pub session: Option<(Uuid, Health)>,
+    pub session: Option<(Uuid, SessionHealth)>,
     pub for_hooks: Context,
 }
 

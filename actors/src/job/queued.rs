@@ -4,11 +4,11 @@ use drover_config::AgentName;
 use serde::{Deserialize, Serialize};
 
 use super::id::JobId;
-use super::session::Wish;
+use super::session::SessionChoice;
 
 /// A job in the queue. Its prompt stays on disk until it is launched.
 #[derive(Clone, Debug)]
-pub(crate) struct Queued {
+pub(crate) struct QueuedJob {
     pub id: JobId,
     pub agent: AgentName,
     pub schedule: Option<String>,
@@ -17,7 +17,7 @@ pub(crate) struct Queued {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct LaunchOptions {
-    pub session: Wish,
+    pub session: SessionChoice,
     pub no_sandbox: bool,
     /// The prompt holds text from outside, so `@path` and `/command` in it must stay text.
     pub verbatim: bool,
@@ -25,28 +25,28 @@ pub(crate) struct LaunchOptions {
     #[serde(default)]
     pub unattended: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub waited: Option<Waited>,
+    pub waited: Option<UsageWaits>,
     /// While this is set, it stands in for `session`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub follows: Option<Follows>,
+    pub follows: Option<SessionOfJob>,
 }
 
 /// A wish for the session of a job that had none yet.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Follows {
+pub(crate) struct SessionOfJob {
     pub job: JobId,
     pub forks: bool,
 }
 
 impl LaunchOptions {
-    pub fn new(session: Wish) -> Self {
+    pub fn new(session: SessionChoice) -> Self {
         Self { session, no_sandbox: false, verbatim: false, unattended: false, waited: None, follows: None }
     }
 }
 
 /// A job that has run before, and was stopped by a usage limit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Waited {
+pub(crate) struct UsageWaits {
     pub times: u32,
     pub seconds_run: u64,
     /// Its session holds its prompt.

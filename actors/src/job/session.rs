@@ -12,7 +12,7 @@ use super::record::Place;
 #[derive(Clone, Debug)]
 pub(crate) struct Session {
     pub id: Uuid,
-    pub home: Home,
+    pub scope: SessionScope,
     pub last_used_at: Timestamp,
     /// For the failures since its last success.
     pub strikes: u32,
@@ -20,7 +20,7 @@ pub(crate) struct Session {
 
 /// What a job's end says about its session.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Health {
+pub(crate) enum SessionHealth {
     Sound,
     /// `claude` died or hung in it.
     Suspect,
@@ -30,7 +30,7 @@ pub(crate) enum Health {
 
 /// Who ran a session, and where.
 #[derive(Clone, Debug)]
-pub(crate) struct Home {
+pub(crate) struct SessionScope {
     pub agent: AgentName,
     pub runtime: RuntimeKind,
     pub place: Place,
@@ -40,7 +40,7 @@ pub(crate) struct Home {
 /// What a queued job asked for.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Wish {
+pub(crate) enum SessionChoice {
     Latest,
     Fresh,
     Resume(Uuid),
@@ -48,7 +48,7 @@ pub(crate) enum Wish {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Plan {
+pub(crate) enum SessionPlan {
     Fresh,
     /// Gives way to a fresh session if `claude` cannot find this one.
     Continue(Uuid),
@@ -56,7 +56,7 @@ pub(crate) enum Plan {
     Fork(Uuid),
 }
 
-impl Wish {
+impl SessionChoice {
     pub fn of(schedule: &Schedule) -> Self {
         if schedule.resume_session { Self::Latest } else { Self::Fresh }
     }
@@ -74,7 +74,7 @@ impl Wish {
     }
 }
 
-impl Plan {
+impl SessionPlan {
     pub fn existing(self) -> Option<Uuid> {
         match self {
             Self::Continue(id) | Self::Resume(id) | Self::Fork(id) => Some(id),
@@ -83,7 +83,7 @@ impl Plan {
     }
 }
 
-impl Home {
+impl SessionScope {
     pub fn of(agent: &Agent, place: Place) -> Self {
         let working_directory = agent.working_directory.clone();
         Self { agent: agent.name.clone(), runtime: agent.runtime, place, working_directory }

@@ -27,17 +27,17 @@ pub(crate) enum JobEvent {
 
 /// Held by everything that acts for a job. The job has ended when the last clone is dropped.
 #[derive(Clone)]
-pub(crate) struct Ticket(Arc<Stub>);
+pub(crate) struct JobGuard(Arc<GuardState>);
 
-struct Stub {
+struct GuardState {
     id: JobId,
     outcome: OnceLock<Outcome>,
     reporter: Reporter<JobEvent>,
 }
 
-impl Ticket {
+impl JobGuard {
     pub fn new(id: JobId, reporter: Reporter<JobEvent>) -> Self {
-        Self(Arc::new(Stub { id, outcome: OnceLock::new(), reporter }))
+        Self(Arc::new(GuardState { id, outcome: OnceLock::new(), reporter }))
     }
 
     pub fn id(&self) -> &JobId {
@@ -58,7 +58,7 @@ impl Ticket {
     }
 }
 
-impl Drop for Stub {
+impl Drop for GuardState {
     fn drop(&mut self) {
         self.reporter.report(JobEvent::Ended(self.outcome.take().map(Box::new)));
     }

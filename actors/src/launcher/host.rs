@@ -44,7 +44,7 @@ impl HostLauncher {
     pub fn attended(&self, command: Command) -> std::process::Command {
         let mut process = std::process::Command::new(&self.claude);
         inherit(&mut process, &self.order.fleet, &self.workspace);
-        equip(&mut process, command);
+        add_command(&mut process, command);
         process
     }
 }
@@ -95,9 +95,9 @@ impl Launcher for HostLauncher {
 
     async fn spawn(&self, command: Command<'_>) -> Result<Process, Failure> {
         let mut tethered = Tethered::new(&self.order.fleet, &self.claude, &self.workspace);
-        equip(tethered.0.as_std_mut(), command);
-        let ticket = &self.order.ticket;
-        tethered.spawn(ticket.id().as_str(), self.signals.subscribe(), ticket.clone()).map_err(|error| {
+        add_command(tethered.0.as_std_mut(), command);
+        let guard = &self.order.guard;
+        tethered.spawn(guard.id().as_str(), self.signals.subscribe(), guard.clone()).map_err(|error| {
             ExitReason::Error.because(format!("cannot start {}: {error}", self.claude.display()))
         })
     }
@@ -115,7 +115,7 @@ impl Launcher for HostLauncher {
     }
 }
 
-fn equip(process: &mut std::process::Command, command: Command) {
+fn add_command(process: &mut std::process::Command, command: Command) {
     process.args(command.args).envs(command.variables.iter().copied()).envs(match command.credential {
         Credential::Secret(kind, value) => Some((kind.variable(), value.as_str())),
         Credential::Provider(provider) => Some((provider.switch, "1")),

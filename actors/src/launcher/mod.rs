@@ -14,7 +14,7 @@ mod transcripts;
 
 pub(crate) use api::BASE_URL;
 pub(crate) use command::Command;
-pub(crate) use guard::{JobEvent, Ticket};
+pub(crate) use guard::{JobEvent, JobGuard};
 pub(crate) use host::HostLauncher;
 pub(crate) use interface::Launcher;
 pub use locate::find_claude;

@@ -15,7 +15,7 @@ pub(crate) struct Scratch(PathBuf);
 
 impl Scratch {
     pub fn create(order: &Order) -> Result<Self, Failure> {
-        let path = Self::of_agent(&order.state, &order.agent.name)?.join(order.ticket.id().as_str());
+        let path = Self::of_agent(&order.state, &order.agent.name)?.join(order.guard.id().as_str());
         readable(fs::create_dir_all(&path), path, 0o755).map(Self)
     }
 

@@ -21,7 +21,7 @@ pub(crate) struct Claim {
 
 /// A container or a standby that holds memory while it has no job.
 #[derive(Clone, Debug)]
-pub(crate) struct Spare {
+pub(crate) struct IdleMemory {
     pub agent: AgentName,
     pub id: String,
     pub memory: u64,
@@ -61,18 +61,18 @@ pub(crate) struct Admission {
     /// that agent's slots, or a stream of them would starve it.
     waiting_for_memory: Option<AgentName>,
     /// Longest idle first.
-    spares: Vec<Spare>,
+    idle_memory: Vec<IdleMemory>,
     /// The spare that the latest job to start was to take over.
-    taken_over: Option<Spare>,
+    taken_over: Option<IdleMemory>,
     /// The spares that have to go, to make room for the job that waits.
-    pub evictions: Vec<Spare>,
+    pub evictions: Vec<IdleMemory>,
 }
 
 impl Admission {
     pub fn new<'a>(
         capacity: Capacity,
         running: impl IntoIterator<Item = &'a Claim>,
-        spares: Vec<Spare>,
+        idle_memory: Vec<IdleMemory>,
     ) -> Self {
         let (jobs_by_agent, sessions) = Default::default();
         let mut admission = Self {
@@ -82,11 +82,11 @@ impl Admission {
             jobs_by_agent,
             sessions,
             waiting_for_memory: None,
-            spares,
+            idle_memory,
             taken_over: None,
             evictions: Vec::new(),
         };
-        running.into_iter().for_each(|claim| admission.hold(claim));
+        running.into_iter().for_each(|claim| admission.add(claim));
         admission
     }
 
@@ -114,22 +114,22 @@ impl Admission {
             self.waiting_for_memory = Some(claim.agent.clone());
             Wait::Memory(Size(claim.memory))
         } else {
-            self.hold(claim);
+            self.add(claim);
             return Decision::Start;
         })
     }
 
     /// Undoes the latest [`Decision::Start`], for a job that ended before it was launched.
-    pub fn give_back(&mut self, claim: &Claim) {
+    pub fn release(&mut self, claim: &Claim) {
         self.jobs -= 1;
         self.memory = self.memory.saturating_sub(claim.memory);
         self.jobs_by_agent.entry(claim.agent.clone()).and_modify(|jobs| *jobs -= 1);
         self.sessions.retain(|session| Some(*session) != claim.session);
-        self.spares.extend(self.taken_over.take());
+        self.idle_memory.extend(self.taken_over.take());
     }
 
     /// Whether a standby fits with no job waiting for memory and nothing evicted. If so, it is counted.
-    pub fn has_room_to_spare(&mut self, claim: &Claim) -> bool {
+    pub fn reserve_for_standby(&mut self, claim: &Claim) -> bool {
         let evictions = self.evictions.len();
         let fits = self.waiting_for_memory.is_none() && self.make_room(claim);
         self.evictions.truncate(evictions);
@@ -147,27 +147,27 @@ impl Admission {
         let Some(left) = self.capacity.memory.saturating_sub(self.memory).checked_sub(claim.memory) else {
             return false;
         };
-        let mut others = self.spares.clone();
-        if let Some(own) = others.iter().rposition(|spare| spare.agent == claim.agent && !spare.retiring) {
+        let mut others = self.idle_memory.clone();
+        if let Some(own) = others.iter().rposition(|idle| idle.agent == claim.agent && !idle.retiring) {
             self.taken_over = Some(others.remove(own));
         }
-        let held = |spares: &[Spare]| spares.iter().map(|spare| spare.memory).sum::<u64>();
+        let held = |idle_memory: &[IdleMemory]| idle_memory.iter().map(|idle| idle.memory).sum::<u64>();
         if held(&others) <= left {
-            self.spares = others;
+            self.idle_memory = others;
             return true;
         }
-        others.retain(|spare| !spare.retiring);
+        others.retain(|idle| !idle.retiring);
         while held(&others) > left {
             self.evictions.push(others.remove(0));
         }
         false
     }
 
-    pub fn hold_sessions<'a>(&mut self, claims: impl IntoIterator<Item = &'a Claim>) {
+    pub fn add_sessions<'a>(&mut self, claims: impl IntoIterator<Item = &'a Claim>) {
         self.sessions.extend(claims.into_iter().filter_map(|claim| claim.session));
     }
 
-    fn hold(&mut self, claim: &Claim) {
+    fn add(&mut self, claim: &Claim) {
         self.jobs += 1;
         self.memory = self.memory.saturating_add(claim.memory);
         *self.jobs_by_agent.entry(claim.agent.clone()).or_default() += 1;
@@ -205,13 +205,14 @@ mod tests {
 
     #[test]
     fn idle_containers_count_and_the_oldest_go_first() {
-        let spare = |agent: &str| Spare { agent: agent.into(), id: agent.into(), memory: 2, retiring: false };
+        let idle =
+            |agent: &str| IdleMemory { agent: agent.into(), id: agent.into(), memory: 2, retiring: false };
         let consider = |agent: &str, memory| {
-            let mut admission = Admission::new(CAPACITY, [], ["a", "b", "c", "d"].map(spare).into());
+            let mut admission = Admission::new(CAPACITY, [], ["a", "b", "c", "d"].map(idle).into());
             let decision = admission.consider(&Claim { agent: agent.into(), memory, session: None }, 1);
             (
                 decision == Decision::Start,
-                admission.evictions.into_iter().map(|spare| spare.id).collect::<String>(),
+                admission.evictions.into_iter().map(|idle| idle.id).collect::<String>(),
             )
         };
         assert_eq!([consider("c", 2), consider("host", 0)], [(true, String::new()), (true, String::new())]);

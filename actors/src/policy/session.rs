@@ -3,23 +3,23 @@
 use drover_config::Period;
 use jiff::Timestamp;
 
-use crate::job::{Health, Home, Session};
+use crate::job::{Session, SessionHealth, SessionScope};
 
 /// A session with this many is not resumed, unless a job names it.
 const MAX_STRIKES: u32 = 3;
 
 /// A session's strikes, after a job that has left it in this health.
-pub(crate) fn strikes_after(health: Health, before: u32) -> u32 {
+pub(crate) fn strikes_after(health: SessionHealth, before: u32) -> u32 {
     match health {
-        Health::Sound => 0,
-        Health::Suspect => before.saturating_add(1),
-        Health::Rejected => MAX_STRIKES,
+        SessionHealth::Sound => 0,
+        SessionHealth::Suspect => before.saturating_add(1),
+        SessionHealth::Rejected => MAX_STRIKES,
     }
 }
 
 /// Why a job that runs at `here` can never use `session`.
-pub(crate) fn mismatch(session: &Session, here: &Home) -> Option<String> {
-    let (id, there) = (session.id, &session.home);
+pub(crate) fn mismatch(session: &Session, here: &SessionScope) -> Option<String> {
+    let (id, there) = (session.id, &session.scope);
     if there.agent != here.agent {
         Some(format!("session {id} belongs to the agent {}", there.agent))
     } else if there.runtime != here.runtime {
@@ -35,9 +35,9 @@ pub(crate) fn mismatch(session: &Session, here: &Home) -> Option<String> {
 }
 
 /// Why a job that did not name `session` starts fresh instead.
-pub(crate) fn unfit(
+pub(crate) fn reason_to_start_fresh(
     session: &Session,
-    here: &Home,
+    here: &SessionScope,
     busy: bool,
     timeout: Period,
     now: Timestamp,
@@ -49,7 +49,7 @@ pub(crate) fn unfit(
             Some(format!("session {id} is busy with another job"))
         } else if session.strikes >= MAX_STRIKES {
             Some(format!("session {id} may be why its last job failed"))
-        } else if session.home.working_directory != here.working_directory {
+        } else if session.scope.working_directory != here.working_directory {
             Some(format!("session {id} had another working directory"))
         } else if idle.is_positive() && idle.unsigned_abs() > timeout.0 {
             Some(format!("session {id} has expired (session.timeout is {timeout})"))

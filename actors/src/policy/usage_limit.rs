@@ -5,13 +5,13 @@ use jiff::{SignedDuration, Timestamp};
 use crate::usage::Account;
 
 /// A reset that the API states can be wrong, and a plan can be changed, so jobs try again after this long.
-const LONGEST_HOLD: SignedDuration = SignedDuration::from_hours(3);
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_hours(3);
 
 const MODELS: [&str; 5] = ["opus", "sonnet", "haiku", "fable", "mythos"];
 
 /// Jobs on one credential wait until a time.
 #[derive(Clone, Debug)]
-pub(crate) struct Hold {
+pub(crate) struct UsagePause {
     pub account: Account,
     /// Set if the limit is one model's.
     pub model: Option<String>,
@@ -21,14 +21,14 @@ pub(crate) struct Hold {
     pub probe_at: Timestamp,
 }
 
-impl Hold {
+impl UsagePause {
     pub fn new(account: Account, model: Option<String>, until: Timestamp, now: Timestamp) -> Self {
-        Self { account, model, until, probe_at: until.min(now + LONGEST_HOLD) }
+        Self { account, model, until, probe_at: until.min(now + LONGEST_PAUSE) }
     }
 
     /// One that lies further ahead than any can was made under a clock that was wrong.
     pub fn is_over(&self, now: Timestamp) -> bool {
-        self.probe_at <= now || self.probe_at > now + LONGEST_HOLD * 2
+        self.probe_at <= now || self.probe_at > now + LONGEST_PAUSE * 2
     }
 
     /// `models` are those that a job is known to use.

@@ -7,6 +7,6 @@ pub(crate) mod tether;
 mod tethered;
 
 pub(crate) use child::{Exit, Leftovers, Process, Signal, Tail};
-pub(crate) use script::{Script, Unsuccessful};
+pub(crate) use script::{Script, ScriptError};
 pub(crate) use sweep::JOB_ID;
 pub(crate) use tethered::{Tethered, inherit};

@@ -17,7 +17,7 @@ const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 /// What a script did instead of succeeding.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Unsuccessful {
+pub(crate) enum ScriptError {
     /// It ran, and said no.
     #[error("{0}")]
     Declined(String),
@@ -40,13 +40,13 @@ impl<'a> Script<'a> {
     }
 
     /// Adds variables to those that an agent would get.
-    pub fn show<'v>(&mut self, variables: impl Iterator<Item = (&'v OsStr, &'v OsStr)>) {
+    pub fn add_env<'v>(&mut self, variables: impl Iterator<Item = (&'v OsStr, &'v OsStr)>) {
         self.shell.0.envs(variables);
     }
 
     /// Its output, if it succeeds.
-    pub async fn run(self, input: String, deadline: Duration) -> Result<String, Unsuccessful> {
-        use Unsuccessful::*;
+    pub async fn run(self, input: String, deadline: Duration) -> Result<String, ScriptError> {
+        use ScriptError::*;
         let (_keeps_it_alive, signals) = broadcast::channel(1);
         let Process { mut stdin, mut stdout, exit } = (self.shell)
             .spawn(&format!("script-{}", uuid::Uuid::new_v4()), signals, ())

@@ -9,7 +9,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::claude::{Feedback, PumpEvent, Report, Runtime, Stops, execute};
+use super::claude::{ActorLink, PumpEvent, RunReport, Runtime, StopTokens, execute};
 use super::order::Order;
 use crate::actor::{Handled, Panicked, Reporter, Task, Watchdog};
 use crate::job::{ExitReason, Failure, Outcome};
@@ -40,7 +40,7 @@ pub(crate) enum RuntimeMsg {
     },
     Prepared(Result<Prepared, Panicked>),
     Pump(PumpEvent),
-    Ran(Result<Result<Report, Failure>, Panicked>),
+    Ran(Result<Result<RunReport, Failure>, Panicked>),
     Released(Result<Outcome, Panicked>),
     Wake,
 }
@@ -69,14 +69,14 @@ struct Running {
     silent_since: watch::Receiver<Instant>,
     /// Silence before this was drover's own, which was frozen.
     thawed: Instant,
-    stops: Stops,
-    ending: Option<Ending>,
+    stops: StopTokens,
+    stopping: Option<Stopping>,
     /// The pump, and any signals on their way.
     tasks: Vec<Task>,
 }
 
 /// The process has been given until `deadline` to exit.
-struct Ending {
+struct Stopping {
     /// `None` if the job has answered, and its own verdict stands.
     why: Option<Failure>,
     deadline: Instant,
@@ -123,18 +123,18 @@ impl State {
                 Ok(launcher) => self.run(launcher),
                 Err(failure) => self.conclude(failure.into()),
             },
-            RuntimeMsg::Pump(PumpEvent::Hopeless(why)) => self.stop(why, false),
+            RuntimeMsg::Pump(PumpEvent::CannotSucceed(why)) => self.stop(why, false),
             RuntimeMsg::Pump(PumpEvent::Waits(waits)) => {
                 self.started += self.waiting_since.map(|since| since.elapsed()).unwrap_or_default();
                 self.waiting_since = waits.then(Instant::now);
             }
             RuntimeMsg::Pump(PumpEvent::Answered) => {
                 if let Phase::Running(running) = &mut self.phase {
-                    running.begin_ending(None);
+                    running.begin_stopping(None);
                 }
             }
             RuntimeMsg::Ran(ran) => self.release(
-                ran?.unwrap_or_else(|failure| Report { outcome: failure.into(), ..Report::default() }),
+                ran?.unwrap_or_else(|failure| RunReport { outcome: failure.into(), ..RunReport::default() }),
             ),
             RuntimeMsg::Released(outcome) => self.conclude(outcome?),
             RuntimeMsg::Wake => self.check_deadlines(),
@@ -150,19 +150,19 @@ impl State {
         self.started += frozen;
         if let Phase::Running(running) = &mut self.phase {
             running.thawed = (running.silent_since() + frozen).min(Instant::now());
-            running.ending.iter_mut().for_each(|ending| ending.deadline += frozen);
+            running.stopping.iter_mut().for_each(|stopping| stopping.deadline += frozen);
         }
     }
 
     fn run(&mut self, launcher: Arc<dyn Launcher>) {
         let (sender, silent_since) = watch::channel(Instant::now());
-        let feedback = Feedback { events: Reporter::to(&self.me, RuntimeMsg::Pump), silent_since: sender };
-        let (stops, thawed) = (Stops::default(), Instant::now());
+        let actor = ActorLink { events: Reporter::to(&self.me, RuntimeMsg::Pump), silent_since: sender };
+        let (stops, thawed) = (StopTokens::default(), Instant::now());
         let (order, runtime, place, own_stops) =
             (self.order.clone(), self.runtime, launcher.clone(), stops.clone());
-        let pump = async move { execute(order, runtime, &*place, feedback, own_stops).await };
+        let pump = async move { execute(order, runtime, &*place, actor, own_stops).await };
         let tasks = vec![Task::run(&self.me, pump, RuntimeMsg::Ran)];
-        self.phase = Phase::Running(Running { launcher, silent_since, thawed, stops, ending: None, tasks });
+        self.phase = Phase::Running(Running { launcher, silent_since, thawed, stops, stopping: None, tasks });
     }
 
     fn stop(&mut self, why: Failure, force: bool) {
@@ -170,9 +170,9 @@ impl State {
             Phase::Preparing { .. } => self.conclude(why.into()),
             Phase::Running(running) => {
                 running.stops.interrupt.cancel();
-                let ending = running.begin_ending(Some(why));
-                if force && ending.next.is_some() {
-                    (ending.deadline, ending.next) = (Instant::now(), Some(Signal::Kill));
+                let stopping = running.begin_stopping(Some(why));
+                if force && stopping.next.is_some() {
+                    (stopping.deadline, stopping.next) = (Instant::now(), Some(Signal::Kill));
                 }
             }
             Phase::Releasing { .. } => {}
@@ -185,12 +185,14 @@ impl State {
             return self.stop(why, false);
         }
         let Phase::Running(running) = &mut self.phase else { return };
-        let Some(ending) = running.ending.as_mut().filter(|ending| ending.deadline <= now) else { return };
-        let Some(signal) = ending.next else {
-            ending.deadline = now + KILL_GRACE;
+        let Some(stopping) = running.stopping.as_mut().filter(|stopping| stopping.deadline <= now) else {
+            return;
+        };
+        let Some(signal) = stopping.next else {
+            stopping.deadline = now + KILL_GRACE;
             return running.stops.abandon.cancel();
         };
-        (ending.deadline, ending.next) = match signal {
+        (stopping.deadline, stopping.next) = match signal {
             Signal::Kill => (now + KILL_GRACE, None),
             _ => (now + TERMINATE_GRACE, Some(Signal::Kill)),
         };
@@ -204,7 +206,7 @@ impl State {
         let silent_since = match &self.phase {
             _ if self.waiting_since.is_some() => return None,
             Phase::Preparing { .. } => None,
-            Phase::Running(running @ Running { ending: None, .. }) => Some(running.silent_since()),
+            Phase::Running(running @ Running { stopping: None, .. }) => Some(running.silent_since()),
             Phase::Running(_) | Phase::Releasing { .. } => return None,
         };
         let limit =
@@ -235,7 +237,7 @@ impl State {
 
     fn set_timer(&mut self) {
         let deadline = match &self.phase {
-            Phase::Running(Running { ending: Some(ending), .. }) => Some(ending.deadline),
+            Phase::Running(Running { stopping: Some(stopping), .. }) => Some(stopping.deadline),
             _ => self.limit().map(|(deadline, _)| deadline),
         };
         let now = Instant::now();
@@ -243,9 +245,9 @@ impl State {
         self.timer = due.map(|due| (due, Task::timer(&self.me, due - now, RuntimeMsg::Wake)));
     }
 
-    fn release(&mut self, Report { mut outcome, stderr, leftovers }: Report) {
+    fn release(&mut self, RunReport { mut outcome, stderr, leftovers }: RunReport) {
         let Phase::Running(running) = &mut self.phase else { return };
-        let stopped_for = running.ending.take().and_then(|ending| ending.why);
+        let stopped_for = running.stopping.take().and_then(|stopping| stopping.why);
         let by_itself = stopped_for.is_none();
         if let Some(mut why) = stopped_for {
             if matches!(why.reason, ExitReason::Stalled | ExitReason::Timeout) && !stderr.is_empty() {
@@ -270,7 +272,7 @@ impl State {
     }
 
     fn conclude(&mut self, outcome: Outcome) {
-        self.order.ticket.conclude(outcome);
+        self.order.guard.conclude(outcome);
         self.me.stop(None);
     }
 }
@@ -281,8 +283,8 @@ impl Running {
     }
 
     /// The first reason for ending stands.
-    fn begin_ending(&mut self, why: Option<Failure>) -> &mut Ending {
-        self.ending.get_or_insert(Ending {
+    fn begin_stopping(&mut self, why: Option<Failure>) -> &mut Stopping {
+        self.stopping.get_or_insert(Stopping {
             why,
             deadline: Instant::now() + EXIT_GRACE,
             next: Some(Signal::Terminate),

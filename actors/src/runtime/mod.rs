@@ -7,4 +7,4 @@ mod order;
 mod standby;
 
 pub(crate) use actor::{Assignment, Prepared, RuntimeActor, RuntimeMsg};
-pub(crate) use order::{Brief, Earlier, Offer, Offers, Order, Prompt};
+pub(crate) use order::{Offer, Offers, Order, Prompt, PromptSource, UsedBeforeWait};

@@ -9,41 +9,41 @@ use tokio::sync::oneshot;
 
 use crate::actor::Reporter;
 use crate::gateway::Notice;
-use crate::job::{Event, JobId, Place, Plan, Progress};
-use crate::launcher::{JobEvent, Ticket};
+use crate::job::{Event, JobId, Place, Progress, SessionPlan};
+use crate::launcher::{JobEvent, JobGuard};
 use crate::policy::budget::Allowance;
 use crate::store::{JobLog, StateDir};
 use crate::support::text::shorten;
 use crate::usage::Meter;
 
-/// A job must not be able to fill the store with warnings, nor by knocking at one door after another.
+/// Caps the warnings, and the blocked hosts, that are stored for one job.
 const MAX_WARNINGS: usize = 100;
 const MAX_WARNING_BYTES: usize = 1000;
 
 /// A job keeps the config that it started with, whatever is reloaded meanwhile.
 pub(crate) struct Order {
-    pub ticket: Ticket,
+    pub guard: JobGuard,
     pub fleet: Arc<Fleet>,
     pub agent: Arc<Agent>,
     pub state: StateDir,
     pub log: JobLog,
     pub place: Place,
-    pub session: Plan,
-    pub brief: Brief,
+    pub session: SessionPlan,
+    pub prompt_source: PromptSource,
     pub meter: Meter,
     pub allowance: Option<Allowance>,
-    pub earlier: Earlier,
-    pub warned: Warned,
+    pub earlier: UsedBeforeWait,
+    pub warned: WarningSet,
 }
 
 /// The warnings that a job has been given.
 #[derive(Default)]
-pub(crate) struct Warned(Mutex<HashSet<String>>);
+pub(crate) struct WarningSet(Mutex<HashSet<String>>);
 
-pub(crate) enum Brief {
+pub(crate) enum PromptSource {
     Given(Prompt),
     /// The order is for a standby, and its ticket's id is no job's.
-    ToCome(Offers),
+    Standby(Offers),
 }
 
 /// A job, for a standby. Dropping the sender dismisses the standby.
@@ -64,12 +64,12 @@ pub(crate) struct Prompt {
 
 /// What a job used of its limits before it had to wait for a subscription's reset.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Earlier {
+pub(crate) struct UsedBeforeWait {
     pub time: Duration,
     pub turns: u64,
 }
 
-impl Warned {
+impl WarningSet {
     /// Notes the warning. None is new once there are too many.
     fn is_new(&self, warning: &str) -> bool {
         let mut given = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -99,15 +99,15 @@ impl Order {
         self.log.secrets.redact_in_place(&mut warning);
         shorten(&mut warning, MAX_WARNING_BYTES);
         self.warned.is_new(&warning).then(|| {
-            tracing::warn!(agent = %self.agent.name, job = %self.ticket.id(), "{warning}");
-            self.ticket.report(Progress::Warning(warning.clone()));
+            tracing::warn!(agent = %self.agent.name, job = %self.guard.id(), "{warning}");
+            self.guard.report(Progress::Warning(warning.clone()));
             Event::warning(warning)
         })
     }
 
     /// Records the gateway's notices, each once. It does not keep the job from ending.
     pub fn notices(&self) -> Reporter<Notice> {
-        let (log, job, said) = (self.log.clone(), self.ticket.reporter(), Warned::default());
+        let (log, job, said) = (self.log.clone(), self.guard.reporter(), WarningSet::default());
         Reporter::new(move |notice| {
             let (text, progress) = match notice {
                 Notice::Overdrawn => return job.report(JobEvent::Overdrawn),

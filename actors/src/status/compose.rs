@@ -56,7 +56,7 @@ impl Status {
             let spent = tables.spent_by_agent(budget::day(fleet, now))?;
             let stopped = if live.is_none() { queue_of_stopped_fleet(tables)? } else { HashMap::new() };
             let (holds, known) =
-                (Holds::new(tables.holds(now)?, fleet), live.map_or(&stopped, |live| &live.agents));
+                (Holds::new(tables.usage_pauses(now)?, fleet), live.map_or(&stopped, |live| &live.agents));
             let describe = |agent: &Arc<Agent>| {
                 let live = known.get(&agent.name).cloned().unwrap_or_default();
                 let payment = Payment::new(fleet, agent, host, spent.of(&agent.name), &holds);
@@ -88,7 +88,7 @@ impl Status {
             daily_budget_usd: fleet.settings.limits.per_day_usd,
             services: live.map(|live| live.services.clone()).unwrap_or_default(),
             overridden_variables: fleet.overridden_variables.clone(),
-            last_error: live.and_then(|live| live.trouble.clone()),
+            last_error: live.and_then(|live| live.outage.clone()),
         };
         Ok(Self { fleet, agents, approvals: live.map(|live| live.approvals.clone()).unwrap_or_default() })
     }

@@ -16,7 +16,7 @@ pub(crate) struct Live {
     pub supervising_since: Option<Timestamp>,
     pub stopping: bool,
     pub scheduled_jobs: usize,
-    pub trouble: Option<String>,
+    pub outage: Option<String>,
     pub services: Vec<ServiceStatus>,
     pub approvals: Vec<Approval>,
     pub agents: HashMap<AgentName, LiveAgent>,

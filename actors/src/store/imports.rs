@@ -10,7 +10,9 @@ use uuid::Uuid;
 
 use super::columns::{Json, Time, Word};
 use super::tables::Tables;
-use crate::job::{ExitReason, Home, JobId, LaunchOptions, LogLine, Place, Session, TriggerType, Wish};
+use crate::job::{
+    ExitReason, JobId, LaunchOptions, LogLine, Place, Session, SessionChoice, SessionScope, TriggerType,
+};
 use crate::usage::Usage;
 
 /// A job that has ended, under herdctl.
@@ -68,7 +70,7 @@ impl Tables<'_> {
             Word(job.session_id),
             Word(job.forked_from),
             Json(&job.usage),
-            Json(LaunchOptions::new(Wish::Fresh)),
+            Json(LaunchOptions::new(SessionChoice::Fresh)),
             job.summary,
             job.error,
             Json(&job.prompt),
@@ -88,7 +90,7 @@ impl Tables<'_> {
 
     /// Stores the session. False if its id is taken.
     pub fn import_session(&self, session: &Session, created_at: Timestamp, job_count: u32) -> Result<bool> {
-        let Home { agent, runtime, place, working_directory } = &session.home;
+        let SessionScope { agent, runtime, place, working_directory } = &session.scope;
         let inserted = self.sql.execute(
             "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)",
             params![

@@ -9,11 +9,11 @@ use uuid::Uuid;
 use super::columns::{Json, Time, Word, json, time, word};
 use super::outbox::HOOK_RESULTS;
 use super::tables::Tables;
-use crate::job::{Denial, Job, JobId, Outcome, Progress, Queued, TriggerType};
+use crate::job::{Denial, Job, JobId, Outcome, Progress, QueuedJob, TriggerType};
 use crate::usage::Usage;
 
 pub(crate) struct NewJob {
-    pub queued: Queued,
+    pub queued: QueuedJob,
     pub trigger_type: TriggerType,
     pub created_at: Timestamp,
     pub due_at: Option<Timestamp>,
@@ -25,7 +25,7 @@ pub(crate) struct NewJob {
 impl Tables<'_> {
     /// False if the id, or the schedule's slot, is already taken.
     pub fn insert_job(&self, job: &NewJob) -> Result<bool> {
-        let Queued { id, agent, schedule, options } = &job.queued;
+        let QueuedJob { id, agent, schedule, options } = &job.queued;
         let inserted = self.sql.execute(
             "INSERT INTO jobs (id, agent, schedule, due_at, trigger_type, status, created_at, runtime, options, prompt, delivery)
              VALUES (?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
@@ -46,12 +46,12 @@ impl Tables<'_> {
     }
 
     /// The queue, or only `one` job of it.
-    pub fn queue(&self, one: Option<&JobId>) -> Result<Vec<Queued>> {
+    pub fn queue(&self, one: Option<&JobId>) -> Result<Vec<QueuedJob>> {
         let sql = "SELECT id, agent, schedule, options FROM jobs
                    WHERE status = 'pending' AND (?1 IS NULL OR id = ?1) ORDER BY seq";
         let queued = |row: &Row| {
             let (id, agent, options) = (word(row, "id")?, word(row, "agent")?, json(row, "options")?);
-            Ok(Queued { id, agent, schedule: row.get("schedule")?, options })
+            Ok(QueuedJob { id, agent, schedule: row.get("schedule")?, options })
         };
         self.sql.prepare(sql)?.query_map([Word(one)], queued)?.collect()
     }
@@ -128,7 +128,7 @@ impl Tables<'_> {
     }
 
     /// Puts a job that has met a usage limit back into the queue.
-    pub fn requeue_job(&self, job: &Queued, outcome: &Outcome, now: Timestamp) -> Result<()> {
+    pub fn requeue_job(&self, job: &QueuedJob, outcome: &Outcome, now: Timestamp) -> Result<()> {
         self.account(&job.id, outcome, now)?;
         let sql = "UPDATE jobs SET status = 'pending', options = ? WHERE id = ?";
         self.sql.execute(sql, params![Json(&job.options), Word(&job.id)]).map(drop)

@@ -30,7 +30,7 @@ pub(crate) struct JobLog {
 #[derive(Clone)]
 enum Sink {
     File(Arc<File>, StateDir),
-    Held(Vec<u8>),
+    Buffered(Vec<u8>),
 }
 
 /// Follows a log from its start. A line that is torn, or not finished yet, is not returned.
@@ -61,15 +61,15 @@ impl JobLog {
     }
 
     /// For a `claude` that has no job, or none yet.
-    pub fn held(secrets: Secrets) -> Self {
-        Self { sink: Arc::new(Mutex::new(Sink::Held(Vec::new()))), secrets: Arc::new(secrets) }
+    pub fn buffered(secrets: Secrets) -> Self {
+        Self { sink: Arc::new(Mutex::new(Sink::Buffered(Vec::new()))), secrets: Arc::new(secrets) }
     }
 
     /// Sends what has been held, and all that follows, to a job's log.
     pub fn join(&self, job: &Self) {
         let (target, mut sink) = (job.sink().clone(), self.sink());
-        if let Sink::Held(held) = std::mem::replace(&mut *sink, target) {
-            let _ = sink.write(&held);
+        if let Sink::Buffered(buffered) = std::mem::replace(&mut *sink, target) {
+            let _ = sink.write(&buffered);
         }
     }
 
@@ -132,8 +132,10 @@ impl Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
             Self::File(file, _) => (&**file).write_all(bytes),
-            Self::Held(held) if held.len() + bytes.len() <= CHUNK_BYTES => held.write_all(bytes),
-            Self::Held(_) => Ok(()),
+            Self::Buffered(buffered) if buffered.len() + bytes.len() <= CHUNK_BYTES => {
+                buffered.write_all(bytes)
+            }
+            Self::Buffered(_) => Ok(()),
         }
     }
 }

@@ -24,11 +24,11 @@ pub(crate) struct NewHook {
     pub event: HookEvent,
     pub required: bool,
     /// With its payload, or else why it is skipped.
-    pub parcel: std::result::Result<(Parcel, Arc<str>), String>,
+    pub target: std::result::Result<(HookTarget, Arc<str>), String>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Parcel {
+pub(crate) struct HookTarget {
     pub directory: PathBuf,
     /// A `HookAction` as JSON.
     pub action: SealedText,
@@ -42,16 +42,16 @@ pub(crate) struct Delivery {
     pub agent: AgentName,
     pub name: String,
     pub required: bool,
-    pub parcel: Parcel,
+    pub target: HookTarget,
 }
 
 impl Tables<'_> {
     /// Returns those that are to be delivered.
     pub fn add_hooks(&self, job: &JobId, hooks: Vec<NewHook>) -> Result<Vec<Delivery>> {
         let mut first = None;
-        for NewHook { name, kind, event, required, parcel } in hooks {
-            let status = if parcel.is_ok() { HookStatus::Pending } else { HookStatus::Skipped };
-            let (why, parcel) = (parcel.as_ref().err(), parcel.as_ref().ok());
+        for NewHook { name, kind, event, required, target } in hooks {
+            let status = if target.is_ok() { HookStatus::Pending } else { HookStatus::Skipped };
+            let (why, target) = (target.as_ref().err(), target.as_ref().ok());
             self.sql.execute(
                 "INSERT INTO hooks (job, name, type, event, required, status, detail, directory, action, payload)
                  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -63,9 +63,9 @@ impl Tables<'_> {
                     required,
                     Word(status),
                     why,
-                    parcel.map(|(parcel, _)| parcel.directory.to_string_lossy()),
-                    parcel.map(|(parcel, _)| Json(&parcel.action)),
-                    parcel.map(|(_, payload)| &**payload)
+                    target.map(|(target, _)| target.directory.to_string_lossy()),
+                    target.map(|(target, _)| Json(&target.action)),
+                    target.map(|(_, payload)| &**payload)
                 ],
             )?;
             first.get_or_insert(self.sql.last_insert_rowid());
@@ -79,7 +79,7 @@ impl Tables<'_> {
                    FROM hooks JOIN jobs ON jobs.id = job
                    WHERE hooks.status = 'pending' AND hooks.id >= ? ORDER BY hooks.id";
         let delivery = |row: &Row| {
-            let parcel = Parcel { directory: word(row, "directory")?, action: json(row, "action")? };
+            let target = HookTarget { directory: word(row, "directory")?, action: json(row, "action")? };
             let (job, agent) = (word(row, "job")?, word(row, "agent")?);
             Ok(Delivery {
                 id: row.get("id")?,
@@ -87,7 +87,7 @@ impl Tables<'_> {
                 agent,
                 name: row.get("name")?,
                 required: row.get("required")?,
-                parcel,
+                target,
             })
         };
         self.sql.prepare_cached(sql)?.query_map([first], delivery)?.collect()

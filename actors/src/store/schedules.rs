@@ -34,7 +34,7 @@ pub(crate) struct ScheduleRecord {
 
 /// A move of a schedule's cursor.
 #[derive(Clone, Debug)]
-pub(crate) struct Advance {
+pub(crate) struct CursorMove {
     pub schedule: String,
     pub to: Cursor,
     pub note: Option<String>,
@@ -71,8 +71,8 @@ impl Tables<'_> {
         Ok(ScheduleRecord { cursor, note: note.flatten(), paused: paused.unwrap_or(false), last_job, busy })
     }
 
-    pub fn advance(&self, agent: &str, advance: &Advance) -> Result<()> {
-        let Advance { schedule, to, note } = advance;
+    pub fn advance(&self, agent: &str, advance: &CursorMove) -> Result<()> {
+        let CursorMove { schedule, to, note } = advance;
         let values = params![agent, schedule, to.timing, Time(to.position), note];
         self.sql.execute("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?, ?)", values).map(drop)
     }

@@ -13,7 +13,7 @@ use super::columns::{Time, Word, word};
 use super::error::StoreError;
 use super::history::History;
 use super::tables::Tables;
-use crate::job::{Health, Home, Place, Session};
+use crate::job::{Place, Session, SessionHealth, SessionScope};
 use crate::policy::session::strikes_after;
 use crate::support::clock::now;
 
@@ -43,16 +43,16 @@ impl History {
         let sql = "SELECT *, id IN (SELECT session_id FROM jobs WHERE status = 'running' AND session_id IS NOT NULL) AS busy
                    FROM sessions WHERE ?1 IS NULL OR agent = ?1 ORDER BY last_used_at DESC, rowid DESC";
         let summary = |row: &Row| {
-            let Session { id, home, last_used_at, .. } = read_session(row)?;
+            let Session { id, scope, last_used_at, .. } = read_session(row)?;
             Ok(SessionSummary {
-                agent_name: home.agent,
+                agent_name: scope.agent,
                 session_id: id,
                 created_at: row.get::<_, Time>("created_at")?.0,
                 last_used_at,
                 job_count: row.get("job_count")?,
-                workspace: home.working_directory,
-                runtime: home.runtime,
-                sandbox: home.place,
+                workspace: scope.working_directory,
+                runtime: scope.runtime,
+                sandbox: scope.place,
                 busy: row.get("busy")?,
             })
         };
@@ -66,7 +66,7 @@ impl History {
 
 impl Tables<'_> {
     pub(super) fn use_session(&self, session: &Session) -> Result<()> {
-        let Home { agent, runtime, place, working_directory } = &session.home;
+        let SessionScope { agent, runtime, place, working_directory } = &session.scope;
         self.sql.execute(
             "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 1, 0)
              ON CONFLICT DO UPDATE SET working_directory = ?5, last_used_at = ?6, job_count = job_count + 1
@@ -83,7 +83,7 @@ impl Tables<'_> {
         Ok(())
     }
 
-    pub(super) fn note_health(&self, id: Uuid, health: Health) -> Result<()> {
+    pub(super) fn note_health(&self, id: Uuid, health: SessionHealth) -> Result<()> {
         let Some(session) = self.session(&id.to_string())? else { return Ok(()) };
         let sql = "UPDATE sessions SET strikes = ? WHERE id = ?";
         self.sql.execute(sql, params![strikes_after(health, session.strikes), Word(id)]).map(drop)
@@ -109,7 +109,7 @@ impl Tables<'_> {
 }
 
 fn read_session(row: &Row) -> Result<Session> {
-    let home = Home {
+    let scope = SessionScope {
         agent: word(row, "agent")?,
         runtime: word(row, "runtime")?,
         place: word(row, "place")?,
@@ -117,7 +117,7 @@ fn read_session(row: &Row) -> Result<Session> {
     };
     Ok(Session {
         id: word(row, "id")?,
-        home,
+        scope,
         last_used_at: row.get::<_, Time>("last_used_at")?.0,
         strikes: row.get("strikes")?,
     })

@@ -14,7 +14,7 @@ use super::error::StoreError;
 use super::history::History;
 use super::tables::Tables;
 use crate::policy::budget::Spent;
-use crate::policy::usage_limit::Hold;
+use crate::policy::usage_limit::UsagePause;
 use crate::support::clock::now;
 use crate::usage::{Account, Spending, Usage};
 
@@ -149,23 +149,23 @@ impl Tables<'_> {
         Ok(SpentByAgent { by_fleet: agents.values().fold(0.0, |total, cost| total + cost), agents })
     }
 
-    pub fn add_hold(&self, hold: &Hold) -> Result<()> {
-        let Hold { account, model, until, probe_at } = hold;
+    pub fn add_usage_pause(&self, pause: &UsagePause) -> Result<()> {
+        let UsagePause { account, model, until, probe_at } = pause;
         let sql = "INSERT OR REPLACE INTO holds VALUES (?, coalesce(?, ''), ?, ?)";
         self.sql.execute(sql, params![account.0, model, Time(*until), Time(*probe_at)]).map(drop)
     }
 
-    pub fn holds(&self, now: Timestamp) -> Result<Vec<Hold>> {
-        let hold = |row: &rusqlite::Row| {
+    pub fn usage_pauses(&self, now: Timestamp) -> Result<Vec<UsagePause>> {
+        let pause = |row: &rusqlite::Row| {
             let (until, probe_at) = (row.get::<_, Time>(2)?.0, row.get::<_, Time>(3)?.0);
-            Ok(Hold { account: Account(row.get(0)?), model: row.get(1)?, until, probe_at })
+            Ok(UsagePause { account: Account(row.get(0)?), model: row.get(1)?, until, probe_at })
         };
         let sql = "SELECT account, nullif(model, ''), until, probe_at FROM holds";
-        let all: Vec<_> = self.sql.prepare(sql)?.query_map([], hold)?.collect::<Result<_>>()?;
-        Ok(all.into_iter().filter(|hold| !hold.is_over(now)).collect())
+        let all: Vec<_> = self.sql.prepare(sql)?.query_map([], pause)?.collect::<Result<_>>()?;
+        Ok(all.into_iter().filter(|pause| !pause.is_over(now)).collect())
     }
 
-    pub fn lift_holds(&self) -> Result<()> {
+    pub fn clear_usage_pauses(&self) -> Result<()> {
         self.sql.execute("DELETE FROM holds", []).map(drop)
     }
 }

@@ -9,26 +9,26 @@ const BYTES_PER_VALUE: usize = 200;
 const VALUES_PER_COLLECTION: usize = 5;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub(crate) enum Excess {
+pub(crate) enum TooLarge {
     #[error("is nested over 64 deep")]
     Depth,
     #[error("holds over 100,000 values")]
     Values,
 }
 
-pub(crate) fn check(json: &[u8]) -> Result<(), Excess> {
+pub(crate) fn check(json: &[u8]) -> Result<(), TooLarge> {
     // Most lines have too few brackets to be too deep, and too few bytes to hold too many values.
     let has_few_brackets = memchr::memchr2_iter(b'[', b'{', json).nth(MAX_DEPTH).is_none();
     if has_few_brackets && json.len() < MAX_VALUES / VALUES_PER_COLLECTION {
         return Ok(());
     }
     check_depth(json)?;
-    if count_values(json) > MAX_VALUES { Err(Excess::Values) } else { Ok(()) }
+    if count_values(json) > MAX_VALUES { Err(TooLarge::Values) } else { Ok(()) }
 }
 
-pub(crate) fn check_depth(json: &[u8]) -> Result<(), Excess> {
+pub(crate) fn check_depth(json: &[u8]) -> Result<(), TooLarge> {
     let step = |depth: usize, token: &[u8]| match token {
-        b"[" | b"{" if depth == MAX_DEPTH => Err(Excess::Depth),
+        b"[" | b"{" if depth == MAX_DEPTH => Err(TooLarge::Depth),
         b"[" | b"{" => Ok(depth + 1),
         b"]" | b"}" => Ok(depth.saturating_sub(1)),
         _ => Ok(depth),
@@ -82,11 +82,11 @@ mod tests {
     #[test]
     fn the_limits_are_exact_and_strings_do_not_count() {
         let nested = |depth| format!(r#"{}"\"[[,\\"{}"#, "[".repeat(depth), "]".repeat(depth));
-        assert_eq!([64, 65].map(|depth| check(nested(depth).as_bytes())), [Ok(()), Err(Excess::Depth)]);
+        assert_eq!([64, 65].map(|depth| check(nested(depth).as_bytes())), [Ok(()), Err(TooLarge::Depth)]);
         let list = |length: usize| format!("[{}\",\"]", "0,".repeat(length - 1));
         assert_eq!(
             [99_996, 99_997].map(|length| check(list(length).as_bytes())),
-            [Ok(()), Err(Excess::Values)]
+            [Ok(()), Err(TooLarge::Values)]
         );
     }
 

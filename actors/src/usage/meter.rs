@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use drover_config::Secrets;
 
-use super::prices::{self, Terms};
-use super::reply::{ApiEvent, Reply, Stated, Update};
+use super::prices::{self, PriceFactors};
+use super::reply::{ApiEvent, Reply, ReportedUsage, Update};
 use super::tokens::Spending;
 use super::totals::{MAX_NAME_CHARS, Usage};
 use crate::actor::Reporter;
@@ -35,7 +35,7 @@ struct Call {
     id: CallId,
     model: String,
     tokens: Spending,
-    terms: Terms,
+    price_factors: PriceFactors,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +47,7 @@ struct CallId {
 }
 
 /// Feeds a meter from one stream of replies.
-pub(crate) struct Tap {
+pub(crate) struct MeterFeed {
     meter: Meter,
     secrets: Arc<Secrets>,
     /// The fingerprint of the id, and the model, of the reply that is streaming.
@@ -59,8 +59,8 @@ impl Meter {
         Self { counts: Arc::default(), changed }
     }
 
-    pub fn tap(&self, secrets: Arc<Secrets>) -> Tap {
-        Tap { meter: self.clone(), secrets, current: Default::default() }
+    pub fn feed(&self, secrets: Arc<Secrets>) -> MeterFeed {
+        MeterFeed { meter: self.clone(), secrets, current: Default::default() }
     }
 
     pub fn read(&self) -> Usage {
@@ -81,15 +81,15 @@ impl Meter {
         self.counts().has_met_usage_limit = true;
     }
 
-    fn record(&self, id: CallId, model: &str, stated: &Stated) {
-        if stated.is_empty() {
+    fn record(&self, id: CallId, model: &str, reported: &ReportedUsage) {
+        if reported.is_empty() {
             return;
         }
         let mut counts = self.counts();
         let call = counts.call(id, model);
         let before = call.tokens;
-        stated.update(&mut call.tokens, &mut call.terms);
-        call.tokens.cost_usd = prices::cost_of_call(&call.model, &call.tokens, call.terms);
+        reported.update(&mut call.tokens, &mut call.price_factors);
+        call.tokens.cost_usd = prices::cost_of_call(&call.model, &call.tokens, call.price_factors);
         if call.tokens != before && !std::mem::replace(&mut counts.unread, true) {
             self.changed.report(());
         }
@@ -115,7 +115,7 @@ impl Counts {
             id,
             model: model.into(),
             tokens: Spending::default(),
-            terms: Terms::default(),
+            price_factors: PriceFactors::default(),
         })
     }
 
@@ -126,11 +126,11 @@ impl Counts {
     }
 }
 
-impl Tap {
+impl MeterFeed {
     pub fn see(&mut self, event: ApiEvent) {
         match event.into_update() {
             Some(Update::Begins(reply)) => self.current = self.count(reply),
-            Some(Update::Grows(stated)) => self.record(&self.current, &stated),
+            Some(Update::Grows(reported)) => self.record(&self.current, &reported),
             None => {}
         }
     }
@@ -139,14 +139,14 @@ impl Tap {
     pub fn count(&self, Reply { id, model, usage }: Reply) -> (u64, String) {
         // `claude` repeats a reply that was cut off under this prefix.
         let known_by = (fingerprint(id.strip_prefix("msg_cut_").unwrap_or(&id)), self.name(&model));
-        usage.inspect(|stated| self.record(&known_by, stated));
+        usage.inspect(|reported| self.record(&known_by, reported));
         known_by
     }
 
-    fn record(&self, (reply, model): &(u64, String), stated: &Stated) {
-        self.meter.record(CallId { reply: *reply, advice: None }, model, stated);
-        for (index, (advisor, stated)) in stated.advice().enumerate() {
-            self.meter.record(CallId { reply: *reply, advice: Some(index) }, &self.name(advisor), stated);
+    fn record(&self, (reply, model): &(u64, String), reported: &ReportedUsage) {
+        self.meter.record(CallId { reply: *reply, advice: None }, model, reported);
+        for (index, (advisor, reported)) in reported.advice().enumerate() {
+            self.meter.record(CallId { reply: *reply, advice: Some(index) }, &self.name(advisor), reported);
         }
     }
 
@@ -171,9 +171,9 @@ mod tests {
                 json!({"type": "message_start", "message": message}),
                 json!({"type": "message_delta", "usage": {"output_tokens": 200, "input_tokens": null}}),
             ];
-            for mut tap in [(); 2].map(|()| meter.tap(Arc::default())) {
-                events.iter().for_each(|event| tap.see(serde_json::from_value(event.clone()).unwrap()));
-                tap.count(serde_json::from_value(message.clone()).unwrap());
+            for mut feed in [(); 2].map(|()| meter.feed(Arc::default())) {
+                events.iter().for_each(|event| feed.see(serde_json::from_value(event.clone()).unwrap()));
+                feed.count(serde_json::from_value(message.clone()).unwrap());
             }
         }
         let Usage { num_turns, total, .. } = meter.read();

@@ -8,7 +8,7 @@ mod tokens;
 mod totals;
 
 pub(crate) use account::Account;
-pub(crate) use meter::{Meter, Tap};
+pub(crate) use meter::{Meter, MeterFeed};
 pub(crate) use reply::{ApiEvent, Reply};
 pub use tokens::Spending;
 pub use totals::Usage;

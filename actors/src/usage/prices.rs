@@ -45,7 +45,7 @@ const WEB_SEARCH_USD: f64 = 0.01;
 
 /// What bears on the price of one call, beside its model and its tokens.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Terms {
+pub(super) struct PriceFactors {
     /// The part of the tokens written to the cache that is at the dearer rate.
     pub kept_for_an_hour: u64,
     pub web_searches: u64,
@@ -62,14 +62,14 @@ pub(super) fn cost(model: &str, tokens: &Spending) -> f64 {
     (as_input * input + tokens.cache_read_input_tokens as f64 * cached) / 1e6
 }
 
-pub(super) fn cost_of_call(model: &str, tokens: &Spending, terms: Terms) -> f64 {
+pub(super) fn cost_of_call(model: &str, tokens: &Spending, price_factors: PriceFactors) -> f64 {
     let is_long = model.contains("haiku-5-5") && tokens.tokens() - tokens.output_tokens > 100_000;
-    let fast = FAST_MODE.into_iter().find(|(name, _)| terms.is_fast && model.contains(name));
+    let fast = FAST_MODE.into_iter().find(|(name, _)| price_factors.is_fast && model.contains(name));
     let factors =
-        [is_long.then_some(5.0), fast.map(|(_, factor)| factor), terms.is_us_only.then_some(US_ONLY)];
-    let longer_caching = terms.kept_for_an_hour as f64 * 0.75 * rates(model).0 / 1e6;
+        [is_long.then_some(5.0), fast.map(|(_, factor)| factor), price_factors.is_us_only.then_some(US_ONLY)];
+    let longer_caching = price_factors.kept_for_an_hour as f64 * 0.75 * rates(model).0 / 1e6;
     (cost(model, tokens) + longer_caching) * factors.into_iter().flatten().product::<f64>()
-        + terms.web_searches as f64 * WEB_SEARCH_USD
+        + price_factors.web_searches as f64 * WEB_SEARCH_USD
 }
 
 fn rates(model: &str) -> (f64, f64) {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::prices::Terms;
+use super::prices::PriceFactors;
 use super::tokens::Spending;
 
 /// An event of a streamed reply, or a whole reply.
@@ -14,7 +14,7 @@ pub(crate) struct ApiEvent {
     message: Option<Reply>,
     id: String,
     model: String,
-    usage: Option<Stated>,
+    usage: Option<ReportedUsage>,
 }
 
 #[derive(Default, Deserialize)]
@@ -22,18 +22,18 @@ pub(crate) struct ApiEvent {
 pub(crate) struct Reply {
     pub(super) id: String,
     pub(super) model: String,
-    pub(super) usage: Option<Stated>,
+    pub(super) usage: Option<ReportedUsage>,
 }
 
 pub(super) enum Update {
     Begins(Reply),
-    Grows(Stated),
+    Grows(ReportedUsage),
 }
 
 /// A call's usage so far. Any field may be null.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Stated {
+pub(super) struct ReportedUsage {
     input_tokens: Option<u32>,
     output_tokens: Option<u32>,
     cache_read_input_tokens: Option<u32>,
@@ -42,7 +42,7 @@ pub(super) struct Stated {
     server_tool_use: Option<ServerToolUse>,
     speed: Option<String>,
     inference_geo: Option<String>,
-    iterations: Option<Vec<Stated>>,
+    iterations: Option<Vec<ReportedUsage>>,
     /// These two are set for an iteration.
     #[serde(rename = "type")]
     kind: Option<String>,
@@ -71,30 +71,30 @@ impl ApiEvent {
     }
 }
 
-impl Stated {
+impl ReportedUsage {
     pub fn is_empty(&self) -> bool {
         let counts = [self.input_tokens, self.output_tokens, self.cache_read_input_tokens];
         counts.into_iter().flatten().all(|count| count == 0)
     }
 
     /// A call's figures only grow, so the highest of each is the latest.
-    pub fn update(&self, tokens: &mut Spending, terms: &mut Terms) {
+    pub fn update(&self, tokens: &mut Spending, price_factors: &mut PriceFactors) {
         let for_an_hour = self.cache_creation.as_ref().and_then(|cache| cache.ephemeral_1h_input_tokens);
-        for (count, stated) in [
+        for (count, reported) in [
             (&mut tokens.input_tokens, self.input_tokens),
             (&mut tokens.output_tokens, self.output_tokens),
             (&mut tokens.cache_read_input_tokens, self.cache_read_input_tokens),
             (&mut tokens.cache_creation_input_tokens, self.cache_creation_input_tokens),
-            (&mut terms.kept_for_an_hour, for_an_hour),
+            (&mut price_factors.kept_for_an_hour, for_an_hour),
             (
-                &mut terms.web_searches,
+                &mut price_factors.web_searches,
                 self.server_tool_use.as_ref().and_then(|used| used.web_search_requests),
             ),
         ] {
-            *count = u64::from(stated.unwrap_or(0)).max(*count);
+            *count = u64::from(reported.unwrap_or(0)).max(*count);
         }
-        terms.is_fast |= self.speed.as_deref() == Some("fast");
-        terms.is_us_only |= self.inference_geo.as_deref() == Some("us");
+        price_factors.is_fast |= self.speed.as_deref() == Some("fast");
+        price_factors.is_us_only |= self.inference_geo.as_deref() == Some("us");
     }
 
     /// The calls that the API made to an advisor, with its model. They are not among the call's own tokens.

@@ -24,13 +24,13 @@ pub(crate) struct Agents {
 }
 
 pub(crate) struct Supervised {
-    pub life: Life,
+    pub phase: AgentPhase,
     pub restarts: u32,
     pub last_crash: Option<String>,
     recent_crashes: Vec<Instant>,
 }
 
-pub(crate) enum Life {
+pub(crate) enum AgentPhase {
     Up(ActorRef<AgentMsg>),
     BackingOff {
         _timer: Task,
@@ -42,8 +42,8 @@ pub(crate) enum Life {
 
 impl Agents {
     pub fn actor(&self, name: &str) -> Option<&ActorRef<AgentMsg>> {
-        match &self.all.get(name)?.life {
-            Life::Up(actor) => Some(actor),
+        match &self.all.get(name)?.phase {
+            AgentPhase::Up(actor) => Some(actor),
             _ => None,
         }
     }
@@ -73,7 +73,7 @@ impl Agents {
 
     /// Why the agent is quarantined, if it is.
     pub fn quarantine(&self, name: &str) -> Option<String> {
-        let agent = self.all.get(name).filter(|agent| matches!(agent.life, Life::Quarantined))?;
+        let agent = self.all.get(name).filter(|agent| matches!(agent.phase, AgentPhase::Quarantined))?;
         let crash = agent.last_crash.as_deref().unwrap_or_default();
         Some(format!("{name} is quarantined after a crash loop ({crash}); `drover reload` starts it again"))
     }
@@ -83,14 +83,18 @@ impl State {
     /// Starts the agents that are new or quarantined, reconfigures the rest, and drains the removed.
     pub(crate) fn match_agents_to_config(&mut self) {
         for name in self.config.agents.keys() {
-            let fresh =
-                || Supervised { life: Life::Due, restarts: 0, last_crash: None, recent_crashes: Vec::new() };
+            let fresh = || Supervised {
+                phase: AgentPhase::Due,
+                restarts: 0,
+                last_crash: None,
+                recent_crashes: Vec::new(),
+            };
             let agent = self.agents.all.entry(name.clone()).or_insert_with(fresh);
-            if matches!(agent.life, Life::Quarantined) {
-                agent.life = Life::Due;
+            if matches!(agent.phase, AgentPhase::Quarantined) {
+                agent.phase = AgentPhase::Due;
                 agent.recent_crashes.clear();
             }
-            if matches!(agent.life, Life::Due) {
+            if matches!(agent.phase, AgentPhase::Due) {
                 self.agents.draining.insert(name.clone());
             }
         }
@@ -124,12 +128,12 @@ impl State {
         };
         for name in self.agents.draining.extract_if(idle).collect::<Vec<_>>() {
             if !self.config.agents.contains_key(&name) {
-                if let Some(Supervised { life: Life::Up(actor), .. }) = self.agents.all.remove(&name) {
+                if let Some(Supervised { phase: AgentPhase::Up(actor), .. }) = self.agents.all.remove(&name) {
                     self.agents.by_actor.remove(&actor.get_id());
                     actor.stop(None);
                 }
             } else if let Some(agent) =
-                self.agents.all.get_mut(&name).filter(|agent| matches!(agent.life, Life::Due))
+                self.agents.all.get_mut(&name).filter(|agent| matches!(agent.phase, AgentPhase::Due))
             {
                 let reported = name.clone();
                 let parent = Reporter::to(&self.me, move |event| FleetMsg::Agent(reported.clone(), event));
@@ -137,7 +141,7 @@ impl State {
                 let setup = Setup { name: name.clone(), store: self.store.clone(), keeps_schedules, parent };
                 let (actor, _) = self.me.spawn_linked(None, AgentActor, setup).await?;
                 self.agents.by_actor.insert(actor.get_id(), name.clone());
-                agent.life = Life::Up(actor);
+                agent.phase = AgentPhase::Up(actor);
                 self.configure(&name);
             }
         }
@@ -154,28 +158,31 @@ impl State {
                 ExitReason::Interrupted.because(format!("the job's AgentActor crashed: {error}")).into(),
             );
         }
-        agent.life = match restart::decide(
+        agent.phase = match restart::decide(
             &mut agent.recent_crashes,
             self.config.settings.restart,
             Instant::now(),
         ) {
             Decision::RestartAfter(delay) => {
                 tracing::error!(agent = %name, "its actor crashed, and restarts in {delay:?}: {error}");
-                Life::BackingOff { _timer: Task::timer(&self.me, delay, FleetMsg::RestartAgent(name)) }
+                AgentPhase::BackingOff { _timer: Task::timer(&self.me, delay, FleetMsg::RestartAgent(name)) }
             }
             Decision::Quarantine => {
                 tracing::error!(agent = %name, "quarantined until a reload, as its restart budget is spent: {error}");
-                Life::Quarantined
+                AgentPhase::Quarantined
             }
         };
         agent.last_crash = Some(error);
     }
 
     pub(crate) fn end_backoff(&mut self, name: AgentName) {
-        if let Some(agent) =
-            self.agents.all.get_mut(&name).filter(|agent| matches!(agent.life, Life::BackingOff { .. }))
+        if let Some(agent) = self
+            .agents
+            .all
+            .get_mut(&name)
+            .filter(|agent| matches!(agent.phase, AgentPhase::BackingOff { .. }))
         {
-            agent.life = Life::Due;
+            agent.phase = AgentPhase::Due;
             agent.restarts += 1;
             self.agents.draining.insert(name);
         }

@@ -5,6 +5,6 @@ pub(crate) mod recovery;
 mod services;
 mod shutdown;
 
-pub(crate) use agents::{Agents, Life};
+pub(crate) use agents::{AgentPhase, Agents};
 pub(crate) use services::Service;
 pub(crate) use shutdown::Shutdown;

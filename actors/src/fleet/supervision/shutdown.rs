@@ -79,9 +79,9 @@ impl State {
         }
         let code = self.refusal_code();
         for (id, waiters) in self.waiters.drain() {
-            let refusal = code.because(match &self.trouble {
-                Some(trouble) if self.running.contains_key(&id) => {
-                    format!("the outcome of {id} was not saved: {}", trouble.why)
+            let refusal = code.because(match &self.outage {
+                Some(outage) if self.running.contains_key(&id) => {
+                    format!("the outcome of {id} was not saved: {}", outage.why)
                 }
                 _ => format!("drover has stopped; {id} stays queued, and runs at the next start"),
             });

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
-use super::blueprint::Blueprint;
+use super::container::Container;
 use super::engine::Engine;
-use super::instance::Container;
 use super::lease::{Lease, LeaseEvent};
-use super::owner::Site;
+use super::owner::ContainerOwner;
+use super::plan::ContainerPlan;
 use crate::actor::{Handled, Panicked, Reporter, Task, Watchdog};
 use crate::job::{Event, ExitReason, Failure};
 use crate::policy::containers::is_kept;
@@ -117,13 +117,13 @@ impl State {
                     }),
                 }
             }
-            (Phase::Leased(_, order), FromLease(LeaseEvent::Dropped(job))) if job == *order.ticket.id() => {
+            (Phase::Leased(_, order), FromLease(LeaseEvent::Dropped(job))) if job == *order.guard.id() => {
                 return self.stop();
             }
             (Phase::Releasing { .. }, Done(done)) => {
                 let Some(mut container) = done? else { return self.stop() };
                 self.parent.report(BecameIdle { actor: self.me.get_id(), container: container.id.clone() });
-                container.ticket = None;
+                container.guard = None;
                 Phase::Idle(*container)
             }
             (Phase::Idle(container), Retire) => Phase::Releasing {
@@ -138,7 +138,7 @@ impl State {
     }
 
     fn start(&self, idle: Option<Container>, LeaseRequest { order, mut reply }: LeaseRequest) -> Phase {
-        let (lessor, leased) = (Reporter::to(&self.me, ContainerMsg::FromLease), order.clone());
+        let (owner_actor, leased) = (Reporter::to(&self.me, ContainerMsg::FromLease), order.clone());
         let _task = self.run(async move {
             // A job that is cancelled meanwhile must not wait for its pull.
             let prepared = tokio::select! {
@@ -146,7 +146,7 @@ impl State {
                 () = reply.closed() => return None,
             };
             let lease = |mut container| {
-                Ok((Lease::new(lessor, leased, &mut container).map_err(StartError::Failed)?, container))
+                Ok((Lease::new(owner_actor, leased, &mut container).map_err(StartError::Failed)?, container))
             };
             match prepared.and_then(lease) {
                 Ok((lease, container)) => reply.send(Ok(lease)).ok().map(|()| container),
@@ -169,22 +169,24 @@ impl State {
 /// The idle container if it will do, or else a new one.
 async fn prepare(mut idle: Option<Container>, order: &Order) -> Result<Container, StartError> {
     if let Some(container) = &mut idle {
-        container.ticket = Some(order.ticket.clone());
+        container.guard = Some(order.guard.clone());
     }
     let engine = Engine::connect(&order.fleet.environment).await.map_err(StartError::NoEngine)?;
-    let narrate = |news: &str| {
+    let progress = |news: &str| {
         tracing::info!(agent = %order.agent.name, "{}", order.log.secrets.redact(news));
         let _ = order.log.append([Event::notice(news)]);
     };
-    let blueprint = Blueprint::draw(Site::from(order), engine, &narrate).await.map_err(StartError::Failed)?;
-    blueprint.warning.into_iter().for_each(|warning| order.warn(warning.into()));
+    let plan = ContainerPlan::new(ContainerOwner::from(order), engine, &progress)
+        .await
+        .map_err(StartError::Failed)?;
+    plan.warning.into_iter().for_each(|warning| order.warn(warning.into()));
     let mut container = match idle {
-        Some(container) if container.can_stand_in_for(&blueprint).await => container,
+        Some(container) if container.can_stand_in_for(&plan).await => container,
         stale => {
             if let Some(stale) = stale {
                 retire(stale).await;
             }
-            Container::start(blueprint, Some(order.ticket.clone())).await.map_err(StartError::Failed)?
+            Container::start(plan, Some(order.guard.clone())).await.map_err(StartError::Failed)?
         }
     };
     container.begin_job(order);
@@ -193,6 +195,6 @@ async fn prepare(mut idle: Option<Container>, order: &Order) -> Result<Container
 
 /// Only a job that completed leaves its container idle.
 async fn retire(container: Container) {
-    let keep = is_kept(container.blueprint.site.agent.docker.keep, ExitReason::Success);
+    let keep = is_kept(container.plan.owner.agent.docker.keep, ExitReason::Success);
     container.dispose(keep).await;
 }

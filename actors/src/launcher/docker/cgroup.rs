@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::survey::Counters;
+use super::inspect::Counters;
 
 const ROOT: &str = "/sys/fs/cgroup";
 const COUNTER_FILES: [&str; 6] = [

@@ -58,7 +58,7 @@ impl Engine {
         };
         match awake::timeout(CONNECT_DEADLINE, connect).await {
             Some(Ok(engine)) => Ok(engine),
-            Some(Err(error)) => Err(unavailable(&said(error))),
+            Some(Err(error)) => Err(unavailable(&describe(error))),
             None => Err(unavailable(&"it does not answer")),
         }
     }
@@ -124,7 +124,7 @@ pub(super) fn is_not_found(error: &Error) -> bool {
 }
 
 /// The error without bollard's wrapping.
-pub(super) fn said(error: Error) -> String {
+pub(super) fn describe(error: Error) -> String {
     match error {
         Error::DockerStreamError { error: message } | Error::DockerResponseServerError { message, .. } => {
             message
@@ -136,5 +136,5 @@ pub(super) fn said(error: Error) -> String {
 
 /// Turns an error of the engine into a failure that says what was being tried.
 pub(super) fn failed_to(action: &str) -> impl Fn(Error) -> Failure {
-    move |error| ExitReason::Sandbox.because(format!("Docker could not {action}: {}", said(error)))
+    move |error| ExitReason::Sandbox.because(format!("Docker could not {action}: {}", describe(error)))
 }

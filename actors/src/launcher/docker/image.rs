@@ -14,7 +14,7 @@ use drover_config::{Environment, ImageName, User};
 use futures_util::StreamExt;
 
 use super::archive;
-use super::engine::{self, Engine, failed_to, is_not_found, said};
+use super::engine::{self, Engine, describe, failed_to, is_not_found};
 use crate::job::{ExitReason, Failure};
 use crate::support::text::digest;
 
@@ -41,9 +41,9 @@ pub async fn has_image(environment: &Environment, image: Option<&ImageName>) -> 
 pub async fn build_default_image(
     environment: &Environment,
     base: Option<&ImageName>,
-    narrate: &(dyn Fn(&str) + Sync),
+    progress: &(dyn Fn(&str) + Sync),
 ) -> Result<String, String> {
-    let built = async { build(&Engine::connect(environment).await?.api, environment, base, narrate).await };
+    let built = async { build(&Engine::connect(environment).await?.api, environment, base, progress).await };
     built.await.map(|()| default_name(environment)).map_err(|failure| failure.message)
 }
 
@@ -52,7 +52,7 @@ pub(super) async fn ensure(
     api: &Docker,
     environment: &Environment,
     image: Option<&ImageName>,
-    narrate: Narrator<'_>,
+    progress: ProgressSink<'_>,
 ) -> Result<(String, String), Failure> {
     let name = image.map_or_else(|| default_name(environment), ImageName::to_string);
     if let Some(id) = id_of(api, &name).await? {
@@ -61,13 +61,13 @@ pub(super) async fn ensure(
     let turn =
         FETCHES.lock().unwrap_or_else(PoisonError::into_inner).entry(name.clone()).or_default().clone();
     if turn.try_lock().is_err() {
-        narrate(&format!("waiting for another job to fetch the image {name}"));
+        progress(&format!("waiting for another job to fetch the image {name}"));
     }
     let _turn = turn.lock().await;
     match (id_of(api, &name).await?, image) {
         (Some(id), _) => return Ok((name, id)),
-        (None, Some(image)) => pull(api, environment, image, narrate).await?,
-        (None, None) => build(api, environment, None, narrate).await?,
+        (None, Some(image)) => pull(api, environment, image, progress).await?,
+        (None, None) => build(api, environment, None, progress).await?,
     }
     let id = id_of(api, &name)
         .await?
@@ -95,9 +95,9 @@ async fn pull(
     api: &Docker,
     environment: &Environment,
     image: &ImageName,
-    narrate: Narrator<'_>,
+    progress: ProgressSink<'_>,
 ) -> Result<(), Failure> {
-    narrate(&format!("pulling the image {image}"));
+    progress(&format!("pulling the image {image}"));
     // With no tag, the engine would pull every one.
     let untagged = !image.as_str().rsplit('/').next().unwrap_or_default().contains(':');
     let options = CreateImageOptions {
@@ -105,12 +105,13 @@ async fn pull(
         tag: untagged.then(|| "latest".into()),
         ..Default::default()
     };
-    let mut steps = api.create_image(Some(options), None, login(environment, image, narrate).await);
+    let mut steps = api.create_image(Some(options), None, login(environment, image, progress).await);
     let (mut layers, mut told) = (HashMap::new(), Instant::now());
     while let Some(step) = steps.next().await {
         let step = step.map_err(|error| {
             let advice = "correct `docker.image`, or run `docker login`";
-            ExitReason::Sandbox.because(format!("cannot pull the image {image} ({}); {advice}", said(error)))
+            ExitReason::Sandbox
+                .because(format!("cannot pull the image {image} ({}); {advice}", describe(error)))
         })?;
         if let Some(detail) = step.progress_detail.filter(|_| step.status.as_deref() == Some("Downloading")) {
             layers.insert(
@@ -120,11 +121,11 @@ async fn pull(
         }
         if told.elapsed() >= PROGRESS_EVERY && !layers.is_empty() {
             let [done, all] = [0, 1].map(|index| ByteSize(layers.values().map(|layer| layer[index]).sum()));
-            narrate(&format!("pulling the image {image}: {done} of {all}"));
+            progress(&format!("pulling the image {image}: {done} of {all}"));
             told = Instant::now();
         }
     }
-    narrate(&format!("pulled the image {image}"));
+    progress(&format!("pulled the image {image}"));
     Ok(())
 }
 
@@ -132,7 +133,7 @@ async fn build(
     api: &Docker,
     environment: &Environment,
     base: Option<&ImageName>,
-    narrate: Narrator<'_>,
+    progress: ProgressSink<'_>,
 ) -> Result<(), Failure> {
     let failed = |why: String| {
         ExitReason::Sandbox
@@ -141,10 +142,10 @@ async fn build(
     let base = base.map(ImageName::as_str).or(environment.get(BASE_VARIABLE)).unwrap_or(DEFAULT_BASE);
     let base = ImageName::new(base).ok_or_else(|| failed(format!("{BASE_VARIABLE} is not an image name")))?;
     if id_of(api, base.as_str()).await?.is_none() {
-        pull(api, environment, &base, narrate).await?;
+        pull(api, environment, &base, progress).await?;
     }
     let name = default_name(environment);
-    narrate(&format!("building the image {name} on {base}"));
+    progress(&format!("building the image {name} on {base}"));
     let context = archive::tar([(Path::new("Dockerfile"), Some(DOCKERFILE))], User { uid: 0, gid: 0 });
     let context = body_full(context.map_err(|error| failed(error.to_string()))?.into());
     let proxies = ["http_proxy", "https_proxy", "no_proxy"]
@@ -165,7 +166,7 @@ async fn build(
         (api.build_image(options, None, Some(context)), Instant::now(), String::new());
     while let Some(step) = steps.next().await {
         let output = step
-            .map_err(|error| failed(format!("{last} ({:.200})", said(error))))?
+            .map_err(|error| failed(format!("{last} ({:.200})", describe(error))))?
             .stream
             .unwrap_or_default();
         let Some(line) =
@@ -175,7 +176,7 @@ async fn build(
         };
         last = format!("{:.120}", line.trim());
         if last.starts_with("Step ") || told.elapsed() >= PROGRESS_EVERY {
-            narrate(&last);
+            progress(&last);
             told = Instant::now();
         }
     }
@@ -186,7 +187,7 @@ async fn build(
 async fn login(
     environment: &Environment,
     image: &ImageName,
-    narrate: Narrator<'_>,
+    progress: ProgressSink<'_>,
 ) -> Option<DockerCredentials> {
     let host = image
         .as_str()
@@ -210,11 +211,11 @@ async fn login(
             ..Default::default()
         }),
         Err(_) => {
-            narrate("no login was found for its registry");
+            progress("no login was found for its registry");
             None
         }
     }
 }
 
 /// Is told how a slow step, such as a pull, is getting on.
-pub(super) type Narrator<'a> = &'a (dyn Fn(&str) + Sync);
+pub(super) type ProgressSink<'a> = &'a (dyn Fn(&str) + Sync);

@@ -14,9 +14,9 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::engine::{Engine, is_not_found, said};
+use super::engine::{Engine, describe, is_not_found};
 use super::labels::{AGENT_LABEL, CREATED_LABEL, FLEET_LABEL, SHELL_LABEL};
-use super::owner::Site;
+use super::owner::ContainerOwner;
 use crate::job::{Job, JobStatus};
 use crate::policy::containers::is_kept;
 use crate::store::{History, StateDir};
@@ -94,7 +94,7 @@ pub(crate) async fn reconcile(fleet: &Fleet, state: &StateDir) -> Result<(), Str
 pub(super) async fn remove(api: &Docker, id: &str) {
     // The engine refuses while the container is in the middle of starting, stopping or being removed.
     let Err(error) = keep_removing(api, id, 10, Duration::from_millis(200)).await else { return };
-    tracing::warn!("cannot remove container {id:.12} for now: {}", said(error));
+    tracing::warn!("cannot remove container {id:.12} for now: {}", describe(error));
     let (api, id) = (api.clone(), id.to_owned());
     tokio::spawn(async move { keep_removing(&api, &id, 1800, Duration::from_secs(2)).await });
 }
@@ -114,14 +114,14 @@ async fn keep_removing(api: &Docker, id: &str, mut attempts: u32, pause: Duratio
 }
 
 /// Stops a container, and removes its agent's oldest stopped ones beyond `max_containers`.
-pub(super) async fn keep(api: &Docker, id: &str, site: &Site) {
+pub(super) async fn keep(api: &Docker, id: &str, owner: &ContainerOwner) {
     let _ = api.kill_container(id, None).await;
     let _ = tokio::time::timeout(Duration::from_secs(30), api.wait_container(id, None).next()).await;
-    let all = list(api, &site.state).await.unwrap_or_default();
+    let all = list(api, &owner.state).await.unwrap_or_default();
     let stopped = all.iter().filter(|container| {
-        container.agent == *site.agent.name && container.state == ContainerState::Stopped
+        container.agent == *owner.agent.name && container.state == ContainerState::Stopped
     });
-    for surplus in stopped.skip(site.agent.docker.max_containers.get() as usize).collect::<Vec<_>>() {
+    for surplus in stopped.skip(owner.agent.docker.max_containers.get() as usize).collect::<Vec<_>>() {
         remove(api, &surplus.id).await;
     }
 }

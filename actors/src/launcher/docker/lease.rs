@@ -10,15 +10,16 @@ use drover_config::{Credential, Docker, DockerAuth, Network, SecretKind};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::blueprint::Blueprint;
+use super::container::Container;
 use super::engine::Engine;
-use super::instance::Container;
+use super::inspect::sees_only_itself;
 use super::mounts::{HOME, HOST_PROGRAMS, WORKSPACE};
-use super::primed::Primed;
+use super::plan::ContainerPlan;
+use super::prestarted::PrestartedExec;
 use super::relay::Relay;
-use super::{exec, plan, survey};
+use super::{exec, mount_plan};
 use crate::actor::Reporter;
-use crate::gateway::{Broker, Swap, Validity};
+use crate::gateway::{Broker, CredentialInjector, PassGuard};
 use crate::job::{ExitReason, Failure, JobId, Place};
 use crate::launcher::api::{BASE_URL, DEFAULT_API};
 use crate::launcher::command::Command;
@@ -48,13 +49,13 @@ pub(crate) enum LeaseEvent {
 pub(crate) struct Lease {
     /// These two come before the order, so that they are gone before the job can end.
     scratch: Scratch,
-    pass: Mutex<Option<Validity>>,
-    lessor: Reporter<LeaseEvent>,
+    pass: Mutex<Option<PassGuard>>,
+    owner_actor: Reporter<LeaseEvent>,
     order: Arc<Order>,
-    blueprint: Arc<Blueprint>,
+    plan: Arc<ContainerPlan>,
     container: String,
     relay: Option<Relay>,
-    primed: Mutex<Option<Primed>>,
+    prestarted: Mutex<Option<PrestartedExec>>,
     placeholder: String,
 }
 
@@ -65,7 +66,7 @@ impl Launcher for Lease {
     }
 
     fn runs_as_root(&self) -> bool {
-        self.blueprint.user.uid == 0
+        self.plan.user.uid == 0
     }
 
     fn variable(&self, name: &str) -> Option<&str> {
@@ -74,15 +75,15 @@ impl Launcher for Lease {
     }
 
     fn api(&self) -> String {
-        self.relay.as_ref().map_or_else(|| self.blueprint.access.upstream.clone(), Relay::url)
+        self.relay.as_ref().map_or_else(|| self.plan.access.upstream.clone(), Relay::url)
     }
 
     fn relayed_api(&self) -> Option<&str> {
-        self.relay.as_ref().map(|_| self.blueprint.access.upstream.as_str())
+        self.relay.as_ref().map(|_| self.plan.access.upstream.as_str())
     }
 
     fn placeholder(&self) -> Option<&str> {
-        (self.blueprint.access.auth == DockerAuth::Broker).then_some(&self.placeholder)
+        (self.plan.access.auth == DockerAuth::Broker).then_some(&self.placeholder)
     }
 
     fn has_host_list(&self) -> bool {
@@ -90,7 +91,7 @@ impl Launcher for Lease {
     }
 
     fn locate(&self, path: &Path) -> Result<String, Failure> {
-        self.blueprint.mounts.locate(path).map(|found| found.to_string()).ok_or_else(|| {
+        self.plan.mounts.locate(path).map(|found| found.to_string()).ok_or_else(|| {
             let (path, workspace) = (path.display(), self.order.agent.working_directory.display());
             ExitReason::Sandbox.because(format!(
                 "the container cannot see {path}; move it into {workspace}, which it sees as {WORKSPACE}, \
@@ -104,60 +105,60 @@ impl Launcher for Lease {
     }
 
     fn transcripts(&self) -> Transcripts {
-        Transcripts::In(plan::sessions(&self.blueprint.site))
+        Transcripts::In(mount_plan::sessions(&self.plan.owner))
     }
 
     async fn spawn(&self, command: Command<'_>) -> Result<Process, Failure> {
         let config = self.exec(command, ":")?;
-        let primed = self.primed.lock().unwrap_or_else(PoisonError::into_inner).take();
-        if let Some(primed) = primed
-            && let Some(process) = primed.run(&config).await
+        let prestarted = self.prestarted.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(prestarted) = prestarted
+            && let Some(process) = prestarted.run(&config).await
         {
             return Ok(process);
         }
-        exec::spawn(&self.blueprint.api, &self.container, config).await
+        exec::spawn(&self.plan.api, &self.container, config).await
     }
 
     async fn is_current(&self) -> bool {
         let Ok(engine) = Engine::connect(&self.order.fleet.environment).await else { return false };
-        let wanted = Blueprint::draw(self.blueprint.site.clone(), engine, &|_| ()).await;
-        wanted.is_ok_and(|wanted| wanted.fingerprint == self.blueprint.fingerprint)
+        let wanted = ContainerPlan::new(self.plan.owner.clone(), engine, &|_| ()).await;
+        wanted.is_ok_and(|wanted| wanted.fingerprint == self.plan.fingerprint)
     }
 
     async fn signal(&self, signal: Signal) {
-        let (api, alone) = (&self.blueprint.api, survey::sees_only_itself(&self.order.agent.docker));
+        let (api, alone) = (&self.plan.api, sees_only_itself(&self.order.agent.docker));
         let script = match signal {
             Signal::Interrupt if alone => "kill -INT -1",
             Signal::Terminate if alone => "kill -TERM -1",
             Signal::Interrupt => return,
             Signal::Terminate | Signal::Kill => return drop(api.kill_container(&self.container, None).await),
         };
-        exec::script(api, &self.container, self.blueprint.user.to_string(), script, Vec::new()).await;
+        exec::script(api, &self.container, self.plan.user.to_string(), script, Vec::new()).await;
     }
 
     async fn release(&self, reason: ExitReason) -> Option<Failure> {
-        self.hold(None);
+        self.set_pass(None);
         let (reply, cause) = oneshot::channel();
-        self.lessor.report(LeaseEvent::Release { reason, reply });
+        self.owner_actor.report(LeaseEvent::Release { reason, reply });
         cause.await.ok()?
     }
 }
 
 impl Lease {
     pub(super) fn new(
-        lessor: Reporter<LeaseEvent>,
+        owner_actor: Reporter<LeaseEvent>,
         order: Arc<Order>,
         container: &mut Container,
     ) -> Result<Self, Failure> {
         Ok(Self {
             scratch: Scratch::create(&order)?,
             pass: Mutex::default(),
-            blueprint: container.blueprint.clone(),
+            plan: container.plan.clone(),
             container: container.id.clone(),
             relay: container.relay.clone(),
-            primed: Mutex::new(container.primed.take()),
+            prestarted: Mutex::new(container.prestarted.take()),
             placeholder: format!("drover-placeholder-{}", Uuid::new_v4().simple()),
-            lessor,
+            owner_actor,
             order,
         })
     }
@@ -166,7 +167,7 @@ impl Lease {
     ///
     /// Variables go with the exec and not with the container, where `docker inspect` would show them.
     pub(super) fn exec(&self, command: Command, prelude: &str) -> Result<ExecConfig, Failure> {
-        let (docker, auth) = (&self.order.agent.docker, self.blueprint.access.auth);
+        let (docker, auth) = (&self.order.agent.docker, self.plan.access.auth);
         if matches!(command.credential, Credential::NoneFound) && docker.env.is_empty() {
             return Err(credential::rejected(
                 command.credential,
@@ -176,7 +177,7 @@ impl Lease {
         let (api, placeholder) = (self.api(), &self.placeholder);
         let mut variables = self.variables_for(command.credential);
         variables.extend(command.variables.iter().copied().chain([(BASE_URL, api.as_str())]));
-        let (mut script, mut args, mut swap) =
+        let (mut script, mut args, mut injector) =
             (format!(r#"{prelude}; exec claude "$@""#), command.args, None);
         // These often hold a second secret, which is meant for the host's API and no other.
         let mut headers =
@@ -186,7 +187,7 @@ impl Lease {
             (Some((kind, _)), DockerAuth::Broker) => {
                 variables.push((kind.variable(), placeholder));
                 let (placeholder, credential) = (placeholder.clone(), command.credential.clone());
-                swap = Some(Swap {
+                injector = Some(CredentialInjector {
                     placeholder,
                     credential,
                     headers: headers.take().unwrap_or_default().into(),
@@ -199,8 +200,8 @@ impl Lease {
             (Some((kind, secret)), _) => variables.push((kind.variable(), secret)),
         }
         variables.extend(docker.variable(HEADERS).or(headers).map(|headers| (HEADERS, headers)));
-        self.open_gateway(swap)?;
-        Ok(as_agent(&self.blueprint, self.relay.as_ref(), &script, args, variables))
+        self.open_gateway(injector)?;
+        Ok(as_agent(&self.plan, self.relay.as_ref(), &script, args, variables))
     }
 
     fn variables_for<'a>(&'a self, credential: &Credential) -> Vec<(&'a str, &'a str)> {
@@ -210,7 +211,7 @@ impl Lease {
             // Such traffic goes to other hosts, where a placeholder is of no use.
             variables.push((QUIET, "1"));
             // `claude` turns this off for any address but Anthropic's, and cannot see that this one leads there.
-            let search = (self.blueprint.access.upstream == DEFAULT_API).then_some("true");
+            let search = (self.plan.access.upstream == DEFAULT_API).then_some("true");
             variables.extend(
                 self.variable("ENABLE_TOOL_SEARCH").or(search).map(|value| ("ENABLE_TOOL_SEARCH", value)),
             );
@@ -234,46 +235,46 @@ impl Lease {
         variables
     }
 
-    fn open_gateway(&self, swap: Option<Swap>) -> Result<(), Failure> {
+    fn open_gateway(&self, injector: Option<CredentialInjector>) -> Result<(), Failure> {
         let Some(relay) = &self.relay else { return Ok(()) };
-        let Order { fleet, meter, allowance, ticket, .. } = &*self.order;
+        let Order { fleet, meter, allowance, guard, .. } = &*self.order;
         let notices = self.order.notices();
         let broker = Broker {
             fleet: fleet.clone(),
-            upstream: self.blueprint.access.upstream.clone(),
+            upstream: self.plan.access.upstream.clone(),
             meter: meter.clone(),
             secrets: self.order.log.secrets.clone(),
             allowance: *allowance,
             notices: notices.clone(),
-            swap,
+            injector,
         };
-        self.hold(None);
-        let (pass, validity) = relay.issue_pass(Some(broker), notices)?;
-        self.hold(Some(validity));
-        ticket.reporter().report(JobEvent::Pass(pass));
+        self.set_pass(None);
+        let (pass, pass_guard) = relay.issue_pass(Some(broker), notices)?;
+        self.set_pass(Some(pass_guard));
+        guard.reporter().report(JobEvent::Pass(pass));
         Ok(())
     }
 
-    fn hold(&self, pass: Option<Validity>) {
+    fn set_pass(&self, pass: Option<PassGuard>) {
         *self.pass.lock().unwrap_or_else(PoisonError::into_inner) = pass;
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.lessor.report(LeaseEvent::Dropped(self.order.ticket.id().clone()));
+        self.owner_actor.report(LeaseEvent::Dropped(self.order.guard.id().clone()));
     }
 }
 
 /// An exec of `script` as the agent's user, in its workspace and with its `docker.env`.
 pub(super) fn as_agent<'a>(
-    blueprint: &'a Blueprint,
+    plan: &'a ContainerPlan,
     relay: Option<&Relay>,
     script: &str,
     arguments: Vec<String>,
     variables: impl IntoIterator<Item = (&'a str, &'a str)>,
 ) -> ExecConfig {
-    let docker = &blueprint.site.agent.docker;
+    let docker = &plan.owner.agent.docker;
     let own = docker.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let own = own.filter(|(name, _)| Credential::variables().all(|withheld| withheld != *name));
     let variables: BTreeMap<_, _> = own.chain(variables).chain([("HOME", HOME)]).collect();
@@ -281,9 +282,9 @@ pub(super) fn as_agent<'a>(
     ExecConfig {
         cmd: exec::bash(&format!("PATH=$PATH:{HOST_PROGRAMS}; {proxy}; {script}"), arguments),
         env: Some(variables.into_iter().map(|(name, value)| format!("{name}={value}")).collect()),
-        user: Some(blueprint.user.to_string()),
+        user: Some(plan.user.to_string()),
         // Root would otherwise inherit the idle user's lack of capabilities.
-        privileged: Some(docker.privileged && blueprint.user.uid == 0),
+        privileged: Some(docker.privileged && plan.user.uid == 0),
         working_dir: Some(WORKSPACE.into()),
         ..Default::default()
     }

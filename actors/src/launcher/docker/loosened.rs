@@ -56,7 +56,7 @@ pub(crate) fn loosened(before: &Agent, after: &Agent, environment: &Environment)
     let hatches = new.escape_hatches().filter(is_new).map(|(_, effect)| effect);
     checks
         .into_iter()
-        .filter(|(holds, _)| *holds)
+        .filter(|(is_true, _)| *is_true)
         .map(|(_, how)| how)
         .chain(hatches)
         .map(str::to_owned)

@@ -9,13 +9,13 @@ use crate::store::StateDir;
 
 /// Whose container it is. Nothing here is particular to a job, so that a container can serve several.
 #[derive(Clone)]
-pub(super) struct Site {
+pub(super) struct ContainerOwner {
     pub fleet: Arc<Fleet>,
     pub agent: Arc<Agent>,
     pub state: StateDir,
 }
 
-impl From<&Order> for Site {
+impl From<&Order> for ContainerOwner {
     fn from(order: &Order) -> Self {
         Self { fleet: order.fleet.clone(), agent: order.agent.clone(), state: order.state.clone() }
     }

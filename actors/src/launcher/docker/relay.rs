@@ -14,9 +14,9 @@ use futures_util::StreamExt;
 use uuid::Uuid;
 
 use super::mounts::SCRATCH;
-use super::owner::Site;
+use super::owner::ContainerOwner;
 use crate::actor::Reporter;
-use crate::gateway::{Broker, Notice, Pass, Proxy, Validity, relay};
+use crate::gateway::{Broker, Notice, Pass, PassGuard, Proxy, relay};
 use crate::job::{ExitReason, Failure};
 use crate::launcher::scratch::Scratch;
 use crate::support::awake;
@@ -50,7 +50,7 @@ static PARTS: LazyLock<Vec<(String, PathBuf)>> = LazyLock::new(|| {
 /// A relay that is running.
 #[derive(Clone)]
 pub(super) struct Relay {
-    site: Site,
+    owner: ContainerOwner,
     socket_name: String,
     port: u16,
 }
@@ -75,7 +75,7 @@ pub(super) fn command(socket_name: &str) -> Vec<String> {
 impl Relay {
     /// Waits for the container's main process to say which port it has.
     pub async fn started(
-        site: &Site,
+        owner: &ContainerOwner,
         socket_name: &str,
         main: &mut AttachContainerResults,
     ) -> Result<Self, Failure> {
@@ -83,7 +83,7 @@ impl Relay {
         while let Some(Some(Ok(output))) = awake::timeout(START_DEADLINE, main.output.next()).await {
             match (output.to_string().trim().parse(), &output) {
                 (Ok(port), LogOutput::StdOut { .. }) => {
-                    return Ok(Self { site: site.clone(), socket_name: socket_name.to_owned(), port });
+                    return Ok(Self { owner: owner.clone(), socket_name: socket_name.to_owned(), port });
                 }
                 _ => complaint = format!("{complaint}{output:.500}"),
             }
@@ -103,8 +103,8 @@ impl Relay {
         &self,
         broker: Option<Broker>,
         notices: Reporter<Notice>,
-    ) -> Result<(Arc<Pass>, Validity), Failure> {
-        let Site { fleet, agent, state } = &self.site;
+    ) -> Result<(Arc<Pass>, PassGuard), Failure> {
+        let ContainerOwner { fleet, agent, state } = &self.owner;
         let proxy = agent.docker.egress.clone().map(|rules| Proxy::new(rules, &fleet.environment, notices));
         let socket = Scratch::of_agent(state, &agent.name)?.join(&self.socket_name);
         Pass::issue(&socket, broker, proxy).map_err(|error| {

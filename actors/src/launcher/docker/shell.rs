@@ -9,14 +9,14 @@ use drover_config::{Agent, Credential, Fleet};
 use futures_util::{Stream, StreamExt};
 use tokio::io::AsyncWrite;
 
-use super::blueprint::Blueprint;
+use super::container::Container;
 use super::engine::Engine;
 use super::exec;
-use super::image::Narrator;
-use super::instance::Container;
+use super::image::ProgressSink;
 use super::labels::SHELL_LABEL;
 use super::lease::{Lease, as_agent};
-use super::owner::Site;
+use super::owner::ContainerOwner;
+use super::plan::ContainerPlan;
 use crate::actor::{Reporter, Task};
 use crate::job::Failure;
 use crate::launcher::command::Command;
@@ -44,14 +44,13 @@ impl Shell {
         (fleet, agent, state): (Arc<Fleet>, Arc<Agent>, StateDir),
         command: Vec<String>,
         terminal: Option<&str>,
-        narrate: &(dyn Fn(&str) + Sync),
+        progress: &(dyn Fn(&str) + Sync),
     ) -> Result<Self, String> {
         let open = async {
-            let container = start(Site { fleet, agent, state }, narrate).await?;
+            let container = start(ContainerOwner { fleet, agent, state }, progress).await?;
             let pass = container.relay.as_ref().map(|relay| relay.issue_pass(None, Reporter::new(drop)));
-            let gateway = pass.transpose()?.map(|(pass, validity)| (Task::spawn(pass.serve()), validity));
-            let config =
-                as_agent(&container.blueprint, container.relay.as_ref(), r#"exec "$@""#, command, []);
+            let gateway = pass.transpose()?.map(|(pass, pass_guard)| (Task::spawn(pass.serve()), pass_guard));
+            let config = as_agent(&container.plan, container.relay.as_ref(), r#"exec "$@""#, command, []);
             Self::attach(container, config, terminal, Box::new(gateway)).await
         };
         open.await.map_err(|failure: Failure| failure.message)
@@ -62,9 +61,9 @@ impl Shell {
         order: Arc<Order>,
         credential: &Credential,
         terminal: Option<&str>,
-        narrate: Narrator<'_>,
+        progress: ProgressSink<'_>,
     ) -> Result<Self, Failure> {
-        let mut container = start(Site::from(&*order), narrate).await?;
+        let mut container = start(ContainerOwner::from(&*order), progress).await?;
         let lease = Lease::new(Reporter::new(drop), order.clone(), &mut container)?;
         let mut args = invocation::arguments(&order, &lease, credential)?;
         args.extend(Conversation::new(order.session).arguments());
@@ -80,30 +79,29 @@ impl Shell {
     ) -> Result<Self, Failure> {
         config.tty = Some(terminal.is_some());
         config.env.get_or_insert_default().extend(terminal.map(|name| format!("TERM={name}")));
-        let (exec, input, frames) = exec::attach(&container.blueprint.api, &container.id, config).await?;
+        let (exec, input, frames) = exec::attach(&container.plan.api, &container.id, config).await?;
         let output =
             frames.filter_map(async |frame| frame.ok().map(|frame| frame.into_bytes().to_vec())).boxed();
         Ok(Self { input: Some(input), output, _gateway, container, exec })
     }
 
     pub async fn resize(&mut self, width: u16, height: u16) {
-        let _ =
-            self.container.blueprint.api.resize_exec(&self.exec, ResizeExecOptions { width, height }).await;
+        let _ = self.container.plan.api.resize_exec(&self.exec, ResizeExecOptions { width, height }).await;
     }
 
     /// Removes the container, and returns the command's exit code if it had exited.
     pub async fn close(self) -> Option<i64> {
-        let code = exec::exit_code(&self.container.blueprint.api, &self.exec).await;
+        let code = exec::exit_code(&self.container.plan.api, &self.exec).await;
         self.container.dispose(false).await;
         code
     }
 }
 
-async fn start(site: Site, narrate: Narrator<'_>) -> Result<Container, Failure> {
-    let engine = Engine::connect(&site.fleet.environment).await?;
-    let mut blueprint = Blueprint::draw(site, engine, narrate).await?;
-    blueprint.request.labels.get_or_insert_default().insert(SHELL_LABEL.into(), String::new());
-    let host = blueprint.request.host_config.get_or_insert_default();
+async fn start(owner: ContainerOwner, progress: ProgressSink<'_>) -> Result<Container, Failure> {
+    let engine = Engine::connect(&owner.fleet.environment).await?;
+    let mut plan = ContainerPlan::new(owner, engine, progress).await?;
+    plan.request.labels.get_or_insert_default().insert(SHELL_LABEL.into(), String::new());
+    let host = plan.request.host_config.get_or_insert_default();
     (host.auto_remove, host.port_bindings) = (Some(true), None);
-    Container::start(blueprint, None).await
+    Container::start(plan, None).await
 }

@@ -57,7 +57,7 @@ impl Approvals {
             (format!("{:.8}", uuid::Uuid::new_v4().to_string()), order.agent.approval_timeout);
         let mut approval = Approval {
             id: id.clone(),
-            job_id: order.ticket.id().clone(),
+            job_id: order.guard.id().clone(),
             agent: order.agent.name.clone(),
             tool: format!(
                 "{:.200}",
@@ -70,7 +70,7 @@ impl Approvals {
         pump.log.secrets.redact_json(&mut approval.input);
         let news = format!("{} waits for `drover approve {id}` or `drover deny {id}`", approval.tool);
         let ((reply, answer), withdrawn) = (oneshot::channel(), CancellationToken::new());
-        order.ticket.reporter().report(JobEvent::Asks(Box::new(approval), reply));
+        order.guard.reporter().report(JobEvent::Asks(Box::new(approval), reply));
         pump.wait(true);
         self.open.insert(request_id.clone(), withdrawn.clone().drop_guard());
         let wait = async move {
@@ -97,7 +97,7 @@ impl Approvals {
         let Settled { request_id, weight, id, input, answer } = settled;
         self.withdraw(&request_id);
         self.weight -= if answer.is_some() { weight } else { 0 };
-        pump.order.ticket.reporter().report(JobEvent::NoLongerAsks(id.clone()));
+        pump.order.guard.reporter().report(JobEvent::NoLongerAsks(id.clone()));
         let (news, decision) = match answer {
             None => ("was withdrawn".to_owned(), None),
             Some(Answer::Approve) => {

@@ -13,16 +13,16 @@ use super::message::Message;
 use super::pump::{Output, Pump};
 use super::run::{Run, Runtime};
 use crate::actor::Task;
-use crate::job::{Event, ExitReason, Failure, Plan};
+use crate::job::{Event, ExitReason, Failure, SessionPlan};
 use crate::launcher::Transcripts;
 use crate::process::{Exit, Process, Signal};
-use crate::runtime::order::Brief;
+use crate::runtime::order::PromptSource;
 use crate::support::json;
 use crate::support::lines::Line;
 use crate::support::text::fingerprint;
 
 /// Beyond this, a subagent's turns are logged at once, and so may stand before the call that started it.
-const MAX_HELD_WEIGHT: usize = 4 << 20;
+const MAX_BUFFERED_WEIGHT: usize = 4 << 20;
 
 /// For each set of ids.
 const MAX_IDS: usize = 200_000;
@@ -34,12 +34,12 @@ impl Runtime for Cli {
     async fn run(&self, run: &mut Run<'_>) -> Result<Exit, Failure> {
         let (transcripts, conversation) = (run.launcher.transcripts(), run.pump.conversation);
         let mut turns = Turns::default();
-        if let Plan::Fork(parent) = conversation.plan {
+        if let SessionPlan::Fork(parent) = conversation.plan {
             turns.history = turn_ids(transcripts.clone(), parent).await;
         }
         let mut follower = Follower::from_end(transcripts, conversation.id);
 
-        let Brief::Given(prompt) = &run.pump.order.brief else {
+        let PromptSource::Given(prompt) = &run.pump.order.prompt_source else {
             return Err(ExitReason::Error.because("the cli runtime cannot stand by"));
         };
         let prompt = invocation::prompt_line(prompt);
@@ -72,7 +72,7 @@ impl Runtime for Cli {
             tokio::task::yield_now().await;
         }
         turns.in_file(follower.finish().into_iter().collect(), &run.pump)?;
-        run.pump.record(turns.take_held())?;
+        run.pump.record(turns.take_buffered())?;
         // What a slash command prints is in no turn of the file.
         if let Some(content) = run.pump.answer().filter(|_| !turns.any_logged) {
             run.pump.record(vec![Event::Assistant { content }])?;
@@ -88,12 +88,12 @@ struct Turns {
     /// A fork's file begins with copies of these. Ids are kept as fingerprints.
     history: HashSet<u64>,
     open_calls: HashSet<u64>,
-    held: Vec<Held>,
-    held_weight: usize,
+    buffered: Vec<Buffered>,
+    buffered_weight: usize,
     any_logged: bool,
 }
 
-struct Held {
+struct Buffered {
     call: u64,
     weight: usize,
     event: Event,
@@ -109,12 +109,12 @@ impl Turns {
                 self.release(event, &mut ready);
             } else {
                 let weight = json::weight(&event);
-                self.held_weight += weight;
-                self.held.push(Held { call, weight, event });
+                self.buffered_weight += weight;
+                self.buffered.push(Buffered { call, weight, event });
             }
         }
-        if self.held_weight > MAX_HELD_WEIGHT {
-            ready.extend(self.take_held());
+        if self.buffered_weight > MAX_BUFFERED_WEIGHT {
+            ready.extend(self.take_buffered());
         }
         ready
     }
@@ -139,9 +139,10 @@ impl Turns {
                 Event::ToolUse { tool_use_id, .. } if self.open_calls.len() < MAX_IDS => {
                     let call = fingerprint(tool_use_id);
                     self.open_calls.insert(call);
-                    let waiting: Vec<_> = self.held.extract_if(.., |held| held.call == call).collect();
-                    self.held_weight -= waiting.iter().map(|held| held.weight).sum::<usize>();
-                    stack.extend(waiting.into_iter().rev().map(|held| held.event));
+                    let waiting: Vec<_> =
+                        self.buffered.extract_if(.., |buffered| buffered.call == call).collect();
+                    self.buffered_weight -= waiting.iter().map(|buffered| buffered.weight).sum::<usize>();
+                    stack.extend(waiting.into_iter().rev().map(|buffered| buffered.event));
                 }
                 Event::ToolResult { tool_use_id, .. } => {
                     _ = self.open_calls.remove(&fingerprint(tool_use_id))
@@ -151,9 +152,9 @@ impl Turns {
         }
     }
 
-    fn take_held(&mut self) -> Vec<Event> {
-        self.held_weight = 0;
-        self.held.drain(..).map(|held| held.event).collect()
+    fn take_buffered(&mut self) -> Vec<Event> {
+        self.buffered_weight = 0;
+        self.buffered.drain(..).map(|buffered| buffered.event).collect()
     }
 }
 

@@ -7,19 +7,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::calls::OpenCalls;
 use super::invocation::Conversation;
-use super::pump::{Feedback, Pump};
+use super::pump::{ActorLink, Pump};
 use super::run::{Run, Runtime};
 use super::verdict::{self, Evidence};
-use crate::job::{Event, ExitReason, Failure, Outcome, Plan, Progress};
+use crate::job::{Event, ExitReason, Failure, Outcome, Progress, SessionPlan};
 use crate::launcher::{Launcher, credential, settings};
 use crate::process::Leftovers;
-use crate::runtime::order::{Brief, Order};
+use crate::runtime::order::{Order, PromptSource};
 use crate::store::JobLog;
 use crate::support::clock::now;
 
 /// How a run went. The RuntimeActor has the last word, as it knows whether it stopped the job.
 #[derive(Default)]
-pub(crate) struct Report {
+pub(crate) struct RunReport {
     pub outcome: Outcome,
     /// Its end, redacted.
     pub stderr: String,
@@ -28,7 +28,7 @@ pub(crate) struct Report {
 
 /// The RuntimeActor's ways to end a run.
 #[derive(Clone, Default)]
-pub(crate) struct Stops {
+pub(crate) struct StopTokens {
     pub interrupt: CancellationToken,
     /// The process cannot be stopped, so the job is judged by what it has said so far.
     pub abandon: CancellationToken,
@@ -38,14 +38,14 @@ pub(crate) async fn execute(
     order: Arc<Order>,
     runtime: &dyn Runtime,
     launcher: &dyn Launcher,
-    feedback: Feedback,
-    Stops { interrupt, abandon }: Stops,
-) -> Result<Report, Failure> {
+    actor: ActorLink,
+    StopTokens { interrupt, abandon }: StopTokens,
+) -> Result<RunReport, Failure> {
     let login = Login::read(&order.fleet.environment);
     let log = redacting(&order.log, login.clone())?;
     let place = launcher.place();
     let credential = credential::choose(&order.fleet, &order.agent, place, login.as_ref());
-    order.ticket.report(Progress::Launching {
+    order.guard.report(Progress::Launching {
         place,
         billing: credential.billing(),
         credential: credential.to_string(),
@@ -57,16 +57,16 @@ pub(crate) async fn execute(
     let (conversation, evidence) = (Conversation::new(order.session), Evidence::default());
     let pump = Pump {
         order: order.clone(),
-        tap: (!is_brokered).then(|| order.meter.tap(log.secrets.clone())),
-        prompt: match &order.brief {
-            Brief::Given(prompt) => Some(prompt.clone()),
-            Brief::ToCome(_) => None,
+        feed: (!is_brokered).then(|| order.meter.feed(log.secrets.clone())),
+        prompt: match &order.prompt_source {
+            PromptSource::Given(prompt) => Some(prompt.clone()),
+            PromptSource::Standby(_) => None,
         },
         log,
         credential,
         place,
         conversation,
-        feedback,
+        actor,
         evidence,
         has_given_up: false,
         calls: OpenCalls::new(&order.agent, launcher),
@@ -75,16 +75,17 @@ pub(crate) async fn execute(
     let mut exit = run.until_exit(runtime, &abandon).await?;
     if run.pump.prompt.is_none() {
         // It has done nothing, so its container is as good as after a success.
-        return Ok(Report::default());
+        return Ok(RunReport::default());
     }
     if let Some(id) = order.session.existing().filter(|_| run.pump.evidence.refused_to_begin()) {
-        let said = run.pump.evidence.ending.take().map(|ending| ending.errors.join("; ")).unwrap_or_default();
+        let said = run.pump.evidence.result.take().map(|result| result.errors.join("; ")).unwrap_or_default();
         let why = format!("session {id} cannot be resumed, as its transcript is gone or unreadable ({said})");
-        if order.session != Plan::Continue(id) || run.interrupt.is_cancelled() {
+        if order.session != SessionPlan::Continue(id) || run.interrupt.is_cancelled() {
             return Err(ExitReason::Error.because(format!("{why}; start a new one with --fresh")));
         }
         run.pump.record(vec![Event::notice(format!("starting a fresh session: {why}"))])?;
-        (run.pump.conversation, run.pump.evidence) = (Conversation::new(Plan::Fresh), Evidence::default());
+        (run.pump.conversation, run.pump.evidence) =
+            (Conversation::new(SessionPlan::Fresh), Evidence::default());
         exit = run.until_exit(runtime, &abandon).await?;
     }
 
@@ -98,9 +99,12 @@ pub(crate) async fn execute(
     }
     outcome.failure.iter_mut().for_each(|failure| name_the_real_api(failure, launcher));
     outcome.redact(&pump.log.secrets);
-    let doubts = if outcome.failure.is_none() { pump.evidence.doubts() } else { Vec::new() };
-    let _ = pump.log.append(doubts.iter().chain(&outcome.shorten()).filter_map(|text| pump.warning(text)));
-    Ok(Report { outcome, stderr, leftovers: exit.leftovers })
+    let warnings_on_success =
+        if outcome.failure.is_none() { pump.evidence.warnings_on_success() } else { Vec::new() };
+    let _ = pump
+        .log
+        .append(warnings_on_success.iter().chain(&outcome.shorten()).filter_map(|text| pump.warning(text)));
+    Ok(RunReport { outcome, stderr, leftovers: exit.leftovers })
 }
 
 /// `claude` tells the user to check the address that it knows, which means nothing outside the container.

@@ -8,7 +8,7 @@ use drover_config::{Agent, Billing, ClaudeOptions, Credential, McpServer, Permis
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::job::{ExitReason, Failure, Plan};
+use crate::job::{ExitReason, Failure, SessionPlan};
 use crate::launcher::{BASE_URL, Launcher};
 use crate::runtime::order::{Order, Prompt};
 
@@ -26,24 +26,24 @@ const BACKGROUND_TOOLS: [&str; 3] = ["Monitor", "ScheduleWakeup", "Workflow"];
 /// A session plan with the id that the job's lines will be written under.
 #[derive(Clone, Copy)]
 pub(crate) struct Conversation {
-    pub plan: Plan,
+    pub plan: SessionPlan,
     pub id: Uuid,
 }
 
 impl Conversation {
-    pub fn new(plan: Plan) -> Self {
+    pub fn new(plan: SessionPlan) -> Self {
         match plan {
-            Plan::Continue(id) | Plan::Resume(id) => Self { plan, id },
-            Plan::Fresh | Plan::Fork(_) => Self { plan, id: Uuid::new_v4() },
+            SessionPlan::Continue(id) | SessionPlan::Resume(id) => Self { plan, id },
+            SessionPlan::Fresh | SessionPlan::Fork(_) => Self { plan, id: Uuid::new_v4() },
         }
     }
 
     pub fn arguments(self) -> Vec<String> {
         let named = format!("--session-id={}", self.id);
         match self.plan {
-            Plan::Fresh => vec![named],
-            Plan::Continue(id) | Plan::Resume(id) => vec![format!("--resume={id}")],
-            Plan::Fork(parent) => vec![format!("--resume={parent}"), "--fork-session".into(), named],
+            SessionPlan::Fresh => vec![named],
+            SessionPlan::Continue(id) | SessionPlan::Resume(id) => vec![format!("--resume={id}")],
+            SessionPlan::Fork(parent) => vec![format!("--resume={parent}"), "--fork-session".into(), named],
         }
     }
 }

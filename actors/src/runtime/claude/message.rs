@@ -17,7 +17,7 @@ pub(crate) enum Message {
     System(System),
     Assistant(Turn),
     User(Turn),
-    Result(Box<Ending>),
+    Result(Box<ResultMessage>),
     StreamEvent {
         event: Box<ApiEvent>,
     },
@@ -123,7 +123,7 @@ struct BareTurn<'a> {
 /// The `result` line.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Ending {
+pub(crate) struct ResultMessage {
     pub subtype: String,
     pub is_error: bool,
     pub terminal_reason: Option<String>,
@@ -150,7 +150,7 @@ fn end_turn() -> Option<String> {
     Some("end_turn".into())
 }
 
-impl Ending {
+impl ResultMessage {
     pub fn was_stopped_by_hook(&self) -> bool {
         matches!(self.prompt_ending["kind"].as_str(), Some("blocked_by_hook" | "stopped_by_hook"))
     }

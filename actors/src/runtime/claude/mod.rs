@@ -14,8 +14,8 @@ mod sdk;
 mod verdict;
 
 pub(crate) use cli::Cli;
-pub(crate) use execute::{Report, Stops, execute};
+pub(crate) use execute::{RunReport, StopTokens, execute};
 pub(crate) use invocation::Conversation;
-pub(crate) use pump::{Feedback, PumpEvent};
+pub(crate) use pump::{ActorLink, PumpEvent};
 pub(crate) use run::{Run, Runtime};
 pub(crate) use sdk::Sdk;

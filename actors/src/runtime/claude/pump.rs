@@ -16,13 +16,13 @@ use super::message::{ApiRetry, Envelope, Init, Message, System, Turn};
 use super::missing;
 use super::verdict::Evidence;
 use crate::actor::Reporter;
-use crate::job::{Event, ExitReason, Failure, Home, Place, Plan, Progress, Session};
+use crate::job::{Event, ExitReason, Failure, Place, Progress, Session, SessionPlan, SessionScope};
 use crate::launcher::credential;
 use crate::runtime::order::{Order, Prompt};
 use crate::store::JobLog;
 use crate::support::clock::now;
 use crate::support::lines::{Line, MAX_LINE_BYTES, Splitter};
-use crate::usage::{Reply, Tap};
+use crate::usage::{MeterFeed, Reply};
 
 /// `claude` retries a rejected key for three minutes. Two retries leave it room to refresh a login.
 const REJECTIONS_BEFORE_GIVING_UP: u32 = 3;
@@ -34,14 +34,14 @@ pub(crate) enum PumpEvent {
     /// The result is in. All that is left is for the process to exit.
     Answered,
     /// The job cannot succeed, though `claude` has not given up.
-    Hopeless(Failure),
+    CannotSucceed(Failure),
     /// For a person, or as a standby for its job. While that is so, neither time limit runs.
     Waits(bool),
 }
 
 /// The pump's side of its actor.
 #[derive(Clone)]
-pub(crate) struct Feedback {
+pub(crate) struct ActorLink {
     pub events: Reporter<PumpEvent>,
     /// From when on silence counts towards a stall. It lies ahead during a tool call with a limit of its own.
     pub silent_since: watch::Sender<Instant>,
@@ -53,10 +53,10 @@ pub(crate) struct Pump {
     pub credential: Credential,
     pub place: Place,
     pub conversation: Conversation,
-    pub feedback: Feedback,
+    pub actor: ActorLink,
     pub(super) evidence: Evidence,
     /// `None` if the broker meters the job, which then has no say in what it has spent.
-    pub tap: Option<Tap>,
+    pub feed: Option<MeterFeed>,
     /// A standby has none until it takes a job.
     pub prompt: Option<Prompt>,
     pub(super) calls: OpenCalls,
@@ -102,17 +102,17 @@ impl Pump {
                 Some(Message::System(System::BackgroundTasksChanged { tasks })) => {
                     self.evidence.background_task = tasks.first().map(|task| task["description"].to_string());
                 }
-                Some(Message::StreamEvent { event }) => _ = self.tap.as_mut().map(|tap| tap.see(*event)),
+                Some(Message::StreamEvent { event }) => _ = self.feed.as_mut().map(|feed| feed.see(*event)),
                 Some(Message::RateLimitEvent { rate_limit_info }) => self.evidence.add_limit(rate_limit_info),
-                Some(Message::Result(ending)) => {
+                Some(Message::Result(result)) => {
                     let was_answered = self.has_result();
-                    self.evidence.add_ending(
-                        ending,
-                        self.conversation.plan == Plan::Fresh,
+                    self.evidence.add_result(
+                        result,
+                        self.conversation.plan == SessionPlan::Fresh,
                         &self.log.secrets,
                     );
                     if !was_answered && !self.evidence.refused_to_begin() {
-                        self.feedback.events.report(PumpEvent::Answered);
+                        self.actor.events.report(PumpEvent::Answered);
                     }
                 }
                 // Progress reports and the like are not signs that the work is moving.
@@ -148,22 +148,22 @@ impl Pump {
     /// Stops the job's time limits, or lets them run again. Silence is then counted anew.
     pub fn wait(&self, waits: bool) {
         self.note_activity();
-        self.feedback.events.report(PumpEvent::Waits(waits));
+        self.actor.events.report(PumpEvent::Waits(waits));
     }
 
     fn note_activity(&self) {
-        self.feedback.silent_since.send_replace(Instant::now() + self.calls.allowed_silence());
+        self.actor.silent_since.send_replace(Instant::now() + self.calls.allowed_silence());
     }
 
     /// The answer of a job that went well without the model.
     pub fn answer(&self) -> Option<String> {
-        let ending =
-            self.evidence.ending.as_ref().filter(|ending| !ending.is_error && ending.num_turns == 0)?;
-        ending.result.clone().filter(|text| !text.is_empty() && !ending.was_stopped_by_hook())
+        let result =
+            self.evidence.result.as_ref().filter(|result| !result.is_error && result.num_turns == 0)?;
+        result.result.clone().filter(|text| !text.is_empty() && !result.was_stopped_by_hook())
     }
 
     pub fn has_result(&self) -> bool {
-        self.evidence.ending.is_some()
+        self.evidence.result.is_some()
     }
 
     /// The line's message. If it has none, a warning is added to `events`.
@@ -194,13 +194,13 @@ impl Pump {
     /// Only once, since a mailbox has no bound.
     fn give_up(&mut self, why: Failure) {
         if !std::mem::replace(&mut self.has_given_up, true) {
-            self.feedback.events.report(PumpEvent::Hopeless(why));
+            self.actor.events.report(PumpEvent::CannotSucceed(why));
         }
     }
 
     fn count(&mut self, turn: &Turn) {
-        if let Some((tap, reply)) = self.tap.as_ref().zip(Reply::deserialize(&turn.message).ok()) {
-            tap.count(reply);
+        if let Some((feed, reply)) = self.feed.as_ref().zip(Reply::deserialize(&turn.message).ok()) {
+            feed.count(reply);
         }
         self.evidence.command_failed = turn.local_command_outcome["kind"] == "failed";
         self.evidence.api_error = turn.error.as_ref().and_then(Value::as_str).map(Into::into);
@@ -211,12 +211,12 @@ impl Pump {
             return Vec::new();
         }
         let id = init.session_id.unwrap_or(self.conversation.id);
-        let home = Home::of(&self.order.agent, self.place);
-        self.order.ticket.report(Progress::Session(Session { id, home, last_used_at: now(), strikes: 0 }));
+        let scope = SessionScope::of(&self.order.agent, self.place);
+        self.order.guard.report(Progress::Session(Session { id, scope, last_used_at: now(), strikes: 0 }));
         let session = match self.conversation.plan {
-            Plan::Fresh => format!("new session {id}"),
-            Plan::Continue(_) | Plan::Resume(_) => format!("resumed session {id}"),
-            Plan::Fork(parent) => format!("session {id}, forked from {parent}"),
+            SessionPlan::Fresh => format!("new session {id}"),
+            SessionPlan::Continue(_) | SessionPlan::Resume(_) => format!("resumed session {id}"),
+            SessionPlan::Fork(parent) => format!("session {id}, forked from {parent}"),
         };
         let prompt = self.prompt.as_ref().filter(|prompt| !prompt.verbatim).map_or("", |prompt| &prompt.text);
         self.evidence.unlisted_command = missing::unlisted_command(&init, prompt);

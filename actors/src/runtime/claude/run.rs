@@ -37,7 +37,7 @@ impl Run<'_> {
         args.extend(invocation::unattended(&self.pump.order));
         args.extend(invocation::arguments(&self.pump.order, self.launcher, &self.pump.credential)?);
         args.extend(self.pump.conversation.arguments());
-        let job = (JOB_ID, self.pump.order.ticket.id().as_str());
+        let job = (JOB_ID, self.pump.order.guard.id().as_str());
         let variables: Vec<_> = invocation::VARIABLES.into_iter().chain([job]).chain(variable).collect();
         self.launcher.spawn(Command { args, variables: &variables, credential: &self.pump.credential }).await
     }

@@ -15,7 +15,7 @@ use super::run::{Run, Runtime};
 use crate::actor::Task;
 use crate::job::Failure;
 use crate::process::{Exit, Process};
-use crate::runtime::order::{Brief, Offer};
+use crate::runtime::order::{Offer, PromptSource};
 use crate::runtime::standby::{ENV_FILE, Standby};
 use crate::support::lines::Line;
 
@@ -31,7 +31,7 @@ const MAX_UNREAD_LINES: usize = 128;
 const MAX_REQUEST_ID_BYTES: usize = 256;
 
 /// One `claude`, from its start to its exit.
-struct Dialogue {
+struct Connection {
     input: Input,
     approvals: Approvals,
     standby: Option<Standby>,
@@ -50,48 +50,48 @@ impl Runtime for Sdk {
     async fn run(&self, run: &mut Run<'_>) -> Result<Exit, Failure> {
         let order = run.pump.order.clone();
         let asks = order.agent.approvals == drover_config::Approvals::Ask;
-        let standby = match &order.brief {
-            Brief::Given(_) => None,
-            Brief::ToCome(offers) => Some(Standby::begin(offers, run).await?),
+        let standby = match &order.prompt_source {
+            PromptSource::Given(_) => None,
+            PromptSource::Standby(offers) => Some(Standby::begin(offers, run).await?),
         };
         let flags: &[_] = if asks { &["--permission-prompt-tool=stdio"] } else { &[] };
         let env_file = standby.as_ref().map(|standby| (ENV_FILE, standby.env_file.as_str()));
         let Process { stdin, stdout, exit } = run.spawn(flags, env_file).await?;
-        let mut dialogue =
-            Dialogue { input: Input::new(stdin), approvals: Approvals::default(), standby, offer: None };
-        dialogue.input.request("initialize");
-        match &order.brief {
-            Brief::Given(prompt) => dialogue.input.send(invocation::prompt_line(prompt)),
-            Brief::ToCome(_) => run.pump.wait(true),
+        let mut connection =
+            Connection { input: Input::new(stdin), approvals: Approvals::default(), standby, offer: None };
+        connection.input.request("initialize");
+        match &order.prompt_source {
+            PromptSource::Given(prompt) => connection.input.send(invocation::prompt_line(prompt)),
+            PromptSource::Standby(_) => run.pump.wait(true),
         }
 
         let (mut output, mut interrupted) = (Output::new(stdout), false);
         loop {
-            let Dialogue { input, approvals, standby, offer } = &mut dialogue;
+            let Connection { input, approvals, standby, offer } = &mut connection;
             tokio::select! {
                 lines = output.next() => match lines {
-                    Some(lines) => dialogue.hear(lines, run).await?,
+                    Some(lines) => connection.on_lines(lines, run).await?,
                     None => return Ok(exit.await),
                 },
                 Some(offered) = async { Some(standby.as_mut()?.offered().await) }, if offer.is_none() => {
                     run.pump.wait(false);
                     *offer = offered;
-                    if offer.is_some() { input.request(PING) } else { dialogue.dismiss(run) }
+                    if offer.is_some() { input.request(PING) } else { connection.dismiss(run) }
                 }
                 Some(settled) = approvals.next() => {
                     approvals.conclude(&run.pump, settled)?.into_iter().for_each(|response| input.respond(response));
                 }
                 () = run.interrupt.cancelled(), if !interrupted => {
                     interrupted = true;
-                    if standby.is_some() { dialogue.dismiss(run) } else { input.request("interrupt") }
+                    if standby.is_some() { connection.dismiss(run) } else { input.request("interrupt") }
                 }
             }
         }
     }
 }
 
-impl Dialogue {
-    async fn hear(&mut self, lines: Vec<Line>, run: &mut Run<'_>) -> Result<(), Failure> {
+impl Connection {
+    async fn on_lines(&mut self, lines: Vec<Line>, run: &mut Run<'_>) -> Result<(), Failure> {
         let mut control = Vec::new();
         run.pump.take(lines, |message| match message {
             Message::Assistant(_) | Message::User(_) => message.into_events(),
@@ -141,7 +141,7 @@ impl Dialogue {
 
     fn dismiss(&mut self, run: &Run) {
         (self.input.sender, self.standby) = (None, None);
-        run.pump.feedback.events.report(PumpEvent::Answered);
+        run.pump.actor.events.report(PumpEvent::Answered);
     }
 }
 

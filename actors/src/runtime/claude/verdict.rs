@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use drover_config::{Credential, Secrets};
 use jiff::Timestamp;
 
-use super::message::{Ending, RateLimit};
-use crate::job::{ExitReason, Failure, Health, Outcome};
+use super::message::{RateLimit, ResultMessage};
+use crate::job::{ExitReason, Failure, Outcome, SessionHealth};
 use crate::launcher::credential;
-use crate::policy::usage_limit::{self, Hold};
+use crate::policy::usage_limit::{self, UsagePause};
 use crate::process::Exit;
 use crate::runtime::order::Order;
 use crate::support::clock::now;
@@ -23,7 +23,7 @@ const MAX_COST_USD: f64 = 1e6;
 #[derive(Default)]
 pub(super) struct Evidence {
     pub began: bool,
-    pub ending: Option<Box<Ending>>,
+    pub result: Option<Box<ResultMessage>>,
     pub usage: Option<Usage>,
     /// What `claude` calls the API's error, if its last turn was one.
     pub api_error: Option<String>,
@@ -52,25 +52,25 @@ impl Evidence {
         self.usage_limit = is_hit.then_some(UsageLimit { reset, model });
     }
 
-    pub fn add_ending(&mut self, mut ending: Box<Ending>, fresh_session: bool, secrets: &Secrets) {
-        match ending.model_usage_since_last_result.take() {
-            Some(models) => self.add_usage(&ending, &models, secrets),
+    pub fn add_result(&mut self, mut result: Box<ResultMessage>, fresh_session: bool, secrets: &Secrets) {
+        match result.model_usage_since_last_result.take() {
+            Some(models) => self.add_usage(&result, &models, secrets),
             // An older `claude` gives only the session's totals, which for a fresh one are the job's.
             None if fresh_session => {
                 self.usage = None;
-                self.add_usage(&ending, &ending.model_usage, secrets);
-                if let Some((usage, cost)) = self.usage.as_mut().zip(ending.total_cost_usd) {
+                self.add_usage(&result, &result.model_usage, secrets);
+                if let Some((usage, cost)) = self.usage.as_mut().zip(result.total_cost_usd) {
                     usage.total.cost_usd = cost.clamp(0.0, MAX_COST_USD);
                 }
             }
             None => {}
         }
-        self.ending = Some(ending);
+        self.result = Some(result);
     }
 
-    fn add_usage(&mut self, ending: &Ending, models: &BTreeMap<String, Spending>, secrets: &Secrets) {
+    fn add_usage(&mut self, result: &ResultMessage, models: &BTreeMap<String, Spending>, secrets: &Secrets) {
         let usage = self.usage.get_or_insert_default();
-        usage.num_turns = usage.num_turns.saturating_add(ending.num_turns);
+        usage.num_turns = usage.num_turns.saturating_add(result.num_turns);
         for (model, spending) in models {
             let cost_usd = spending.cost_usd.clamp(0.0, MAX_COST_USD);
             usage.count(&secrets.redact(model), &Spending { cost_usd, ..*spending });
@@ -79,16 +79,16 @@ impl Evidence {
 
     /// `claude` gave up before it had a session, as it does when the one to resume is gone.
     pub fn refused_to_begin(&self) -> bool {
-        !self.began && self.ending.as_ref().is_some_and(|ending| ending.subtype == "error_during_execution")
+        !self.began && self.result.as_ref().is_some_and(|result| result.subtype == "error_during_execution")
     }
 
     /// Warnings for a job that `claude` calls a success, though its work may be unfinished.
-    pub fn doubts(&self) -> Vec<String> {
+    pub fn warnings_on_success(&self) -> Vec<String> {
         // A slash command can end without the model.
         let reply =
-            self.ending.as_ref().filter(|ending| ending.num_turns > 0).and_then(|ending| {
-                match ending.stop_reason.as_deref() {
-                    _ if ending.result.as_deref().unwrap_or_default().trim().is_empty() => {
+            self.result.as_ref().filter(|result| result.num_turns > 0).and_then(|result| {
+                match result.stop_reason.as_deref() {
+                    _ if result.result.as_deref().unwrap_or_default().trim().is_empty() => {
                         Some("the model ended its turn with no answer".to_owned())
                     }
                     Some("end_turn" | "stop_sequence") => None,
@@ -98,37 +98,42 @@ impl Evidence {
                     )),
                 }
             });
-        let ran_command = self.ending.as_ref().is_some_and(|ending| !ending.local_command.is_null());
+        let ran_command = self.result.as_ref().is_some_and(|result| !result.local_command.is_null());
         let command = self.unlisted_command.as_ref().filter(|_| !ran_command);
         let task = self.background_task.as_ref();
-        let doubts = [
+        let warnings_on_success = [
             command.map(|name| format!("the prompt begins with /{name}, and claude has no such command")),
             task.map(|task| format!("the background task {task} had not finished, and was stopped")),
             reply,
         ];
-        doubts.into_iter().flatten().collect()
+        warnings_on_success.into_iter().flatten().collect()
     }
 
     pub fn judge(&self, code: Option<i64>, stderr: &str, order: &Order, credential: &Credential) -> Outcome {
-        let failure = match &self.ending {
-            Some(ending) => self.failure(ending, order, credential),
+        let failure = match &self.result {
+            Some(result) => self.failure(result, order, credential),
             None => Some(no_result(code, stderr)),
         };
         let reason = failure.as_ref().map(|failure| failure.reason);
         let hold =
             self.usage_limit.as_ref().filter(|_| reason == Some(ExitReason::UsageLimit)).and_then(|limit| {
-                Some(Hold::new(Account::of(credential), limit.model.map(Into::into), limit.reset?, now()))
+                Some(UsagePause::new(
+                    Account::of(credential),
+                    limit.model.map(Into::into),
+                    limit.reset?,
+                    now(),
+                ))
             });
         let was_rejected = reason == Some(ExitReason::Auth)
             || reason.is_some() && self.gave_up_on_credential
             || reason == Some(ExitReason::Error) && self.account_was_refused();
         Outcome {
             summary: self
-                .ending
+                .result
                 .as_ref()
                 .filter(|_| reason.is_none())
-                .and_then(|ending| ending.result.clone()),
-            denials: self.ending.as_ref().map(|ending| ending.permission_denials.clone()).unwrap_or_default(),
+                .and_then(|result| result.result.clone()),
+            denials: self.result.as_ref().map(|result| result.permission_denials.clone()).unwrap_or_default(),
             usage: self.usage.clone(),
             rejected: was_rejected.then(|| Account::of(credential)),
             failure,
@@ -138,59 +143,59 @@ impl Evidence {
     }
 
     /// `None` if the way that the job ended has nothing to do with its session.
-    pub fn health_of_session(&self, reason: ExitReason) -> Option<Health> {
-        let Some(ending) = &self.ending else { return Some(Health::Suspect) };
+    pub fn health_of_session(&self, reason: ExitReason) -> Option<SessionHealth> {
+        let Some(result) = &self.result else { return Some(SessionHealth::Suspect) };
         let is_too_large = matches!(
-            ending.terminal_reason.as_deref(),
+            result.terminal_reason.as_deref(),
             Some("prompt_too_long" | "blocking_limit" | "rapid_refill_breaker" | "image_error")
         );
-        match (reason, ending.api_error_status) {
-            (ExitReason::Success, _) => Some(Health::Sound),
+        match (reason, result.api_error_status) {
+            (ExitReason::Success, _) => Some(SessionHealth::Sound),
             _ if reason != ExitReason::Error || self.account_was_refused() => None,
-            _ if ending.was_stopped_by_hook() || self.command_failed => None,
-            (_, Some(400 | 413 | 422)) => Some(Health::Rejected),
-            _ if is_too_large => Some(Health::Rejected),
+            _ if result.was_stopped_by_hook() || self.command_failed => None,
+            (_, Some(400 | 413 | 422)) => Some(SessionHealth::Rejected),
+            _ if is_too_large => Some(SessionHealth::Rejected),
             // An outage of the API is no fault of the session's.
             (_, Some(_)) => None,
-            (_, None) => (self.api_error.is_none() || ending.stop_reason.as_deref() == Some("refusal"))
-                .then_some(Health::Suspect),
+            (_, None) => (self.api_error.is_none() || result.stop_reason.as_deref() == Some("refusal"))
+                .then_some(SessionHealth::Suspect),
         }
     }
 
     /// It has no credit, has reached its spending limit or is disabled. Only words tell these from a bad request.
     fn account_was_refused(&self) -> bool {
-        let said = self.ending.as_ref().filter(|ending| ending.api_error_status == Some(400));
-        let said = said.and_then(|ending| ending.result.as_deref()).unwrap_or_default().to_lowercase();
+        let said = self.result.as_ref().filter(|result| result.api_error_status == Some(400));
+        let said = said.and_then(|result| result.result.as_deref()).unwrap_or_default().to_lowercase();
         self.api_error.as_deref() == Some("billing_error")
             || ["credit balance", "usage limits", "organization"].iter().any(|words| said.contains(words))
     }
 
-    fn failure(&self, ending: &Ending, order: &Order, credential: &Credential) -> Option<Failure> {
-        let answer = ending.result.as_deref().unwrap_or_default();
-        if ending.was_stopped_by_hook() {
+    fn failure(&self, result: &ResultMessage, order: &Order, credential: &Credential) -> Option<Failure> {
+        let answer = result.result.as_deref().unwrap_or_default();
+        if result.was_stopped_by_hook() {
             let why = format!("a Claude Code hook blocked the prompt, so nothing was done: {answer}");
             return Some(ExitReason::Error.because(why));
         }
-        if self.command_failed && !ending.is_error {
+        if self.command_failed && !result.is_error {
             return Some(ExitReason::Error.because(format!("the prompt's slash command failed: {answer}")));
         }
-        let terminal_reason = ending.terminal_reason.as_deref().unwrap_or("completed");
-        if !ending.is_error && ending.subtype == "success" && terminal_reason == "completed" {
+        let terminal_reason = result.terminal_reason.as_deref().unwrap_or("completed");
+        if !result.is_error && result.subtype == "success" && terminal_reason == "completed" {
             let why = "the API paused the model's turn (pause_turn), and claude did not take it up; run the job again";
-            return (ending.stop_reason.as_deref() == Some("pause_turn"))
+            return (result.stop_reason.as_deref() == Some("pause_turn"))
                 .then(|| ExitReason::Error.because(why));
         }
         let said =
-            ending.errors.iter().chain(&ending.result).map(String::as_str).collect::<Vec<_>>().join("; ");
-        if ending.api_error_status == Some(401) || self.api_error.as_deref() == Some("authentication_failed")
+            result.errors.iter().chain(&result.result).map(String::as_str).collect::<Vec<_>>().join("; ");
+        if result.api_error_status == Some(401) || self.api_error.as_deref() == Some("authentication_failed")
         {
             return Some(credential::rejected(credential, &said));
         }
-        if let Some(allowance) = order.allowance.filter(|_| ending.subtype == "error_max_budget_usd") {
+        if let Some(allowance) = order.allowance.filter(|_| result.subtype == "error_max_budget_usd") {
             return Some(ExitReason::Budget.because(allowance.to_string()));
         }
         let (reason, what, advice) =
-            match (ending.subtype.as_str(), ending.api_error_status, &self.usage_limit) {
+            match (result.subtype.as_str(), result.api_error_status, &self.usage_limit) {
                 ("error_max_turns", ..) => {
                     let limit =
                         order.agent.claude.max_turns.map(|turns| format!(" of {turns}")).unwrap_or_default();

@@ -3,7 +3,7 @@
 use drover_config::Login;
 use tokio::sync::oneshot;
 
-use super::stamp::{self, Doubt};
+use super::snapshot::{self, NoStandbyReason};
 use crate::job::{Event, ExitReason, Failure, Place};
 use crate::launcher::{JobEvent, credential};
 use crate::process::JOB_ID;
@@ -32,7 +32,7 @@ struct Seen {
 impl Standby {
     /// Called before `claude` starts, so that no change can fall in between.
     pub async fn begin(offers: &Offers, run: &Run<'_>) -> Result<Self, Failure> {
-        let doubtful = |why: Doubt| ExitReason::Error.because(why);
+        let doubtful = |why: NoStandbyReason| ExitReason::Error.because(why);
         if run.launcher.variable(ENV_FILE).is_some() {
             return Err(doubtful("CLAUDE_ENV_FILE is set"));
         }
@@ -57,12 +57,12 @@ impl Standby {
         run.launcher.scratch().write(ENV_FILE_NAME, &format!("export {JOB_ID}={}\n", offer.job))?;
         run.pump.log.join(&offer.log);
         run.pump.record(vec![Event::notice("claude was started ahead (standby)")])?;
-        run.pump.order.ticket.reporter().report(JobEvent::Accepted);
+        run.pump.order.guard.reporter().report(JobEvent::Accepted);
         Ok(Some(offer.prompt))
     }
 }
 
-async fn look(run: &Run<'_>) -> Result<Seen, Doubt> {
+async fn look(run: &Run<'_>) -> Result<Seen, NoStandbyReason> {
     let (order, place) = (run.pump.order.clone(), run.launcher.place());
     let transcripts = run.launcher.transcripts();
     let look = move || {
@@ -70,7 +70,7 @@ async fn look(run: &Run<'_>) -> Result<Seen, Doubt> {
         let chosen = credential::choose(&order.fleet, &order.agent, place, Login::read(environment).as_ref());
         credential::check(&chosen, &order.agent, place, now()).map_err(|_| "it has no credential")?;
         Ok(Seen {
-            files: stamp::take(&order.agent, environment, place == Place::Host, &transcripts.memories())?,
+            files: snapshot::take(&order.agent, environment, place == Place::Host, &transcripts.memories())?,
             last_turn: order.session.existing().and_then(|session| transcripts.last_turn(session)),
             secret: chosen.secret().map(|(_, secret)| secret.to_owned()),
             // A container's clock is on UTC.

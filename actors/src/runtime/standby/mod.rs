@@ -1,6 +1,6 @@
 //! A `claude` that is started ahead, and then takes a job if nothing that it has read has changed.
 
 mod handover;
-mod stamp;
+mod snapshot;
 
 pub(crate) use handover::{ENV_FILE, Standby};

@@ -2,8 +2,8 @@
 
 use drover_config::{Agent, Environment};
 
-use super::engine::{Engine, said};
-use super::{blueprint, ownership};
+use super::engine::{Engine, describe};
+use super::{ownership, plan};
 use crate::launcher::locate::working_directory;
 
 #[derive(Debug)]
@@ -21,7 +21,7 @@ pub struct EngineFacts {
 pub async fn engine_facts(environment: &Environment) -> Result<EngineFacts, String> {
     let Engine { api, shares_kernel, .. } =
         Engine::connect(environment).await.map_err(|failure| failure.message)?;
-    let (version, info) = tokio::try_join!(api.version(), api.info()).map_err(said)?;
+    let (version, info) = tokio::try_join!(api.version(), api.info()).map_err(describe)?;
     let runc = version.components.into_iter().flatten().find(|component| component.name == "runc");
     let limits = [
         ("memory", info.memory_limit),
@@ -46,7 +46,7 @@ pub async fn engine_facts(environment: &Environment) -> Result<EngineFacts, Stri
 /// Says what keeps the agent's jobs from using their workspace.
 pub fn check_workspace(agent: &Agent) -> Result<(), String> {
     let checked = working_directory(agent).and_then(|workspace| match agent.sandbox() {
-        Some(docker) => ownership::check_access(&workspace, blueprint::user(agent), docker.workspace_mode),
+        Some(docker) => ownership::check_access(&workspace, plan::user(agent), docker.workspace_mode),
         None => Ok(()),
     });
     checked.map_err(|failure| failure.message)

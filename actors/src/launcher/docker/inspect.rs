@@ -38,7 +38,7 @@ for file in memory.peak memory/memory.max_usage_in_bytes memory.events memory/me
 done
 exit $left"#;
 
-pub(super) struct Survey {
+pub(super) struct Inspection {
     pub counters: Counters,
     pub leftovers: Option<Leftovers>,
 }
@@ -85,13 +85,18 @@ pub(super) fn sees_only_itself(spec: &Spec) -> bool {
 }
 
 /// `None` if the container is not fit to answer, or some process would not go.
-pub(super) async fn take(api: &Docker, container: &str, user: String, spec: &Spec) -> Option<Survey> {
+pub(super) async fn kill_leftovers_and_read_counters(
+    api: &Docker,
+    container: &str,
+    user: String,
+    spec: &Spec,
+) -> Option<Inspection> {
     let script = [if sees_only_itself(spec) { END_ALL } else { "left=0" }, READ_COUNTERS].concat();
     let output = exec::script(api, container, user, &script, Vec::new()).await?;
     let names: Vec<_> =
         output.lines().filter_map(|line| Some(line.strip_prefix("leftover ")?.into())).collect();
     let leftovers = (!names.is_empty()).then(|| Leftovers::Ended(Leftovers::list(names)));
-    Some(Survey { counters: Counters::parse(&output), leftovers })
+    Some(Inspection { counters: Counters::parse(&output), leftovers })
 }
 
 impl Counters {

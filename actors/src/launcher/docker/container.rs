@@ -6,17 +6,17 @@ use std::sync::Arc;
 use bollard::body_full;
 use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions, UploadToContainerOptions};
 
-use super::blueprint::Blueprint;
 use super::cgroup::Cgroup;
-use super::engine::{failed_to, is_not_found, said};
+use super::engine::{describe, failed_to, is_not_found};
+use super::inspect::{Counters, Inspection, Sampler, kill_leftovers_and_read_counters, sees_only_itself};
 use super::mounts::HOMES;
-use super::primed::Primed;
+use super::plan::ContainerPlan;
+use super::prestarted::PrestartedExec;
 use super::relay::Relay;
-use super::survey::{self, Counters, Sampler, Survey};
 use super::{archive, exec, inventory};
 use crate::actor::Task;
 use crate::job::{ExitReason, Failure, Progress};
-use crate::launcher::guard::Ticket;
+use crate::launcher::guard::JobGuard;
 use crate::policy::containers::{self, Fate};
 use crate::runtime::Order;
 
@@ -31,13 +31,13 @@ done"#;
 
 /// Removed on drop.
 pub(crate) struct Container {
-    pub(super) blueprint: Arc<Blueprint>,
+    pub(super) plan: Arc<ContainerPlan>,
     pub(super) id: String,
     /// The job that it serves, which does not end before the container is clean or gone.
-    pub(super) ticket: Option<Ticket>,
+    pub(super) guard: Option<JobGuard>,
     pub(super) relay: Option<Relay>,
     /// For the next job.
-    pub(super) primed: Option<Primed>,
+    pub(super) prestarted: Option<PrestartedExec>,
     cgroup: Option<Cgroup>,
     counters: Counters,
     sampler: Option<Sampler>,
@@ -47,29 +47,29 @@ pub(crate) struct Container {
 }
 
 impl Container {
-    pub(super) async fn start(blueprint: Blueprint, ticket: Option<Ticket>) -> Result<Self, Failure> {
+    pub(super) async fn start(plan: ContainerPlan, guard: Option<JobGuard>) -> Result<Self, Failure> {
         // Detached, because the engine finishes a creation that nobody waits for, and then nobody
         // would know the id.
-        let creation = tokio::spawn(Self::create(Arc::new(blueprint), ticket));
+        let creation = tokio::spawn(Self::create(Arc::new(plan), guard));
         let mut container =
             creation.await.map_err(|error| ExitReason::Interrupted.because(error.to_string()))??;
-        let (blueprint, id) = (container.blueprint.clone(), container.id.clone());
-        let api = &blueprint.api;
+        let (plan, id) = (container.plan.clone(), container.id.clone());
+        let api = &plan.api;
 
         let unpack = async |path: String, archive: Vec<u8>| {
             let options = UploadToContainerOptions { path, ..Default::default() };
             api.upload_to_container(&id, Some(options), body_full(archive.into())).await
         };
         let unpackable = |error: std::io::Error| ExitReason::Sandbox.because(error.to_string());
-        if let Some(home) = blueprint.home().map_err(unpackable)? {
+        if let Some(home) = plan.home().map_err(unpackable)? {
             unpack(HOMES.into(), home).await.map_err(failed_to("make a home folder"))?;
         }
         // The engine can give a volume away wherever it lies, but not in a read-only workspace.
-        let mut to_open = blueprint.named_volumes();
-        for shadow in blueprint.shadows() {
+        let mut to_open = plan.named_volumes();
+        for shadow in plan.shadows() {
             let text = shadow.to_string();
             let (folder, name) = text.rsplit_once('/').unwrap_or_default();
-            let entry = archive::tar([(Path::new(name), None)], blueprint.user).map_err(unpackable)?;
+            let entry = archive::tar([(Path::new(name), None)], plan.user).map_err(unpackable)?;
             if unpack(folder.into(), entry).await.is_err() {
                 to_open.insert(shadow, true);
             }
@@ -84,15 +84,15 @@ impl Container {
         let mut attached =
             api.attach_container(&id, Some(attach)).await.map_err(failed_to("attach to the container"))?;
         api.start_container(&id, None).await.map_err(failed_to("start the container"))?;
-        if let Some(socket_name) = &blueprint.socket_name {
-            container.relay = Some(Relay::started(&blueprint.site, socket_name, &mut attached).await?);
+        if let Some(socket_name) = &plan.socket_name {
+            container.relay = Some(Relay::started(&plan.owner, socket_name, &mut attached).await?);
         }
         container.stdin = Some(Task::spawn(async move {
             let _held_open = attached;
             std::future::pending().await
         }));
         // A privileged job can leave its cgroup, and another runtime's processes are not in it.
-        let docker = &blueprint.site.agent.docker;
+        let docker = &plan.owner.agent.docker;
         if container.relay.is_some()
             && docker.oci_runtime.is_none()
             && !docker.privileged
@@ -104,23 +104,22 @@ impl Container {
             let pairs = to_open
                 .iter()
                 .flat_map(|(folder, has_content)| [folder.to_string(), has_content.to_string()]);
-            exec::script(api, &id, format!("0:{}", blueprint.user.gid), OPEN_VOLUMES, pairs.collect()).await;
+            exec::script(api, &id, format!("0:{}", plan.user.gid), OPEN_VOLUMES, pairs.collect()).await;
         }
         Ok(container)
     }
 
-    async fn create(blueprint: Arc<Blueprint>, ticket: Option<Ticket>) -> Result<Self, Failure> {
-        let name =
-            Some(format!("drover-{}-{:.8}", blueprint.site.agent.name, uuid::Uuid::new_v4().to_string()));
+    async fn create(plan: Arc<ContainerPlan>, guard: Option<JobGuard>) -> Result<Self, Failure> {
+        let name = Some(format!("drover-{}-{:.8}", plan.owner.agent.name, uuid::Uuid::new_v4().to_string()));
         let options = CreateContainerOptions { name, ..Default::default() };
-        let created = blueprint.api.create_container(Some(options), blueprint.request.clone()).await;
+        let created = plan.api.create_container(Some(options), plan.request.clone()).await;
         let id = created.map_err(failed_to("create the container"))?.id;
         Ok(Self {
-            blueprint,
+            plan,
             id,
-            ticket,
+            guard,
             relay: None,
-            primed: None,
+            prestarted: None,
             cgroup: None,
             counters: Counters::default(),
             sampler: None,
@@ -130,14 +129,14 @@ impl Container {
     }
 
     /// Whether this idle container can serve where `wanted` is asked for.
-    pub(super) async fn can_stand_in_for(&self, wanted: &Blueprint) -> bool {
-        self.blueprint.fingerprint == wanted.fingerprint
+    pub(super) async fn can_stand_in_for(&self, wanted: &ContainerPlan) -> bool {
+        self.plan.fingerprint == wanted.fingerprint
             && self.state().await.is_ok_and(|state| state.running == Some(true))
     }
 
     pub(super) fn begin_job(&mut self, order: &Order) {
-        self.sampler = Some(Sampler::start(self.blueprint.api.clone(), self.id.clone()));
-        order.ticket.report(Progress::Container(self.id.clone()));
+        self.sampler = Some(Sampler::start(self.plan.api.clone(), self.id.clone()));
+        order.guard.report(Progress::Container(self.id.clone()));
     }
 
     /// Clears up after a job that ended for `reason`. Returns the container if it is left idle,
@@ -148,28 +147,32 @@ impl Container {
         reason: ExitReason,
     ) -> (Option<Self>, Option<Failure>) {
         let spec = &order.agent.docker;
-        let survey = match self.cgroup.as_ref().and_then(Cgroup::counters_if_clean) {
-            Some(counters) => Some(Survey { counters, leftovers: None }),
-            None => survey::take(&self.blueprint.api, &self.id, self.blueprint.user.to_string(), spec).await,
+        let inspection = match self.cgroup.as_ref().and_then(Cgroup::counters_if_clean) {
+            Some(counters) => Some(Inspection { counters, leftovers: None }),
+            None => {
+                kill_leftovers_and_read_counters(&self.plan.api, &self.id, self.plan.user.to_string(), spec)
+                    .await
+            }
         };
-        let counters = survey.as_ref().map(|survey| survey.counters);
-        if let Some(warning) = survey.and_then(|survey| survey.leftovers?.warning(reason)) {
+        let counters = inspection.as_ref().map(|inspection| inspection.counters);
+        if let Some(warning) = inspection.and_then(|inspection| inspection.leftovers?.warning(reason)) {
             order.warn(warning);
         }
         let sampled = self.sampler.take().and_then(Sampler::highest);
         let exact = counters.and_then(|counters| counters.peak_since(&self.counters));
         if let Some(peak) = exact.or(sampled).or(self.counters.peak_memory) {
-            order.ticket.report(Progress::PeakMemory(peak));
+            order.guard.report(Progress::PeakMemory(peak));
         }
         let cause = match counters {
             Some(counters) => self.account(counters, order),
             None if reason == ExitReason::Error => Some(self.diagnose().await),
             None => None,
         };
-        let clean = counters.is_some() && cause.is_none() && survey::sees_only_itself(spec);
+        let clean = counters.is_some() && cause.is_none() && sees_only_itself(spec);
         match containers::fate(spec, reason, clean) {
             Fate::Idle => {
-                self.primed = (!spec.ephemeral).then(|| Primed::start(&self.blueprint, &self.id)).flatten();
+                self.prestarted =
+                    (!spec.ephemeral).then(|| PrestartedExec::start(&self.plan, &self.id)).flatten();
                 return (Some(self), cause);
             }
             Fate::Keep => self.dispose(true).await,
@@ -179,9 +182,9 @@ impl Container {
     }
 
     pub(super) async fn dispose(mut self, keep: bool) {
-        let Blueprint { api, site, .. } = &*self.blueprint;
+        let ContainerPlan { api, owner, .. } = &*self.plan;
         if keep {
-            inventory::keep(api, &self.id, site).await
+            inventory::keep(api, &self.id, owner).await
         } else {
             inventory::remove(api, &self.id).await
         }
@@ -213,40 +216,34 @@ impl Container {
             }
             Ok(_) => "stopped while the job was running".to_owned(),
             Err(error) if is_not_found(&error) => "was removed while the job was running".to_owned(),
-            Err(error) => format!("was lost with the Docker engine ({})", said(error)),
+            Err(error) => format!("was lost with the Docker engine ({})", describe(error)),
         };
         ExitReason::Sandbox.because(format!("container {:.12} {what}", self.id))
     }
 
     async fn has_bash(&self) -> bool {
-        exec::script(&self.blueprint.api, &self.id, self.blueprint.user.to_string(), ":", Vec::new())
-            .await
-            .is_some()
+        exec::script(&self.plan.api, &self.id, self.plan.user.to_string(), ":", Vec::new()).await.is_some()
     }
 
     fn out_of_memory(&self) -> Failure {
-        let limit = self.blueprint.site.agent.docker.memory;
+        let limit = self.plan.owner.agent.docker.memory;
         ExitReason::OutOfMemory.because(format!(
             "the container ran out of memory at its limit of {limit}; raise `docker.memory`"
         ))
     }
 
     async fn state(&self) -> Result<bollard::models::ContainerState, bollard::errors::Error> {
-        self.blueprint
-            .api
-            .inspect_container(&self.id, None)
-            .await
-            .map(|found| found.state.unwrap_or_default())
+        self.plan.api.inspect_container(&self.id, None).await.map(|found| found.state.unwrap_or_default())
     }
 }
 
 impl Drop for Container {
     fn drop(&mut self) {
         if let Some(runtime) = tokio::runtime::Handle::try_current().ok().filter(|_| !self.disposed) {
-            let (api, id, ticket) = (self.blueprint.api.clone(), self.id.clone(), self.ticket.take());
+            let (api, id, guard) = (self.plan.api.clone(), self.id.clone(), self.guard.take());
             runtime.spawn(async move {
                 inventory::remove(&api, &id).await;
-                drop(ticket);
+                drop(guard);
             });
         }
     }

@@ -46,9 +46,9 @@ const IN_CLAUDE_FOLDER: [&str; 14] = [
 const IN_GIT_FOLDER: [&str; 7] = ["HEAD", "index", "config", "packed-refs", "refs", "reftable", "info"];
 
 /// Why no standby can be trusted here.
-pub(super) type Doubt = &'static str;
+pub(super) type NoStandbyReason = &'static str;
 
-struct Stamp<'a> {
+struct Snapshot<'a> {
     hasher: DefaultHasher,
     files: u32,
     bytes: usize,
@@ -62,9 +62,9 @@ pub(super) fn take(
     environment: &Environment,
     on_host: bool,
     more: &[PathBuf],
-) -> Result<u64, Doubt> {
+) -> Result<u64, NoStandbyReason> {
     let home = environment.home().filter(|_| on_host);
-    let mut stamp = Stamp { hasher: DefaultHasher::new(), files: 0, bytes: 0, home };
+    let mut snapshot = Snapshot { hasher: DefaultHasher::new(), files: 0, bytes: 0, home };
     let workspace =
         agent.working_directory.canonicalize().map_err(|_| "its working directory does not exist")?;
     let folders: Vec<_> = workspace.ancestors().take(if on_host { usize::MAX } else { 1 }).collect();
@@ -84,13 +84,13 @@ pub(super) fn take(
         let servers = own["projects"][&*workspace.to_string_lossy()]["mcpServers"]
             .as_object()
             .filter(|all| !all.is_empty());
-        format!("{} {} {servers:?}", own["mcpServers"], own["oauthAccount"]).hash(&mut stamp.hasher);
+        format!("{} {} {servers:?}", own["mcpServers"], own["oauthAccount"]).hash(&mut snapshot.hasher);
     }
     paths.extend(claude_folders.iter().flat_map(|folder| IN_CLAUDE_FOLDER.map(|name| folder.join(name))));
     paths.extend(
         agent.claude.plugins.iter().map(|plugin| plugin.path.clone()).chain(find_claude(environment)),
     );
-    paths.iter().chain(more).try_for_each(|path| stamp.tree(path, 0))?;
+    paths.iter().chain(more).try_for_each(|path| snapshot.tree(path, 0))?;
 
     // The request holds the output of `git status` and `git log`.
     if let Some(root) = folders.iter().find(|folder| folder.join(".git").exists()) {
@@ -99,15 +99,15 @@ pub(super) fn take(
         };
         let git = pointer(root.join(".git"), "gitdir:").unwrap_or(root.join(".git"));
         for folder in pointer(git.join("commondir"), "").into_iter().chain([git]) {
-            IN_GIT_FOLDER.iter().try_for_each(|name| stamp.tree(&folder.join(name), 0))?;
+            IN_GIT_FOLDER.iter().try_for_each(|name| snapshot.tree(&folder.join(name), 0))?;
         }
-        stamp.work_tree(root, &mut Vec::new())?;
+        snapshot.work_tree(root, &mut Vec::new())?;
     }
-    Ok(stamp.hasher.finish())
+    Ok(snapshot.hasher.finish())
 }
 
-impl Stamp<'_> {
-    fn note(&mut self, path: &Path, facts: &Metadata) -> Result<(), Doubt> {
+impl Snapshot<'_> {
+    fn note(&mut self, path: &Path, facts: &Metadata) -> Result<(), NoStandbyReason> {
         if !facts.is_dir() {
             (path, facts.ino(), facts.len(), facts.ctime(), facts.ctime_nsec()).hash(&mut self.hasher);
         }
@@ -115,7 +115,7 @@ impl Stamp<'_> {
         if self.files > MAX_FILES { Err("its workspace has over 50,000 files to watch") } else { Ok(()) }
     }
 
-    fn count_bytes(&mut self, more: usize) -> Result<(), Doubt> {
+    fn count_bytes(&mut self, more: usize) -> Result<(), NoStandbyReason> {
         self.bytes += more;
         if self.bytes > MAX_BYTES {
             Err("its workspace has over 32 MiB of names and instructions")
@@ -124,12 +124,12 @@ impl Stamp<'_> {
         }
     }
 
-    fn text(&mut self, file: &Path) -> Result<String, Doubt> {
+    fn text(&mut self, file: &Path) -> Result<String, NoStandbyReason> {
         let text = text_of(file).unwrap_or_default();
         self.count_bytes(text.len()).map(|()| text)
     }
 
-    fn entries(&mut self, folder: &Path) -> Result<Vec<PathBuf>, Doubt> {
+    fn entries(&mut self, folder: &Path) -> Result<Vec<PathBuf>, NoStandbyReason> {
         let listed = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let counted = listed.map(|path| self.count_bytes(path.as_os_str().len()).map(|()| path));
         let mut paths = counted.collect::<Result<Vec<_>, _>>()?;
@@ -139,7 +139,7 @@ impl Stamp<'_> {
     }
 
     /// Follows links, as `claude` does, and the imports of its instructions.
-    fn tree(&mut self, path: &Path, depth: u32) -> Result<(), Doubt> {
+    fn tree(&mut self, path: &Path, depth: u32) -> Result<(), NoStandbyReason> {
         let Some(facts) = path.metadata().ok().filter(|_| depth < MAX_DEPTH) else { return Ok(()) };
         self.note(path, &facts)?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -154,7 +154,7 @@ impl Stamp<'_> {
         }
     }
 
-    fn imports(&mut self, file: &Path, depth: u32) -> Result<(), Doubt> {
+    fn imports(&mut self, file: &Path, depth: u32) -> Result<(), NoStandbyReason> {
         let text = self.text(file)?;
         for name in text.split_whitespace().filter_map(|word| word.strip_prefix('@')?.split('#').next()) {
             let path = match (name.strip_prefix("~/"), self.home) {
@@ -173,7 +173,7 @@ impl Stamp<'_> {
     }
 
     /// The files that git does not ignore. `rules` are those of the folders above.
-    fn work_tree(&mut self, folder: &Path, rules: &mut Vec<Gitignore>) -> Result<(), Doubt> {
+    fn work_tree(&mut self, folder: &Path, rules: &mut Vec<Gitignore>) -> Result<(), NoStandbyReason> {
         let mut own = GitignoreBuilder::new(folder);
         let text = self.text(&folder.join(".gitignore"))?;
         if text.len() <= MAX_RULE_BYTES

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use drover_config::{Access, ContainerPath, Login, VolumeSource};
 
 use super::mounts::{Appearance, HostPath, Mounts, Source};
-use super::owner::Site;
+use super::owner::ContainerOwner;
 use super::ownership::{give_to_owner_of, unusable};
 use crate::job::{ExitReason, Failure};
 
@@ -16,13 +16,13 @@ use crate::job::{ExitReason, Failure};
 const MAX_LINKS: u32 = 40;
 
 /// Hides the state directory, `.env` and the Claude login, and makes the fleet's files read-only.
-pub(super) fn raise(mounts: &mut Mounts, site: &Site) -> Result<(), Failure> {
-    let dotenv = site.fleet.dotenv();
-    let sources = site.agent.docker.volumes.iter().filter_map(|volume| match &volume.source {
+pub(super) fn protect_fleet_files(mounts: &mut Mounts, owner: &ContainerOwner) -> Result<(), Failure> {
+    let dotenv = owner.fleet.dotenv();
+    let sources = owner.agent.docker.volumes.iter().filter_map(|volume| match &volume.source {
         VolumeSource::Host(path) => Some(path),
         VolumeSource::Named(_) => None,
     });
-    for path in site.fleet.files.iter().chain([&dotenv, &site.agent.working_directory]).chain(sources) {
+    for path in owner.fleet.files.iter().chain([&dotenv, &owner.agent.working_directory]).chain(sources) {
         refuse_links(mounts, path, MAX_LINKS)?;
     }
 
@@ -39,7 +39,7 @@ pub(super) fn raise(mounts: &mut Mounts, site: &Site) -> Result<(), Failure> {
         create(&dotenv)?;
         give_to_owner_of(&dotenv.with_file_name(""), &dotenv);
     }
-    let empty = site.state.path().join("empty");
+    let empty = owner.state.path().join("empty");
     create(&empty)?;
     let _ = fs::set_permissions(&empty, PermissionsExt::from_mode(0o644));
     let empty = HostPath::new(&empty)?;
@@ -48,9 +48,10 @@ pub(super) fn raise(mounts: &mut Mounts, site: &Site) -> Result<(), Failure> {
         if found.as_path().is_dir() { Source::Blank } else { Source::Bind(empty.clone(), Access::ReadOnly) }
     };
     let mut hidden =
-        [site.state.path().to_owned(), dotenv].into_iter().chain(Login::file(&site.fleet.environment));
+        [owner.state.path().to_owned(), dotenv].into_iter().chain(Login::file(&owner.fleet.environment));
     hidden.try_for_each(|path| cover(mounts, &path, hide))?;
-    site.fleet
+    owner
+        .fleet
         .files
         .iter()
         .try_for_each(|file| cover(mounts, file, |file| Source::Bind(file.clone(), Access::ReadOnly)))

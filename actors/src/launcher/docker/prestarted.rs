@@ -6,9 +6,9 @@ use futures_util::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::blueprint::Blueprint;
 use super::exec;
 use super::mounts::WORKSPACE;
+use super::plan::ContainerPlan;
 use crate::process::Process;
 
 /// It runs between jobs, so it reads no file that a job could have written: no start-up file, and no bash
@@ -25,22 +25,22 @@ done"#;
 const SHELLS_OWN: [&str; 5] = ["REPLY", "UID", "EUID", "PPID", "SHELLOPTS"];
 
 /// The shell exits when this is dropped.
-pub(super) struct Primed(AbortOnDropHandle<Option<Process>>);
+pub(super) struct PrestartedExec(AbortOnDropHandle<Option<Process>>);
 
-impl Primed {
+impl PrestartedExec {
     /// `None` where a job could have replaced the shell.
-    pub fn start(blueprint: &Blueprint, container: &str) -> Option<Self> {
-        let docker = &blueprint.site.agent.docker;
+    pub fn start(plan: &ContainerPlan, container: &str) -> Option<Self> {
+        let docker = &plan.owner.agent.docker;
         if !docker.read_only || docker.privileged || !docker.host_config.is_empty() {
             return None;
         }
         let config = ExecConfig {
             cmd: Some(SHELL.map(Into::into).into()),
-            user: Some(blueprint.user.to_string()),
+            user: Some(plan.user.to_string()),
             working_dir: Some(WORKSPACE.into()),
             ..Default::default()
         };
-        let (api, container) = (blueprint.api.clone(), container.to_owned());
+        let (api, container) = (plan.api.clone(), container.to_owned());
         Some(Self(AbortOnDropHandle::new(tokio::spawn(async move {
             let mut shell = exec::spawn(&api, &container, config).await.ok()?;
             (shell.stdout.read_u8().await.ok()? == b'\n').then_some(shell)
