@@ -41,6 +41,7 @@ mod support;
 #[cfg(test)]
 mod testing;
 mod usage;
+mod workspace;
 
 pub use fleet::reload::{AgentChange, Changes};
 pub use fleet::{FleetHandle, Mode};

@@ -14,6 +14,7 @@ use crate::job::{ExitReason, Failure, JobId};
 use crate::launcher::JobGuard;
 use crate::launcher::docker::{BecameIdle, ContainerActor, ContainerMsg, LeaseRequest};
 use crate::runtime::{Order, RuntimeActor, RuntimeMsg};
+use crate::workspace::Workspace;
 
 pub(super) struct Children {
     parent: ActorRef<AgentMsg>,
@@ -89,7 +90,7 @@ impl Children {
         for (actor, state) in self.containers.values_mut() {
             let Use::Idle(idle @ IdleContainer { retiring: false, .. }, made_for) = state else { continue };
             let current = spec.is_some_and(|spec| {
-                spec.docker == made_for.docker && spec.working_directory == made_for.working_directory
+                spec.docker == made_for.docker && Workspace::of(spec) == Workspace::of(made_for)
             });
             let left = made_for.docker.idle_timeout.0.saturating_sub(idle.since.elapsed());
             idle.retiring =

@@ -12,6 +12,7 @@ use crate::policy::schedule::{Cursor, Decision, decide};
 use crate::process::{Script, ScriptError};
 use crate::store::{BROKEN_GATE, CursorMove, ScheduleRecord, Store};
 use crate::support::clock::now;
+use crate::workspace::Workspace;
 
 const GATE_DEADLINE: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(5);
@@ -94,11 +95,12 @@ impl Schedules {
         let gate = schedule.gate.clone().filter(|_| slot.run.is_some());
         let task = match gate {
             Some(command) => {
-                let (fleet, gates, directory) =
-                    (fleet.clone(), gates.clone(), agent.working_directory.clone());
+                let (fleet, gates, workspace) = (fleet.clone(), gates.clone(), Workspace::of(agent));
                 let gate = async move {
                     let run = async {
-                        Script::new(&fleet, &directory, &command).run(String::new(), GATE_DEADLINE).await
+                        Script::new(&fleet, workspace.path(), &command)
+                            .run(String::new(), GATE_DEADLINE)
+                            .await
                     };
                     let verdict = gates.run(run).await;
                     verdict.map_err(|why| match why {

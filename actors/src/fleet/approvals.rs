@@ -18,8 +18,8 @@ impl State {
         let approval = Approval { job_id: id.clone(), ..approval };
         tracing::info!(agent = %approval.agent, job = %id, "{} waits for `drover approve {}`", approval.tool, approval.id);
         job.approvals.push((approval.clone(), reply));
-        let agent = job.agent.clone();
-        self.write(Write::ApprovalHooks(agent, approval)).await;
+        let (agent, workspace) = (job.agent.clone(), job.workspace.clone());
+        self.write(Write::ApprovalHooks(agent, workspace, approval)).await;
     }
 
     /// Oldest first.

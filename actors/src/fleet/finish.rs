@@ -12,6 +12,7 @@ use crate::job::{Event, ExitReason, Failure, Job, JobId, JobStatus, Outcome, Pro
 use crate::refusal::{Refusal, RefusalCode};
 use crate::store::{Delivery, JobLog, QueryResult, StateDir, StoreError, Tables};
 use crate::support::clock::now;
+use crate::workspace::Workspace;
 
 impl State {
     pub(super) async fn await_job(&mut self, id: JobId, reply: Reply<Job>) {
@@ -62,8 +63,11 @@ impl State {
             return self.conclude(id, outcome, Ok(None)).await;
         };
         let (agent, since, fleet) = (job.agent.clone(), job.started_at, self.config.clone());
+        let workspace = job.workspace.clone();
         let read = async move {
-            let read = tokio::task::spawn_blocking(move || Metadata::read(&agent, since, &fleet.secrets));
+            let read = tokio::task::spawn_blocking(move || {
+                Metadata::read(&agent, &workspace, since, &fleet.secrets)
+            });
             read.await.unwrap_or_else(|error| Err(error.to_string()))
         };
         let report = move |read: Result<_, Panicked>| {
@@ -123,7 +127,7 @@ impl State {
         outcome.redact(&self.config.secrets);
         self.state.free_reserve_if_full();
         let (finished, fleet) = (id.clone(), self.config.clone());
-        let agent = self.running.get(&id).map(|job| job.agent.clone());
+        let agent = self.running.get(&id).map(|job| (job.agent.clone(), job.workspace.clone()));
         let rejected = outcome.rejected.clone();
         if let Some(Running { agent, queued, probes, .. }) = self.running.get(&id) {
             if let Some(account) = rejected.as_ref().filter(|_| queued.options.unattended) {
@@ -133,10 +137,8 @@ impl State {
                 self.rejections.lift(account, &agent.name);
             }
         }
-        let job = self
-            .store
-            .transact(move |tables| commit(tables, &fleet, agent.as_deref(), &finished, &outcome))
-            .await?;
+        let job =
+            self.store.transact(move |tables| commit(tables, &fleet, agent, &finished, &outcome)).await?;
         if self.running.remove(&id).is_none() {
             self.dequeue(&id);
         }
@@ -164,14 +166,16 @@ impl State {
 pub(super) fn commit(
     tables: &Tables,
     fleet: &Fleet,
-    ran_with: Option<&Agent>,
+    ran_with: Option<(Arc<Agent>, Workspace)>,
     id: &JobId,
     outcome: &Outcome,
 ) -> QueryResult<Option<(Job, Vec<Delivery>)>> {
     let Some(job) = tables.finish_job(id, outcome, now())? else { return Ok(None) };
-    let agent = ran_with.or(fleet.agents.get(&job.agent).map(|agent| &**agent));
+    let agent = ran_with.or(fleet.agents.get(&job.agent).map(|agent| (agent.clone(), Workspace::of(agent))));
     let hooks = agent
-        .map(|agent| payload::after_job(agent, &job, &outcome.for_hooks, &fleet.secrets))
+        .map(|(agent, workspace)| {
+            payload::after_job(&agent, &workspace, &job, &outcome.for_hooks, &fleet.secrets)
+        })
         .unwrap_or_default();
     let batch = tables.add_hooks(id, hooks)?;
     Ok(Some((tables.job(id)?.unwrap_or(job), batch)))

@@ -14,6 +14,7 @@ use crate::job::{
 use crate::policy::{queue, session};
 use crate::refusal::{Refusal, RefusalCode};
 use crate::store::{NewJob, PauseScope, StoreError, Tables};
+use crate::workspace::Workspace;
 
 /// herdctl's prompt for an agent that has none.
 const FALLBACK_PROMPT: &str = "Execute your configured task";
@@ -63,7 +64,7 @@ impl State {
         }
         self.state.check_room().map_err(|error| StoreError::unwritable(&self.state, error))?;
 
-        let scope = SessionScope::of(&agent, self.place(&agent, request.no_sandbox));
+        let scope = Workspace::of(&agent).session_scope(&agent, self.place(&agent, request.no_sandbox));
         let by_hand =
             if matches!(request.origin, Origin::Web) { TriggerType::Web } else { TriggerType::Manual };
         let (options, trigger_type) = match request.session {

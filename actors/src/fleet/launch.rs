@@ -8,9 +8,7 @@ use drover_config::Agent;
 use super::{FleetMsg, Running, State, holds};
 use crate::actor::Reporter;
 use crate::agent::AgentMsg;
-use crate::job::{
-    Event, ExitReason, Failure, JobId, Place, QueuedJob, SessionChoice, SessionPlan, SessionScope,
-};
+use crate::job::{Event, ExitReason, Failure, JobId, Place, QueuedJob, SessionChoice, SessionPlan};
 use crate::launcher::{JobEvent, JobGuard};
 use crate::policy::admission::Claim;
 use crate::policy::budget::{self, Allowance};
@@ -19,10 +17,12 @@ use crate::runtime::{Order, Prompt, PromptSource, UsedBeforeWait};
 use crate::store::{JobLog, StoreError};
 use crate::support::clock::now;
 use crate::usage::{Meter, Usage};
+use crate::workspace::Workspace;
 
 /// What an order is made from.
 pub(super) struct Work {
     pub agent: Arc<Agent>,
+    pub workspace: Workspace,
     pub log: JobLog,
     pub place: Place,
     pub session: SessionPlan,
@@ -51,10 +51,12 @@ impl State {
         if let Some(spent) = allowance.filter(Allowance::is_spent) {
             return self.finish(job.id, ExitReason::Budget.because(spent.to_string()).into()).await;
         }
-        let (session, notice) = match self.plan_session(job.options.session, &agent, place).await? {
-            Ok(planned) => planned,
-            Err(failure) => return self.finish(job.id, failure.into()).await,
-        };
+        let workspace = Workspace::of(&agent);
+        let (session, notice) =
+            match self.plan_session(job.options.session, &agent, &workspace, place).await? {
+                Ok(planned) => planned,
+                Err(failure) => return self.finish(job.id, failure.into()).await,
+            };
         let start = Event::system("start", format!("{} runtime, {place}", agent.runtime));
         let log = (self.state.check_room())
             .and_then(|()| JobLog::open(&self.state, &job.id, self.config.secrets.clone()))
@@ -85,7 +87,16 @@ impl State {
         let turns = used.num_turns.saturating_sub(waited.times.into());
         let earlier = UsedBeforeWait { time: Duration::from_secs(waited.seconds_run), turns };
         let prompt_source = PromptSource::Given(Prompt { text, verbatim: job.options.verbatim });
-        let work = Work { agent: agent.clone(), log, place, session, prompt_source, allowance, earlier };
+        let work = Work {
+            agent: agent.clone(),
+            workspace: workspace.clone(),
+            log,
+            place,
+            session,
+            prompt_source,
+            allowance,
+            earlier,
+        };
         let (run, meter, offered) = match self.standbys.offer(&job.agent, &job.id, job.options.session, &work)
         {
             Some(standby) => (standby.run, standby.meter, Some(Offered { work, reported: standby.reported })),
@@ -107,6 +118,7 @@ impl State {
             run,
             offered,
             agent,
+            workspace,
             claim,
             day,
             meter,
@@ -118,7 +130,7 @@ impl State {
 
     /// Its events come back under the id `run`.
     pub(super) fn send_to_agent(&mut self, run: JobId, work: Work) -> Meter {
-        let Work { agent, log, place, session, prompt_source, allowance, earlier } = work;
+        let Work { agent, workspace, log, place, session, prompt_source, allowance, earlier } = work;
         if place == Place::Docker {
             self.agents.take_over_idle(&agent.name);
         }
@@ -134,6 +146,7 @@ impl State {
             fleet,
             agent,
             state,
+            workspace,
             log,
             place,
             session,
@@ -164,9 +177,10 @@ impl State {
         &self,
         choice: SessionChoice,
         agent: &Agent,
+        workspace: &Workspace,
         place: Place,
     ) -> Result<Result<(SessionPlan, Option<Event>), Failure>, StoreError> {
-        let (here, name) = (SessionScope::of(agent, place), agent.name.clone());
+        let (here, name) = (workspace.session_scope(agent, place), agent.name.clone());
         let found = self.store.transact(move |tables| match choice {
             SessionChoice::Fresh => Ok(None),
             SessionChoice::Latest => tables.latest_session(&name),

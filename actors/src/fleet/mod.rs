@@ -54,6 +54,7 @@ use crate::status::Live;
 use crate::store::{PauseScope, Pruned, StateDir, Store};
 use crate::support::clock::now;
 use crate::usage::{Account, Meter};
+use crate::workspace::Workspace;
 
 struct FleetSupervisor;
 
@@ -159,6 +160,7 @@ struct Running {
     run: JobId,
     offered: Option<Offered>,
     agent: Arc<Agent>,
+    workspace: Workspace,
     claim: Claim,
     /// Its first launch, if it has waited for a usage limit since.
     started_at: Timestamp,

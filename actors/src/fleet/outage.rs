@@ -12,6 +12,7 @@ use crate::agent::ScheduledRun;
 use crate::hooks::{Attempt, payload};
 use crate::job::{Approval, JobId, Progress};
 use crate::store::{Delivery, QueryResult, StoreError, Tables};
+use crate::workspace::Workspace;
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -27,7 +28,7 @@ pub(super) struct StoreOutage {
 pub(super) enum Write {
     Progress(JobId, Progress),
     Attempt(Attempt),
-    ApprovalHooks(Arc<Agent>, Approval),
+    ApprovalHooks(Arc<Agent>, Workspace, Approval),
 }
 
 impl State {
@@ -96,10 +97,12 @@ impl Write {
         match self {
             Self::Progress(job, progress) => tables.record_progress(job, progress)?,
             Self::Attempt(Attempt { id, status, detail }) => tables.record_attempt(*id, *status, detail)?,
-            Self::ApprovalHooks(agent, approval) => {
+            Self::ApprovalHooks(agent, workspace, approval) => {
                 if let Some(job) = tables.job(&approval.job_id)? {
-                    return tables
-                        .add_hooks(&job.id, payload::for_approval(agent, &job, approval, &fleet.secrets));
+                    return tables.add_hooks(
+                        &job.id,
+                        payload::for_approval(agent, workspace, &job, approval, &fleet.secrets),
+                    );
                 }
             }
         }

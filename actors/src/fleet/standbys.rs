@@ -22,6 +22,7 @@ use crate::policy::budget::{self, Allowance};
 use crate::runtime::{Offer, Offers, PromptSource, UsedBeforeWait};
 use crate::store::{JobLog, StoreError};
 use crate::usage::Meter;
+use crate::workspace::Workspace;
 
 /// About what an idle `claude` and its MCP servers take.
 const HOST_MEMORY: u64 = 256 << 20;
@@ -191,7 +192,10 @@ impl State {
             .or(by_schedule)
             .unwrap_or(SessionChoice::Latest);
         let allowance = budget::for_job(self.left_today(&agent).await?, &agent, 0.0);
-        let Ok((session, _)) = self.plan_session(choice, &agent, place).await? else { return Ok(()) };
+        let workspace = Workspace::of(&agent);
+        let Ok((session, _)) = self.plan_session(choice, &agent, &workspace, place).await? else {
+            return Ok(());
+        };
         if allowance.is_some_and(|allowance| allowance.is_spent()) {
             return Ok(());
         }
@@ -199,6 +203,7 @@ impl State {
         let log = JobLog::buffered(self.config.secrets.clone());
         let work = Work {
             agent: agent.clone(),
+            workspace,
             log,
             place,
             session,

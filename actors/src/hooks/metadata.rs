@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 
 use super::condition;
 use crate::support::json;
+use crate::workspace::Workspace;
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -31,8 +32,17 @@ impl Metadata {
     }
 
     /// What a job that began at `since` has left, or a warning for that job. Blocks.
-    pub fn read(agent: &Agent, since: Timestamp, secrets: &Secrets) -> Result<Option<Self>, String> {
-        let Some(file) = open(agent, since).filter(|_| Self::is_wanted_by(agent)) else { return Ok(None) };
+    pub fn read(
+        agent: &Agent,
+        workspace: &Workspace,
+        since: Timestamp,
+        secrets: &Secrets,
+    ) -> Result<Option<Self>, String> {
+        let Some(file) =
+            open(workspace.path(), &agent.metadata_file, since).filter(|_| Self::is_wanted_by(agent))
+        else {
+            return Ok(None);
+        };
         let json = parse(file, secrets)
             .map_err(|why| format!("the hooks did not get {}, as it {why}", agent.metadata_file))?;
         let conditions =
@@ -84,11 +94,10 @@ fn redacted(text: &[u8], secrets: &Secrets) -> serde_json::Result<Box<RawValue>>
 }
 
 /// Only a file that changed since the job began counts, or an old one would fire a hook again and again.
-fn open(agent: &Agent, since: Timestamp) -> Option<File> {
-    let workspace = &agent.working_directory;
-    let path = workspace.join(&agent.metadata_file);
+fn open(workspace: &Path, name: &str, since: Timestamp) -> Option<File> {
+    let path = workspace.join(name);
     let (folder, rest) = match path.strip_prefix(workspace) {
-        Ok(rest) => (workspace.as_path(), rest),
+        Ok(rest) => (workspace, rest),
         Err(_) => (path.parent()?, Path::new(path.file_name()?)),
     };
     // The agent writes here, and a link would have the host read a file of its choosing.

@@ -13,6 +13,7 @@ use super::condition;
 use super::metadata::{self, Metadata};
 use crate::job::{Approval, ExitReason, Job, JobStatus};
 use crate::store::{HookTarget, NewHook};
+use crate::workspace::Workspace;
 
 /// What bears on a job's hooks, beside the job.
 #[derive(Clone, Debug, Default)]
@@ -30,7 +31,13 @@ struct Payload<'a> {
     metadata: Option<&'a RawValue>,
 }
 
-pub(crate) fn after_job(agent: &Agent, job: &Job, context: &Context, secrets: &Secrets) -> Vec<NewHook> {
+pub(crate) fn after_job(
+    agent: &Agent,
+    workspace: &Workspace,
+    job: &Job,
+    context: &Context,
+    secrets: &Secrets,
+) -> Vec<NewHook> {
     let event = match job.exit_reason {
         Some(ExitReason::Success) => HookEvent::Completed,
         Some(ExitReason::Cancelled) => HookEvent::Cancelled,
@@ -42,6 +49,7 @@ pub(crate) fn after_job(agent: &Agent, job: &Job, context: &Context, secrets: &S
         event,
         &[("after_run", &agent.hooks.after_run), ("on_error", on_error)],
         agent,
+        workspace,
         context,
         secrets,
         || {
@@ -56,11 +64,18 @@ pub(crate) fn after_job(agent: &Agent, job: &Job, context: &Context, secrets: &S
     )
 }
 
-pub(crate) fn for_approval(agent: &Agent, job: &Job, approval: &Approval, secrets: &Secrets) -> Vec<NewHook> {
+pub(crate) fn for_approval(
+    agent: &Agent,
+    workspace: &Workspace,
+    job: &Job,
+    approval: &Approval,
+    secrets: &Secrets,
+) -> Vec<NewHook> {
     hooks_for(
         HookEvent::Approval,
         &[("on_approval", &agent.hooks.on_approval)],
         agent,
+        workspace,
         &Context::default(),
         secrets,
         || {
@@ -96,6 +111,7 @@ fn hooks_for(
     event: HookEvent,
     lists: &[(&str, &[Hook])],
     agent: &Agent,
+    workspace: &Workspace,
     context: &Context,
     secrets: &Secrets,
     facts: impl FnOnce() -> Value,
@@ -127,7 +143,7 @@ fn hooks_for(
         } else if list == "on_error" && context.alerted.contains(&action) {
             Err("it has already told of this credential's failure".into())
         } else {
-            Ok((HookTarget { directory: agent.working_directory.clone(), action }, payload.clone()))
+            Ok((HookTarget { directory: workspace.path().to_owned(), action }, payload.clone()))
         }
     };
     let prepare = |list: &str, index: usize, hook: &Hook| NewHook {

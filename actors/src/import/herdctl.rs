@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 use super::files::{self, JobFile, SessionFile, StateFile};
-use crate::job::{Event, ExitReason, LogLine, Session, SessionScope};
+use crate::job::{Event, ExitReason, LogLine, Session, SessionScope, WorkspaceId};
 use crate::policy::schedule::Cursor;
 use crate::store::{
     CursorMove, History, ImportedJob, PauseScope, QueryResult, StateDir, Store, StoreError, Tables,
@@ -174,7 +174,7 @@ impl Import<'_> {
             agent: session.agent_name.clone(),
             runtime: session.runtime_type.unwrap_or(RuntimeKind::Sdk),
             place: session.place(),
-            working_directory: session.working_directory.clone().unwrap_or_default().into(),
+            workspace: WorkspaceId(session.working_directory.clone().unwrap_or_default().into()),
         };
         let imported =
             Session { id: session.session_id, scope, last_used_at: session.last_used_at, strikes: 0 };

@@ -14,6 +14,7 @@ use crate::runtime::{Order, Prompt, PromptSource, UsedBeforeWait};
 use crate::store::{JobLog, SessionSummary, StateDir};
 use crate::support::clock::now;
 use crate::usage::Meter;
+use crate::workspace::Workspace;
 
 pub enum Attended {
     /// `claude` has run on this process's own terminal.
@@ -33,7 +34,8 @@ pub async fn resume_session(
         let (place, login) = (session.sandbox, Login::read(&fleet.environment));
         let credential = credential::choose(&fleet, &agent, place, login.as_ref());
         credential::check(&credential, &agent, place, now())?;
-        settings::check(&fleet, &agent, place, &credential)?;
+        let workspace = Workspace::of(&agent);
+        settings::check(&fleet, &agent, &workspace, place, &credential)?;
         let serve = |event| {
             if let JobEvent::Pass(pass) = event {
                 tokio::spawn(pass.serve());
@@ -51,6 +53,7 @@ pub async fn resume_session(
             fleet,
             agent,
             state,
+            workspace,
             place,
         });
         if place == Place::Docker {

@@ -19,6 +19,6 @@ pub(crate) use progress::Progress;
 pub(crate) use queued::{LaunchOptions, QueuedJob, SessionOfJob};
 pub use record::{HookResult, HookStatus, Job, Place, TriggerType};
 pub use request::{JobRequest, Origin, SessionRequest};
-pub(crate) use session::{Session, SessionChoice, SessionHealth, SessionPlan, SessionScope};
+pub(crate) use session::{Session, SessionChoice, SessionHealth, SessionPlan, SessionScope, WorkspaceId};
 pub(crate) use status::Failure;
 pub use status::{ExitReason, JobStatus};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use drover_config::{Agent, AgentName, RuntimeKind, Schedule};
+use drover_config::{AgentName, RuntimeKind, Schedule};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -34,8 +34,12 @@ pub(crate) struct SessionScope {
     pub agent: AgentName,
     pub runtime: RuntimeKind,
     pub place: Place,
-    pub working_directory: PathBuf,
+    pub workspace: WorkspaceId,
 }
+
+/// The identity of a workspace, which is what a session belongs to. A shared folder's is its configured path.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct WorkspaceId(pub PathBuf);
 
 /// What a queued job asked for.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -80,12 +84,5 @@ impl SessionPlan {
             Self::Continue(id) | Self::Resume(id) | Self::Fork(id) => Some(id),
             Self::Fresh => None,
         }
-    }
-}
-
-impl SessionScope {
-    pub fn of(agent: &Agent, place: Place) -> Self {
-        let working_directory = agent.working_directory.clone();
-        Self { agent: agent.name.clone(), runtime: agent.runtime, place, working_directory }
     }
 }

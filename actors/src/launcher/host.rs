@@ -11,7 +11,7 @@ use tokio::sync::broadcast;
 use super::api::{BASE_URL, DEFAULT_API};
 use super::command::Command;
 use super::interface::Launcher;
-use super::locate::{find_claude, working_directory};
+use super::locate::find_claude;
 use super::scratch::Scratch;
 use super::transcripts::Transcripts;
 use crate::job::{ExitReason, Failure, Place};
@@ -32,8 +32,8 @@ impl HostLauncher {
     pub fn new(order: Arc<Order>) -> Result<Self, Failure> {
         Ok(Self {
             claude: find_claude(&order.fleet.environment).map_err(|why| ExitReason::Error.because(why))?,
-            workspace: working_directory(&order.agent)?,
-            workspace_inode: order.agent.working_directory.metadata().ok().map(|folder| folder.ino()),
+            workspace: order.workspace.real_path()?,
+            workspace_inode: order.workspace.path().metadata().ok().map(|folder| folder.ino()),
             scratch: Scratch::create(&order)?,
             signals: broadcast::Sender::new(8),
             order,
@@ -103,7 +103,7 @@ impl Launcher for HostLauncher {
     }
 
     async fn is_current(&self) -> bool {
-        self.order.agent.working_directory.metadata().ok().map(|folder| folder.ino()) == self.workspace_inode
+        self.order.workspace.path().metadata().ok().map(|folder| folder.ino()) == self.workspace_inode
     }
 
     async fn signal(&self, signal: Signal) {

@@ -1,11 +1,9 @@
-//! Finds `claude` and the working directory on the host.
+//! Finds `claude` on the host.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use drover_config::{Agent, Environment};
-
-use crate::job::{ExitReason, Failure};
+use drover_config::Environment;
 
 /// `DROVER_CLAUDE`, or else `claude` on the PATH.
 pub fn find_claude(environment: &Environment) -> Result<PathBuf, String> {
@@ -21,16 +19,5 @@ pub fn find_claude(environment: &Environment) -> Result<PathBuf, String> {
     };
     candidates.into_iter().find(executable).and_then(|path| std::path::absolute(path).ok()).ok_or_else(|| {
         format!("cannot find the program `{name}`; install Claude Code, or set DROVER_CLAUDE to its path")
-    })
-}
-
-/// Fails plainly where `claude` or Docker would fail obscurely.
-pub(crate) fn working_directory(agent: &Agent) -> Result<PathBuf, Failure> {
-    let path = &agent.working_directory;
-    path.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
-        let path = path.display();
-        ExitReason::Error.because(format!(
-            "the working directory {path} does not exist; create it, or change `working_directory`"
-        ))
     })
 }

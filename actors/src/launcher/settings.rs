@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::api::{BASE_URL, DEFAULT_API};
 use crate::job::{ExitReason, Failure, Place};
 use crate::support::files::text_of;
+use crate::workspace::Workspace;
 
 #[derive(Deserialize)]
 struct Settings {
@@ -27,6 +28,7 @@ struct Variables {
 pub(crate) fn check(
     fleet: &Fleet,
     agent: &Agent,
+    workspace: &Workspace,
     place: Place,
     credential: &Credential,
 ) -> Result<(), Failure> {
@@ -47,7 +49,7 @@ pub(crate) fn check(
             _ => source == SettingSource::User && (adds_secret || key_may_be_the_gateways),
         }
     };
-    for (source, file) in files(fleet, agent).filter(|_| place == Place::Host) {
+    for (source, file) in files(fleet, agent, workspace).filter(|_| place == Place::Host) {
         let Some(variables) = text_of(&file).and_then(|text| read(&text)) else { continue };
         let address = variables.anthropic_base_url.trim_end_matches('/');
         if !["", stated.unwrap_or(DEFAULT_API).trim_end_matches('/')].contains(&address)
@@ -69,8 +71,12 @@ fn read(text: &str) -> Option<Variables> {
 }
 
 /// The settings files that the agent's `claude` loads on the host.
-pub(crate) fn files(fleet: &Fleet, agent: &Agent) -> impl Iterator<Item = (SettingSource, PathBuf)> {
-    let project = agent.working_directory.join(".claude");
+pub(crate) fn files(
+    fleet: &Fleet,
+    agent: &Agent,
+    workspace: &Workspace,
+) -> impl Iterator<Item = (SettingSource, PathBuf)> {
+    let project = workspace.path().join(".claude");
     let user =
         fleet.environment.claude_folder().map(|folder| (SettingSource::User, folder.join("settings.json")));
     let of_project = [

@@ -49,7 +49,7 @@ pub(crate) fn reason_to_start_fresh(
             Some(format!("session {id} is busy with another job"))
         } else if session.strikes >= MAX_STRIKES {
             Some(format!("session {id} may be why its last job failed"))
-        } else if session.scope.working_directory != here.working_directory {
+        } else if session.scope.workspace != here.workspace {
             Some(format!("session {id} had another working directory"))
         } else if idle.is_positive() && idle.unsigned_abs() > timeout.0 {
             Some(format!("session {id} has expired (session.timeout is {timeout})"))

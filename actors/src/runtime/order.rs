@@ -15,6 +15,7 @@ use crate::policy::budget::Allowance;
 use crate::store::{JobLog, StateDir};
 use crate::support::text::shorten;
 use crate::usage::Meter;
+use crate::workspace::Workspace;
 
 /// Caps the warnings, and the blocked hosts, that are stored for one job.
 const MAX_WARNINGS: usize = 100;
@@ -26,6 +27,7 @@ pub(crate) struct Order {
     pub fleet: Arc<Fleet>,
     pub agent: Arc<Agent>,
     pub state: StateDir,
+    pub workspace: Workspace,
     pub log: JobLog,
     pub place: Place,
     pub session: SessionPlan,

@@ -19,6 +19,7 @@ use crate::policy::containers::recommended_memory;
 use crate::policy::schedule::next_run;
 use crate::store::{BROKEN_GATE, History, QueryResult, StateDir, StoreError, Tables};
 use crate::support::clock::now;
+use crate::workspace::Workspace;
 
 /// What bears on every agent's status, and lies outside the fleet's files.
 pub(crate) struct Host {
@@ -132,7 +133,7 @@ impl Payment {
             .then(|| ApiAccess::decide(agent, &fleet.environment, host.shares_kernel))
             .transpose();
         let flaw = credential::check(&credential, agent, place, now())
-            .and_then(|()| settings::check(fleet, agent, place, &credential))
+            .and_then(|()| settings::check(fleet, agent, &Workspace::of(agent), place, &credential))
             .err()
             .or(access.as_ref().err().cloned());
         let overdrawn = budget::for_today(fleet, agent, spent).filter(Allowance::is_spent);

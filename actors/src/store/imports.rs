@@ -90,7 +90,7 @@ impl Tables<'_> {
 
     /// Stores the session. False if its id is taken.
     pub fn import_session(&self, session: &Session, created_at: Timestamp, job_count: u32) -> Result<bool> {
-        let SessionScope { agent, runtime, place, working_directory } = &session.scope;
+        let SessionScope { agent, runtime, place, workspace } = &session.scope;
         let inserted = self.sql.execute(
             "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)",
             params![
@@ -98,7 +98,7 @@ impl Tables<'_> {
                 Word(agent),
                 Word(runtime),
                 Word(place),
-                working_directory.to_string_lossy(),
+                workspace.0.to_string_lossy(),
                 Time(created_at),
                 Time(session.last_used_at),
                 job_count

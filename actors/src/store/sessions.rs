@@ -13,7 +13,7 @@ use super::columns::{Time, Word, word};
 use super::error::StoreError;
 use super::history::History;
 use super::tables::Tables;
-use crate::job::{Place, Session, SessionHealth, SessionScope};
+use crate::job::{Place, Session, SessionHealth, SessionScope, WorkspaceId};
 use crate::policy::session::strikes_after;
 use crate::support::clock::now;
 
@@ -50,7 +50,7 @@ impl History {
                 created_at: row.get::<_, Time>("created_at")?.0,
                 last_used_at,
                 job_count: row.get("job_count")?,
-                workspace: scope.working_directory,
+                workspace: scope.workspace.0,
                 runtime: scope.runtime,
                 sandbox: scope.place,
                 busy: row.get("busy")?,
@@ -66,7 +66,7 @@ impl History {
 
 impl Tables<'_> {
     pub(super) fn use_session(&self, session: &Session) -> Result<()> {
-        let SessionScope { agent, runtime, place, working_directory } = &session.scope;
+        let SessionScope { agent, runtime, place, workspace } = &session.scope;
         self.sql.execute(
             "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 1, 0)
              ON CONFLICT DO UPDATE SET working_directory = ?5, last_used_at = ?6, job_count = job_count + 1
@@ -76,7 +76,7 @@ impl Tables<'_> {
                 Word(agent),
                 Word(runtime),
                 Word(place),
-                working_directory.to_string_lossy(),
+                workspace.0.to_string_lossy(),
                 Time(session.last_used_at)
             ],
         )?;
@@ -113,7 +113,7 @@ fn read_session(row: &Row) -> Result<Session> {
         agent: word(row, "agent")?,
         runtime: word(row, "runtime")?,
         place: word(row, "place")?,
-        working_directory: word(row, "working_directory")?,
+        workspace: WorkspaceId(word(row, "working_directory")?),
     };
     Ok(Session {
         id: word(row, "id")?,

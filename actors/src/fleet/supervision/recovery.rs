@@ -15,6 +15,7 @@ use crate::launcher::{Scratch, docker};
 use crate::process::sweep;
 use crate::store::{StateDir, Store, StoreError, Tables};
 use crate::support::clock::now;
+use crate::workspace::Workspace;
 
 /// Docker must not keep host agents from starting.
 const DOCKER_DEADLINE: Duration = Duration::from_secs(15);
@@ -46,7 +47,9 @@ pub(crate) async fn recover(
         let why =
             ExitReason::Interrupted.because("drover ended while the job was running; it is not run again");
         let (mut outcome, ran) = (Outcome::from(why), fleet.agents.get(&job.agent).zip(job.started_at));
-        let metadata = ran.map_or(Ok(None), |(agent, since)| Metadata::read(agent, since, &fleet.secrets));
+        let metadata = ran.map_or(Ok(None), |(agent, since)| {
+            Metadata::read(agent, &Workspace::of(agent), since, &fleet.secrets)
+        });
         let warning = metadata.as_ref().err().cloned().map(Progress::Warning);
         outcome.for_hooks.metadata = metadata.ok().flatten().map(Arc::new);
         let fleet = fleet.clone();

@@ -4,7 +4,7 @@ use drover_config::{Agent, Environment};
 
 use super::engine::{Engine, describe};
 use super::{ownership, plan};
-use crate::launcher::locate::working_directory;
+use crate::workspace::Workspace;
 
 #[derive(Debug)]
 #[non_exhaustive]
@@ -45,8 +45,9 @@ pub async fn engine_facts(environment: &Environment) -> Result<EngineFacts, Stri
 
 /// Says what keeps the agent's jobs from using their workspace.
 pub fn check_workspace(agent: &Agent) -> Result<(), String> {
-    let checked = working_directory(agent).and_then(|workspace| match agent.sandbox() {
-        Some(docker) => ownership::check_access(&workspace, plan::user(agent), docker.workspace_mode),
+    let workspace = Workspace::of(agent);
+    let checked = workspace.real_path().and_then(|path| match agent.sandbox() {
+        Some(docker) => ownership::check_access(&path, plan::user(agent, &workspace), docker.workspace_mode),
         None => Ok(()),
     });
     checked.map_err(|failure| failure.message)

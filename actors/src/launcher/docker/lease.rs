@@ -92,7 +92,7 @@ impl Launcher for Lease {
 
     fn locate(&self, path: &Path) -> Result<String, Failure> {
         self.plan.mounts.locate(path).map(|found| found.to_string()).ok_or_else(|| {
-            let (path, workspace) = (path.display(), self.order.agent.working_directory.display());
+            let (path, workspace) = (path.display(), self.order.workspace.path().display());
             ExitReason::Sandbox.because(format!(
                 "the container cannot see {path}; move it into {workspace}, which it sees as {WORKSPACE}, \
                  or mount it with `docker.volumes`"

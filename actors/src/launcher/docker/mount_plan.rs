@@ -10,7 +10,7 @@ use super::ownership::{check_access, hand_over, make_mount_point, unusable};
 use super::protect::protect_fleet_files;
 use super::relay;
 use crate::job::{ExitReason, Failure};
-use crate::launcher::locate::{find_claude, working_directory};
+use crate::launcher::locate::find_claude;
 use crate::launcher::scratch::Scratch;
 
 pub(super) fn sessions(owner: &ContainerOwner) -> PathBuf {
@@ -63,7 +63,7 @@ fn configured(owner: &ContainerOwner, user: User, engine_socket: &Path) -> Resul
         ))),
         _ => Ok(Source::Bind(HostPath::new(path)?, access)),
     };
-    let workspace = working_directory(&owner.agent)?;
+    let workspace = owner.workspace.real_path()?;
     mounts.0.insert(at(WORKSPACE), share(&workspace, &at(WORKSPACE), docker.workspace_mode)?);
     check_access(&workspace, user, docker.workspace_mode)?;
     for volume in &docker.volumes {

@@ -19,6 +19,7 @@ use super::owner::ContainerOwner;
 use super::{archive, mount_plan, network, relay};
 use crate::job::{ExitReason, Failure};
 use crate::support::text::digest;
+use crate::workspace::Workspace;
 
 /// The idle process has a user of its own, so a job can neither end it nor keep it alive.
 const IDLE_USER: &str = "65533:65533";
@@ -49,7 +50,7 @@ impl ContainerPlan {
         Engine { api, socket, shares_kernel }: Engine,
         progress: ProgressSink<'_>,
     ) -> Result<Self, Failure> {
-        let (docker, user) = (&owner.agent.docker, user(&owner.agent));
+        let (docker, user) = (&owner.agent.docker, user(&owner.agent, &owner.workspace));
         let access = ApiAccess::decide(&owner.agent, &owner.fleet.environment, shares_kernel)?;
         let socket_name = access.through_gateway.then(relay::socket_name);
         let mounts = mount_plan::mounts(&owner, user, &socket, access.through_gateway)?;
@@ -156,10 +157,9 @@ impl ContainerPlan {
 }
 
 /// Root only when that is written.
-pub(super) fn user(agent: &Agent) -> User {
+pub(super) fn user(agent: &Agent, workspace: &Workspace) -> User {
     let supervisor = User { uid: geteuid().as_raw(), gid: getegid().as_raw() };
-    let owner =
-        agent.working_directory.metadata().ok().map(|folder| User { uid: folder.uid(), gid: folder.gid() });
+    let owner = workspace.path().metadata().ok().map(|folder| User { uid: folder.uid(), gid: folder.gid() });
     let unwritten = [Some(supervisor), owner].into_iter().flatten().find(|user| user.uid != 0);
     agent.docker.user.or(unwritten).unwrap_or(User::UNPRIVILEGED)
 }

@@ -22,7 +22,8 @@ pub(super) fn protect_fleet_files(mounts: &mut Mounts, owner: &ContainerOwner) -
         VolumeSource::Host(path) => Some(path),
         VolumeSource::Named(_) => None,
     });
-    for path in owner.fleet.files.iter().chain([&dotenv, &owner.agent.working_directory]).chain(sources) {
+    let paths = owner.fleet.files.iter().chain([&dotenv]).chain(sources).map(PathBuf::as_path);
+    for path in paths.chain([owner.workspace.path()]) {
         refuse_links(mounts, path, MAX_LINKS)?;
     }
 

@@ -104,7 +104,7 @@ impl Relay {
         broker: Option<Broker>,
         notices: Reporter<Notice>,
     ) -> Result<(Arc<Pass>, PassGuard), Failure> {
-        let ContainerOwner { fleet, agent, state } = &self.owner;
+        let ContainerOwner { fleet, agent, state, .. } = &self.owner;
         let proxy = agent.docker.egress.clone().map(|rules| Proxy::new(rules, &fleet.environment, notices));
         let socket = Scratch::of_agent(state, &agent.name)?.join(&self.socket_name);
         Pass::issue(&socket, broker, proxy).map_err(|error| {

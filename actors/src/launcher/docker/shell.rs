@@ -23,6 +23,7 @@ use crate::launcher::command::Command;
 use crate::runtime::Order;
 use crate::runtime::claude::{Conversation, invocation};
 use crate::store::StateDir;
+use crate::workspace::Workspace;
 
 /// In a new home, `claude` would first ask for a theme, for trust in the folder and about the key.
 const SKIP_FIRST_RUN: &str = r#"[ -e ~/.claude.json ] || echo '{"hasCompletedOnboarding": true,
@@ -47,7 +48,9 @@ impl Shell {
         progress: &(dyn Fn(&str) + Sync),
     ) -> Result<Self, String> {
         let open = async {
-            let container = start(ContainerOwner { fleet, agent, state }, progress).await?;
+            let container =
+                start(ContainerOwner { workspace: Workspace::of(&agent), fleet, agent, state }, progress)
+                    .await?;
             let pass = container.relay.as_ref().map(|relay| relay.issue_pass(None, Reporter::new(drop)));
             let gateway = pass.transpose()?.map(|(pass, pass_guard)| (Task::spawn(pass.serve()), pass_guard));
             let config = as_agent(&container.plan, container.relay.as_ref(), r#"exec "$@""#, command, []);

@@ -51,7 +51,7 @@ pub(crate) async fn execute(
         credential: credential.to_string(),
     });
     credential::check(&credential, &order.agent, place, now())?;
-    settings::check(&order.fleet, &order.agent, place, &credential)?;
+    settings::check(&order.fleet, &order.agent, &order.workspace, place, &credential)?;
     let is_brokered = launcher.placeholder().is_some() && credential.secret().is_some();
 
     let (conversation, evidence) = (Conversation::new(order.session), Evidence::default());

@@ -59,7 +59,7 @@ pub(super) fn warnings(init: &Init, order: &Order, prompt: &str, place: Place) -
 fn why_not_attached(name: &str, order: &Order) -> Option<&'static str> {
     let path = match name.strip_prefix("~/") {
         Some(rest) => order.fleet.environment.home()?.join(rest),
-        None => order.agent.working_directory.join(name),
+        None => order.workspace.path().join(name),
     };
     let Ok(file) = path.metadata() else { return Some("and there is no such file") };
     let is_text = ![".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp"].iter().any(|kind| name.ends_with(kind));
@@ -69,13 +69,10 @@ fn why_not_attached(name: &str, order: &Order) -> Option<&'static str> {
 
 /// `claude` passes over such a file, with any rule in it that denies a tool.
 fn unreadable_settings(order: &Order, place: Place) -> impl Iterator<Item = String> {
-    let loaded = settings::files(&order.fleet, &order.agent);
+    let loaded = settings::files(&order.fleet, &order.agent, &order.workspace);
     let files = loaded.filter(move |(source, _)| place == Place::Host || *source != SettingSource::User);
     let with_servers = files.flat_map(|(source, file)| {
-        [
-            Some(file),
-            (source == SettingSource::Project).then(|| order.agent.working_directory.join(".mcp.json")),
-        ]
+        [Some(file), (source == SettingSource::Project).then(|| order.workspace.path().join(".mcp.json"))]
     });
     with_servers.flatten().filter(|file| !file.is_symlink()).filter_map(|file| {
         let text = text_of(&file).filter(|text| !text.trim().is_empty())?;

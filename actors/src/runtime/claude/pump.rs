@@ -16,7 +16,7 @@ use super::message::{ApiRetry, Envelope, Init, Message, System, Turn};
 use super::missing;
 use super::verdict::Evidence;
 use crate::actor::Reporter;
-use crate::job::{Event, ExitReason, Failure, Place, Progress, Session, SessionPlan, SessionScope};
+use crate::job::{Event, ExitReason, Failure, Place, Progress, Session, SessionPlan};
 use crate::launcher::credential;
 use crate::runtime::order::{Order, Prompt};
 use crate::store::JobLog;
@@ -211,7 +211,7 @@ impl Pump {
             return Vec::new();
         }
         let id = init.session_id.unwrap_or(self.conversation.id);
-        let scope = SessionScope::of(&self.order.agent, self.place);
+        let scope = self.order.workspace.session_scope(&self.order.agent, self.place);
         self.order.guard.report(Progress::Session(Session { id, scope, last_used_at: now(), strikes: 0 }));
         let session = match self.conversation.plan {
             SessionPlan::Fresh => format!("new session {id}"),

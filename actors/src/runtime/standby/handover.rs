@@ -70,7 +70,13 @@ async fn look(run: &Run<'_>) -> Result<Seen, NoStandbyReason> {
         let chosen = credential::choose(&order.fleet, &order.agent, place, Login::read(environment).as_ref());
         credential::check(&chosen, &order.agent, place, now()).map_err(|_| "it has no credential")?;
         Ok(Seen {
-            files: snapshot::take(&order.agent, environment, place == Place::Host, &transcripts.memories())?,
+            files: snapshot::take(
+                &order.agent,
+                &order.workspace,
+                environment,
+                place == Place::Host,
+                &transcripts.memories(),
+            )?,
             last_turn: order.session.existing().and_then(|session| transcripts.last_turn(session)),
             secret: chosen.secret().map(|(_, secret)| secret.to_owned()),
             // A container's clock is on UTC.

@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use crate::launcher::find_claude;
 use crate::support::files::text_of;
+use crate::workspace::Workspace;
 
 /// Looking at more would take longer than a cold start.
 const MAX_FILES: u32 = 50_000;
@@ -59,14 +60,14 @@ struct Snapshot<'a> {
 /// `more` are files and folders beside the usual ones. Blocks.
 pub(super) fn take(
     agent: &Agent,
+    workspace: &Workspace,
     environment: &Environment,
     on_host: bool,
     more: &[PathBuf],
 ) -> Result<u64, NoStandbyReason> {
     let home = environment.home().filter(|_| on_host);
     let mut snapshot = Snapshot { hasher: DefaultHasher::new(), files: 0, bytes: 0, home };
-    let workspace =
-        agent.working_directory.canonicalize().map_err(|_| "its working directory does not exist")?;
+    let workspace = workspace.real_path().map_err(|_| "its working directory does not exist")?;
     let folders: Vec<_> = workspace.ancestors().take(if on_host { usize::MAX } else { 1 }).collect();
 
     let mut claude_folders: Vec<_> = folders.iter().map(|folder| folder.join(".claude")).collect();

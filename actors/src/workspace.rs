@@ -1,0 +1,47 @@
+//! The folder that a job works in.
+
+use std::path::{Path, PathBuf};
+
+use drover_config::Agent;
+
+use crate::job::{ExitReason, Failure, Place, SessionScope, WorkspaceId};
+
+/// A job's workspace. It is resolved once, at the launch, and all that acts for the job is handed it.
+///
+/// It is the agent's `working_directory`, which all the agent's jobs share.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Workspace {
+    path: PathBuf,
+}
+
+impl Workspace {
+    /// The workspace that a job of `agent` gets. No file is looked at.
+    pub fn of(agent: &Agent) -> Self {
+        Self { path: agent.working_directory.clone() }
+    }
+
+    pub fn id(&self) -> WorkspaceId {
+        WorkspaceId(self.path.clone())
+    }
+
+    /// Its path on the host, as configured.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Its path with links resolved. A missing folder fails here, with a clearer error than `claude` or
+    /// Docker would give. Blocks.
+    pub fn real_path(&self) -> Result<PathBuf, Failure> {
+        self.path.canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
+            let path = self.path.display();
+            ExitReason::Error.because(format!(
+                "the working directory {path} does not exist; create it, or change `working_directory`"
+            ))
+        })
+    }
+
+    /// The scope of the sessions that `agent` runs in it, at `place`.
+    pub fn session_scope(&self, agent: &Agent, place: Place) -> SessionScope {
+        SessionScope { agent: agent.name.clone(), runtime: agent.runtime, place, workspace: self.id() }
+    }
+}
