@@ -2,7 +2,7 @@
 //!
 //! [`load`] works in three steps:
 //!
-//! 1. `yaml` turns each file into a tree whose nodes remember where they were written.
+//! 1. `yaml` turns each file into a `tree` whose nodes remember where they were written.
 //! 2. `load` walks the fleet and its sub-fleets, and merges each agent's layers: defaults, its own
 //!    file, overrides.
 //! 3. The types in `spec` read themselves from the merged tree. Only now are defaults filled in, so
@@ -22,6 +22,7 @@ mod secrets;
 mod shape;
 mod spec;
 mod text;
+mod tree;
 mod units;
 mod words;
 mod yaml;

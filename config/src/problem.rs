@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::secrets::Secrets;
-use crate::yaml::Origin;
+use crate::tree::{self, Origin};
 
 /// Nobody reads on past this many problems.
 const MAX_LISTED: usize = 100;
@@ -170,7 +170,7 @@ fn locate((severity, place, complaint): (Severity, Place, Complaint), secrets: &
     let (file, line, key, text) = match place {
         Place::Raw { file, line, text } => (file, line, None, text),
         Place::Node(origin) => {
-            let (line, key) = origin.locate().unzip();
+            let (line, key) = tree::locate(&origin).unzip();
             let text = line.and_then(|line| origin.line(line));
             (origin.file().to_owned(), line, key.filter(|key| !key.is_empty()), text)
         }

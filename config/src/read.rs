@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use crate::environment::Environment;
 use crate::problem::{Complaint, Report, complaint};
 use crate::shape;
-use crate::yaml::{Node, Value};
+use crate::tree::{Node, Value};
 
 /// What a list's item or a map's entry counts for, beside its text, towards the limit on the whole config.
 const ITEM_BYTES: usize = 64;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use crate::problem::{Report, complaint};
 use crate::read::Field;
 use crate::spec::{Agent, AgentContext, FLEET_ONLY_KEYS};
-use crate::yaml::{Entries, Entry, Node, Value};
+use crate::tree::{Entries, Entry, Node, Value};
 
 /// Gives the layer's keys their current spelling, and checks the values that it holds.
 ///

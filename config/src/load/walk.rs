@@ -15,8 +15,8 @@ use crate::problem::{Place, Report, complaint};
 use crate::read::{Field, Section};
 use crate::spec::{Agent, AgentContext, AgentName, FleetSettings, Name, Zone};
 use crate::spec::{Login, SecretKind};
-use crate::yaml::{self, Node, Nulls};
-use crate::{Size, shape, text};
+use crate::tree::{Node, Nulls};
+use crate::{Size, shape, text, yaml};
 
 const MAX_DEPTH: usize = 16;
 const MAX_AGENTS: usize = 20_000;

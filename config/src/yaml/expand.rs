@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{Node, Value};
 use crate::environment::{Environment, is_variable_name};
 use crate::problem::{Complaint, Report, complaint};
+use crate::tree::{Node, Value};
 
 /// Keys whose values a shell runs, and so reads the forms that are left as they are.
 const SHELL_KEYS: [&str; 2] = ["command", "gate"];

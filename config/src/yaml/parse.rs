@@ -5,11 +5,10 @@ use std::rc::Rc;
 
 use serde::de::DeserializeSeed;
 
-use super::build::Builder;
 use super::expand::expand;
-use super::{Node, Origin, Source, Value};
 use crate::environment::Environment;
 use crate::problem::{Place, Report, complaint};
+use crate::tree::{Builder, Node, Origin, Source, Value};
 
 /// libyaml takes quadratic time over nested brackets, long before serde_yaml's own depth check.
 const MAX_OPEN_BRACKETS: usize = 1000;

@@ -5,14 +5,14 @@ use std::rc::Rc;
 
 use serde::de::{DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, Visitor};
 
-use super::{Entries, Entry, Node, Origin, Source, Value};
+use super::node::{Entries, Entry, Node, Origin, Source, Value};
 
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
 
 /// Charged for every node, so that a flood of tiny ones meets the limit before it fills the memory.
 const NODE_BYTES: usize = 16;
 
-pub(super) struct Builder<'a> {
+pub(crate) struct Builder<'a> {
     source: &'a Rc<Source>,
     nodes: usize,
     bytes: usize,
@@ -23,8 +23,9 @@ pub(super) struct Builder<'a> {
     pub duplicates: Vec<(Origin, Rc<str>)>,
 }
 
-pub(super) fn locate(source: &Rc<Source>, ordinal: usize) -> Option<(usize, String)> {
-    let mut builder = Builder { stop_at: Some(ordinal), ..Builder::new(source) };
+/// A node's line number and key path.
+pub(crate) fn locate(Origin { source, ordinal }: &Origin) -> Option<(usize, String)> {
+    let mut builder = Builder { stop_at: Some(*ordinal), ..Builder::new(source) };
     let error = (&mut builder).deserialize(serde_yaml::Deserializer::from_str(&source.text).next()?).err()?;
     Some((error.location()?.line(), builder.key_path.trim_start_matches('.').to_owned()))
 }
