@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::credential::SecretKind;
 use super::runtime::Feature;
 use super::{
-    AgentName, ClaudeOptions, Docker, HookAction, Hooks, Name, PermissionMode, RuntimeKind, Schedule, Zone,
+    AgentName, Billing, ClaudeOptions, Docker, HookAction, Hooks, Name, PermissionMode, RuntimeKind,
+    Schedule, SecretKind, Zone,
 };
 use crate::problem::complaint;
 use crate::read::{Field, Section, shape_of_section};
@@ -17,7 +17,6 @@ use crate::shape;
 use crate::units::{Period, Timeout};
 use crate::words::words;
 
-words!(Billing, "a way of billing" { Auto = "auto", Api = "api", Subscription = "subscription" });
 words!(#[non_exhaustive] SessionMode, "a session mode" { Fresh = "fresh_per_job", Persistent = "persistent" });
 words!(#[non_exhaustive] OnUsageLimit, "a response to a usage limit" { Wait = "wait", Fail = "fail" });
 words!(#[non_exhaustive] Approvals, "a way to handle approvals" { Deny = "deny", Ask = "ask" });

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::RuntimeKind;
+use super::http_url::http_url;
 use crate::problem::{Complaint, complaint};
 use crate::read::{Field, Read, Section, shape_of_section};
 use crate::shape;
@@ -118,10 +119,18 @@ impl ClaudeOptions {
             tools: tools.unwrap_or_default(),
             allowed_tools: agent.or_default("allowed_tools"),
             denied_tools: agent.or_default("denied_tools"),
-            setting_sources: agent.get("setting_sources").or_else(|| runtime.default_setting_sources()),
+            setting_sources: agent.get("setting_sources").or_else(|| default_setting_sources(runtime)),
             mcp_servers: agent.or_default("mcp_servers"),
             plugins: agent.or_default("plugins"),
         }
+    }
+}
+
+/// herdctl's defaults. `None` leaves the choice to `claude`, which loads all three.
+fn default_setting_sources(runtime: RuntimeKind) -> Option<Vec<SettingSource>> {
+    match runtime {
+        RuntimeKind::Sdk => Some(vec![SettingSource::Project]),
+        RuntimeKind::Cli => None,
     }
 }
 
@@ -176,28 +185,6 @@ fn command(field: Field, text: &str) -> Result<String, Complaint> {
         Ok(field.resolve(text)?.to_string_lossy().into_owned())
     } else {
         Ok(text.to_owned())
-    }
-}
-
-pub(super) fn http_url(text: &str) -> Result<String, Complaint> {
-    let help = "write one like `https://example.com:8443/path`";
-    check_url(text)
-        .map(|()| text.into())
-        .map_err(|why| complaint(format!("`{text}` is not a URL: {why}"), help))
-}
-
-/// Stricter than the standard, under which a port that an empty variable left out means port 80.
-pub(crate) fn check_url(text: &str) -> Result<(), String> {
-    let Some(("http" | "https", rest)) = text.trim().split_once("://") else {
-        return Err("it does not start with `https://` or `http://`".into());
-    };
-    match rest.split(['/', '?', '#']).next().unwrap_or_default() {
-        _ if rest.contains(char::is_whitespace) => Err("it holds a space".into()),
-        // Claude Code expands these in an MCP server's address.
-        _ if rest.contains("${") => Ok(()),
-        "" => Err("its host is empty".into()),
-        authority if authority.ends_with(':') => Err("its port is empty".into()),
-        _ => url::Url::parse(text).map(drop).map_err(|error| error.to_string()),
     }
 }
 

@@ -8,11 +8,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Agent, Billing, RuntimeKind};
+use super::{Agent, Billing, RuntimeKind, SecretKind};
 use crate::environment::Environment;
 use crate::text;
-
-pub(crate) const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 
 /// Claude Code's state file also holds the history of every project.
 const MAX_STATE_FILE_BYTES: u64 = 64 << 20;
@@ -25,13 +23,6 @@ pub enum Credential {
     Provider(&'static Provider),
     /// On the host `claude` may still find one, in a keychain or from a key helper.
     NoneFound,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum SecretKind {
-    ApiKey,
-    BearerToken,
-    SubscriptionToken,
 }
 
 /// Claude Code's own login file. drover only ever reads it.
@@ -54,18 +45,6 @@ pub struct Provider {
     pub switch: &'static str,
     /// How the names of its other variables begin.
     pub prefixes: &'static [&'static str],
-}
-
-impl SecretKind {
-    pub(crate) const ALL: [Self; 3] = [Self::ApiKey, Self::BearerToken, Self::SubscriptionToken];
-
-    pub fn variable(self) -> &'static str {
-        match self {
-            Self::ApiKey => "ANTHROPIC_API_KEY",
-            Self::BearerToken => "ANTHROPIC_AUTH_TOKEN",
-            Self::SubscriptionToken => "CLAUDE_CODE_OAUTH_TOKEN",
-        }
-    }
 }
 
 static PROVIDERS: [Provider; 6] = [
@@ -208,16 +187,5 @@ impl fmt::Display for Credential {
             Self::Provider(provider) => provider.name,
             Self::NoneFound => "none found",
         })
-    }
-}
-
-impl Billing {
-    /// What a job's cost means when it is billed this way.
-    pub fn note(self) -> &'static str {
-        match self {
-            Self::Api => "charged by the token",
-            Self::Subscription => "uses up the plan's limits; costs are API prices, and are not charged",
-            Self::Auto => "decided by the credentials that are found",
-        }
     }
 }

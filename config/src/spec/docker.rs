@@ -7,7 +7,11 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{EgressRule, ImageName, Port, Tmpfs, User, Volume, VolumeSource, sensitive_mount};
+use super::http_url::http_url;
+use super::{
+    Access, BASE_URL, EgressRule, ImageName, Port, SecretKind, Tmpfs, User, Volume, VolumeSource,
+    sensitive_mount,
+};
 use crate::environment::is_variable_name;
 use crate::problem::{Complaint, complaint};
 use crate::read::{Field, Read, Section};
@@ -21,7 +25,6 @@ const DEFAULT_PIDS_LIMIT: NonZeroU32 = NonZeroU32::new(1024).unwrap();
 const DEFAULT_MAX_CONTAINERS: NonZeroU32 = NonZeroU32::new(5).unwrap();
 
 words!(#[non_exhaustive] Network, "a network mode" { None = "none", Bridge = "bridge", Host = "host" });
-words!(Access, "a mount mode" { ReadWrite = "rw", ReadOnly = "ro" });
 words!(Keep, "a choice of containers to keep" { Failed = "failed", All = "all", None = "none" });
 words!(#[non_exhaustive] Fallback, "a fallback" { None = "none", Host = "host" });
 words!(#[non_exhaustive] DockerAuth, "a way to pass the credential" { Auto = "auto", Broker = "broker", Env = "env", File = "file" });
@@ -144,8 +147,8 @@ impl Docker {
 
     /// Whether `env` has an API's address, and a place for a credential for it, filled or not.
     pub fn has_own_api(&self) -> bool {
-        let has_credential = super::SecretKind::ALL.iter().any(|kind| self.env.contains_key(kind.variable()));
-        has_credential && self.variable(super::BASE_URL).is_some()
+        let has_credential = SecretKind::ALL.iter().any(|kind| self.env.contains_key(kind.variable()));
+        has_credential && self.variable(BASE_URL).is_some()
     }
 
     /// The fleet-only keys in use, each with what it gives up.
@@ -231,8 +234,8 @@ fn variable(name: &str, field: Field) -> Option<String> {
         field.error(complaint(format!("`{name}` is not a variable name"), "use letters, digits and `_`"));
     }
     let value: String = field.read()?;
-    if name == super::BASE_URL && !value.is_empty() {
-        field.check(super::claude::http_url(&value))?;
+    if name == BASE_URL && !value.is_empty() {
+        field.check(http_url(&value))?;
     }
     Some(value)
 }

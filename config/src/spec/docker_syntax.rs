@@ -5,10 +5,11 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-use super::Access;
 use crate::problem::{Complaint, complaint};
 use crate::read::{Field, Read};
-use crate::words::serialize_as_text;
+use crate::words::{serialize_as_text, words};
+
+words!(Access, "a mount mode" { ReadWrite = "rw", ReadOnly = "ro" });
 
 /// An absolute path inside a container. It is not a `Path`, so the host cannot open it by mistake.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::claude::http_url;
+use super::http_url::http_url;
 use crate::problem::complaint;
 use crate::read::{Field, Read, Section, shape_of_section};
 use crate::units::Period;

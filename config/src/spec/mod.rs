@@ -2,6 +2,8 @@
 //! written with.
 
 mod agent;
+mod api_variables;
+mod billing;
 mod claude;
 mod credential;
 mod docker;
@@ -9,15 +11,20 @@ mod docker_syntax;
 mod egress;
 mod fleet;
 mod hooks;
+mod http_url;
 mod name;
 mod runtime;
 mod schedule;
 
-pub use agent::{Agent, Approvals, Billing, OnUsageLimit, Session, SessionMode};
+pub use agent::{Agent, Approvals, OnUsageLimit, Session, SessionMode};
+pub use api_variables::SecretKind;
+pub use billing::Billing;
 pub use claude::{ClaudeOptions, McpServer, PermissionMode, Plugin, SettingSource};
-pub use credential::{Credential, Login, Provider, SecretKind};
-pub use docker::{Access, Docker, DockerAuth, Fallback, Keep, Network};
-pub use docker_syntax::{ContainerPath, ImageName, Port, Tmpfs, User, Volume, VolumeSource, sensitive_mount};
+pub use credential::{Credential, Login, Provider};
+pub use docker::{Docker, DockerAuth, Fallback, Keep, Network};
+pub use docker_syntax::{
+    Access, ContainerPath, ImageName, Port, Tmpfs, User, Volume, VolumeSource, sensitive_mount,
+};
 pub use egress::EgressRule;
 pub use fleet::{Fleet, FleetSettings, Limits, Listener, Redact, RestartBudget};
 pub use hooks::{Hook, HookAction, HookEvent, Hooks, Method};
@@ -26,7 +33,7 @@ pub use runtime::RuntimeKind;
 pub use schedule::{Cron, Schedule, Timing, Zone};
 
 pub(crate) use agent::AgentContext;
-pub(crate) use claude::check_url;
-pub(crate) use credential::BASE_URL;
+pub(crate) use api_variables::BASE_URL;
 pub(crate) use docker::FLEET_ONLY_KEYS;
+pub(crate) use http_url::check_url;
 pub(crate) use name::Name;

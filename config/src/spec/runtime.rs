@@ -5,7 +5,7 @@ use crate::read::{Field, Read, Section, shape_of_section};
 use crate::shape;
 use crate::words::words;
 
-use super::{Billing, SettingSource};
+use super::Billing;
 
 words!(RuntimeKind, "a runtime" { Sdk = "sdk", Cli = "cli" });
 
@@ -31,14 +31,6 @@ impl RuntimeKind {
         match self {
             Self::Sdk => &[Feature::Approvals, Feature::Standby],
             Self::Cli => &[],
-        }
-    }
-
-    /// herdctl's defaults. `None` leaves the choice to `claude`, which loads all three.
-    pub(super) fn default_setting_sources(self) -> Option<Vec<SettingSource>> {
-        match self {
-            Self::Sdk => Some(vec![SettingSource::Project]),
-            Self::Cli => None,
         }
     }
 

@@ -1,0 +1,25 @@
+//! Checks the addresses of APIs, MCP servers and webhooks.
+
+use crate::problem::{Complaint, complaint};
+
+pub(super) fn http_url(text: &str) -> Result<String, Complaint> {
+    let help = "write one like `https://example.com:8443/path`";
+    check_url(text)
+        .map(|()| text.into())
+        .map_err(|why| complaint(format!("`{text}` is not a URL: {why}"), help))
+}
+
+/// Stricter than the standard, under which a port that an empty variable left out means port 80.
+pub(crate) fn check_url(text: &str) -> Result<(), String> {
+    let Some(("http" | "https", rest)) = text.trim().split_once("://") else {
+        return Err("it does not start with `https://` or `http://`".into());
+    };
+    match rest.split(['/', '?', '#']).next().unwrap_or_default() {
+        _ if rest.contains(char::is_whitespace) => Err("it holds a space".into()),
+        // Claude Code expands these in an MCP server's address.
+        _ if rest.contains("${") => Ok(()),
+        "" => Err("its host is empty".into()),
+        authority if authority.ends_with(':') => Err("its port is empty".into()),
+        _ => url::Url::parse(text).map(drop).map_err(|error| error.to_string()),
+    }
+}
