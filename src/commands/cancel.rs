@@ -3,7 +3,7 @@
 use anyhow::Result;
 use drover_actors::Job;
 
-use crate::control::Request;
+use crate::control::{self, Request};
 use crate::location::Location;
 use crate::output::{self, shapes};
 
@@ -23,7 +23,7 @@ pub struct Args {
 
 pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     let request = Request::Cancel { job: location.job(&args.id)?.id, force: args.force };
-    let job: Job = super::change(location, request).await?;
+    let job: Job = control::change(location, request).await?;
     let shape = shapes::cancelled(&job, args.force)?;
     if json { output::json(&shape) } else { output::line(format_args!("Cancelled {}.", job.id)) }
 }

@@ -22,7 +22,7 @@ pub struct Args {
 
 pub async fn run(args: Args, location: &Location, json: bool) -> Result<ExitCode> {
     let job = location.job(&args.id)?;
-    super::note_orphans(location, std::slice::from_ref(&job))?;
+    super::jobs::note_orphans(location, std::slice::from_ref(&job))?;
     if json { output::json(&json!({"job": job})) } else { print(&job) }?;
     if args.logs {
         if !json {

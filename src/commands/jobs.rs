@@ -3,6 +3,7 @@
 use anyhow::Result;
 use drover_actors::{History, HookStatus, Job, JobFilter, JobStatus};
 
+use crate::control::Lock;
 use crate::location::Location;
 use crate::output::{self, Cell, DIM, Table, WARY, shapes, styled};
 
@@ -31,7 +32,7 @@ pub fn run(Args { agent, status, limit }: Args, location: &Location, json: bool)
     if let Some(agent) = &filter.agent {
         location.check_agent(agent, total > 0)?;
     }
-    super::note_orphans(location, &jobs)?;
+    note_orphans(location, &jobs)?;
     if json {
         return output::json(&shapes::jobs(&jobs, total, limit));
     }
@@ -45,6 +46,17 @@ pub fn run(Args { agent, status, limit }: Args, location: &Location, json: bool)
     print(&jobs)?;
     if jobs.len() < total as usize {
         output::line(styled(DIM, format_args!("The newest {} of {total}; --limit shows more.", jobs.len())))?;
+    }
+    Ok(())
+}
+
+/// Reading changes nothing, so a job that a dead owner left still shows as running.
+pub(super) fn note_orphans(location: &Location, jobs: &[Job]) -> Result<()> {
+    let any_running = jobs.iter().any(|job| job.status == JobStatus::Running);
+    if any_running && Lock::holder(&location.state()?).is_none() {
+        output::note(
+            "note: drover is not running, so what shows as running was interrupted; the next start records that",
+        );
     }
     Ok(())
 }

@@ -27,10 +27,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::CommandFactory;
-use drover_actors::{Job, JobStatus};
-use serde::de::DeserializeOwned;
 
-use crate::control::{self, Lock, Owner, Request};
+use crate::control;
 use crate::location::Location;
 use crate::output;
 
@@ -159,25 +157,4 @@ impl Command {
             Init(_) | Doctor | Stop(_) | Agent(_) | Image(_) | Config(_) | Demo(_) | Completions { .. }
         )
     }
-}
-
-/// Makes a change through the fleet's owner, and stands in for it if there is none.
-async fn change<T: DeserializeOwned>(location: &Location, request: Request) -> Result<T> {
-    let mut owner = None;
-    let answer = async { Owner::reach(location, &mut owner).await?.request(request).await }.await;
-    if let Some(owner) = owner {
-        owner.finish().await?;
-    }
-    answer
-}
-
-/// Reading changes nothing, so a job that a dead owner left still shows as running.
-fn note_orphans(location: &Location, jobs: &[Job]) -> Result<()> {
-    let any_running = jobs.iter().any(|job| job.status == JobStatus::Running);
-    if any_running && Lock::holder(&location.state()?).is_none() {
-        output::note(
-            "note: drover is not running, so what shows as running was interrupted; the next start records that",
-        );
-    }
-    Ok(())
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use drover_actors::PauseScope;
 use serde_json::json;
 
-use crate::control::Request;
+use crate::control::{self, Request};
 use crate::location::Location;
 use crate::output;
 
@@ -30,7 +30,7 @@ pub async fn run(
         (Some(agent), None) => (format!("the schedules of {agent}"), PauseScope::Agent(agent)),
         (None, _) => ("all schedules".to_owned(), PauseScope::Fleet),
     };
-    super::change::<()>(location, Request::SetPaused { scope, paused }).await?;
+    control::change::<()>(location, Request::SetPaused { scope, paused }).await?;
     if json {
         return output::json(
             &json!({"success": true, "paused": paused, "agent": agent, "schedule": schedule}),

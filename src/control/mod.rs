@@ -14,5 +14,5 @@ mod server;
 pub use client::{Client, Lost};
 pub use import::import_herdctl;
 pub use lock::Lock;
-pub use owner::{Owner, Reached};
+pub use owner::{Owner, Reached, change};
 pub use protocol::Request;

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use drover_actors::{FleetHandle, Mode, RefusalCode, StateDir};
 use drover_config::{Environment, Fleet};
+use serde::de::DeserializeOwned;
 use tokio::net::UnixListener;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::protocol::{Hello, PROTOCOL, VERSION};
+use super::protocol::{Hello, PROTOCOL, Request, VERSION};
 use super::{Client, Lock, server};
 use crate::location::Location;
 
@@ -101,6 +102,16 @@ impl Owner {
         let _ = tokio::time::timeout(Duration::from_secs(1), self.connections.wait()).await;
         Ok(())
     }
+}
+
+/// Makes a change through the fleet's owner, and stands in for it if there is none.
+pub async fn change<T: DeserializeOwned>(location: &Location, request: Request) -> Result<T> {
+    let mut owner = None;
+    let answer = async { Owner::reach(location, &mut owner).await?.request(request).await }.await;
+    if let Some(owner) = owner {
+        owner.finish().await?;
+    }
+    answer
 }
 
 /// Both would run the same schedules.

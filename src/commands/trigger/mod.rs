@@ -16,7 +16,7 @@ use futures_util::FutureExt;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use self::printer::{Printer, Style};
+use self::printer::{PATIENCE, Printer, Style};
 use super::approvals::Asker;
 use crate::control::{Client, Lost, Owner, Request};
 use crate::location::{Location, sandbox_is_switched_off};
@@ -25,9 +25,6 @@ use crate::output;
 use crate::signals::{INTERRUPTED, Signals};
 
 const POLL: Duration = Duration::from_millis(40);
-
-/// How long output may take after Ctrl-C.
-const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {

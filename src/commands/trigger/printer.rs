@@ -3,14 +3,20 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use drover_actors::{Event, Job, JobStatus, LogReader};
 use serde_json::json;
 use tokio::task::JoinHandle;
 
-use super::POLL;
 use crate::output::event::{self, Detail};
 use crate::output::{self, styled};
+
+/// How often the log is read for new lines.
+const POLL: Duration = Duration::from_millis(40);
+
+/// How long output may take after Ctrl-C.
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub(super) struct Style {
@@ -68,7 +74,7 @@ impl Printer {
             _ = &mut thread => {}
             () = impatience => {
                 flags.skips_the_rest.store(true, Ordering::SeqCst);
-                let _ = tokio::time::timeout(super::PATIENCE, thread).await;
+                let _ = tokio::time::timeout(PATIENCE, thread).await;
             }
         }
     }
