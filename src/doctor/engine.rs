@@ -3,7 +3,8 @@
 use drover_actors::{EngineFacts, engine_facts};
 use drover_config::{Agent, Environment};
 
-use super::{Check, Report, version};
+use super::check::{Check, Report};
+use super::version::version;
 
 const OLDEST_ENGINE: [u32; 3] = [20, 10, 0];
 

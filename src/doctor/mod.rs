@@ -1,7 +1,9 @@
 //! The checks behind `drover doctor`. None uses a real credential, or writes to the fleet's state directory.
 
+mod check;
 mod engine;
 mod proof;
+mod version;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,51 +12,16 @@ use std::time::Duration;
 use anyhow::Result;
 use drover_actors::{RefusalCode, Status, check_workspace, find_claude, has_image};
 use drover_config::{Agent, Environment, Fleet, Loaded, Severity};
-use serde::Serialize;
 
+pub use check::{Check, Grade};
+
+use self::check::Report;
+use self::version::version;
 use crate::control::{Client, Request};
 use crate::location::Location;
 
 /// The version that drover is tested with.
 const TESTED_CLAUDE: [u32; 3] = [2, 1, 358];
-
-#[derive(Serialize)]
-pub struct Check {
-    pub name: String,
-    pub status: Grade,
-    pub detail: String,
-    pub fix: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Grade {
-    Ok,
-    Warn,
-    Fail,
-}
-
-type Report<'a> = &'a mut dyn FnMut(Check);
-
-impl Check {
-    fn ok(name: impl Into<String>, detail: impl Into<String>) -> Self {
-        Self { name: name.into(), status: Grade::Ok, detail: detail.into(), fix: None }
-    }
-
-    fn warn(name: impl Into<String>, detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { status: Grade::Warn, fix: Some(fix.into()), ..Self::ok(name, detail) }
-    }
-
-    fn fail(name: impl Into<String>, detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { status: Grade::Fail, ..Self::warn(name, detail, fix) }
-    }
-
-    /// From one of drover's messages, which give their advice after a semicolon.
-    fn failed_with(name: impl Into<String>, message: &str) -> Self {
-        let (detail, fix) = message.split_once("; ").unwrap_or((message, "see docs/troubleshooting.md"));
-        Self::fail(name, detail, fix)
-    }
-}
 
 pub async fn examine(location: &Location, report: Report<'_>) -> Result<()> {
     let fleet = config(location, report);
@@ -167,12 +134,6 @@ async fn claude(environment: &Environment, home: &Path) -> Check {
         ),
         Some(_) => Check::ok("claude", detail),
     }
-}
-
-fn version(text: &str) -> Option<[u32; 3]> {
-    let mut numbers =
-        text.trim_start_matches('v').split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().ok());
-    Some([numbers.next()??, numbers.next()??, numbers.next()??])
 }
 
 /// Agents that fare alike share a line.

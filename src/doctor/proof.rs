@@ -10,7 +10,7 @@ use drover_config::{
     Agent, Approvals, Billing, Credential, Fallback, Fleet, Keep, Period, PermissionMode, Timeout,
 };
 
-use super::{Check, Report};
+use super::check::{Check, Report};
 use crate::demo;
 
 /// Builtins only, since an image needs nothing but bash.

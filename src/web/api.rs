@@ -22,7 +22,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::error::Failure;
-use super::{find_job, read};
+use super::history::{find_job, read};
 use crate::output::shapes;
 
 const MAX_ROWS: u32 = 1000;

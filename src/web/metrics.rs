@@ -13,7 +13,7 @@ use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
 use prometheus_client::registry::Registry;
 
 use super::error::Failure;
-use super::read;
+use super::history::read;
 
 type Labels = Vec<(&'static str, String)>;
 

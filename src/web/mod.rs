@@ -5,6 +5,8 @@ mod api;
 mod charts;
 mod error;
 mod guard;
+mod history;
+mod html;
 mod listener;
 mod metrics;
 mod pages;
@@ -15,17 +17,14 @@ pub mod webhooks;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use askama::Template;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::response::Html;
 use axum::routing::get;
-use drover_actors::{FleetHandle, History, Job, JobRequest};
+use drover_actors::{FleetHandle, JobRequest};
 use drover_config::{Fleet, Listener};
 pub use listener::Bound;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::error::Failure;
 use self::guard::Guard;
 
 /// The dashboard, the API and the metrics, with their port taken and nothing served yet.
@@ -73,21 +72,4 @@ impl Dashboard {
             .with_state(fleet);
         self.bound.serve(routes)
     }
-}
-
-/// Reads the history on a thread that may block.
-async fn read<T: Send + 'static>(
-    fleet: &FleetHandle,
-    work: impl FnOnce(&History) -> Result<T, Failure> + Send + 'static,
-) -> Result<T, Failure> {
-    let state = fleet.state().clone();
-    tokio::task::spawn_blocking(move || work(&History::open(&state)?)).await.map_err(Failure::internal)?
-}
-
-async fn find_job(fleet: &FleetHandle, id: String) -> Result<Job, Failure> {
-    read(fleet, move |history| Ok(history.job_named(&id)?)).await
-}
-
-fn render(page: impl Template) -> Result<Html<String>, Failure> {
-    page.render().map(Html).map_err(Failure::internal)
 }

@@ -17,9 +17,10 @@ use jiff::Timestamp;
 
 use super::charts::{self, Column, Timeline};
 use super::error::Failure;
+use super::history::{find_job, read};
+use super::html::render;
 use super::show::*;
 use super::transcript::Entries;
-use super::{find_job, read, render};
 
 const FAILURES_SHOWN: u32 = 5;
 const RECENT_JOBS: u32 = 12;

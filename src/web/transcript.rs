@@ -16,7 +16,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::error::Failure;
-use super::{find_job, render};
+use super::history::find_job;
+use super::html::render;
 use crate::output::{self, event};
 
 const ENTRIES_AT_ONCE: usize = 200;
