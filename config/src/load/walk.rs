@@ -165,7 +165,7 @@ impl<'a> Walk<'a> {
                 .error(complaint(message, "raise `limits.memory`, or lower the agent's `docker.memory`"));
         }
         match self.found.agents.entry(agent.name.clone()) {
-            Entry::Vacant(slot) => drop(slot.insert(Arc::new(agent))),
+            Entry::Vacant(entry) => drop(entry.insert(Arc::new(agent))),
             Entry::Occupied(first) => {
                 let (first, second) = (first.get().file.display(), agent.file.display());
                 let message = format!("duplicate agent name `{}`, in {first} and {second}", agent.name);

@@ -58,10 +58,10 @@ impl Schedule {
             let resume_session = schedule.get("resume_session").unwrap_or(resumes_by_default);
             let catch_up = schedule.get("catch_up").unwrap_or(true);
             let gate = schedule.get("gate");
-            if matches!(timing, Some(Timing::Webhook | Timing::Chat)) {
-                ["gate", "catch_up"]
-                    .into_iter()
-                    .for_each(|key| schedule.ignore(key, "this schedule has no slots"));
+            if let Some(kind @ (Timing::Webhook | Timing::Chat)) = &timing {
+                for key in ["gate", "catch_up"] {
+                    schedule.ignore(key, &format!("a {kind} schedule is not run by the clock"));
+                }
             }
             Some(Self { timing: timing?, prompt, enabled, resume_session, catch_up, gate })
         })

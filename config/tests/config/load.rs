@@ -246,6 +246,7 @@ fn a_key_that_cannot_take_effect_gets_a_warning() {
         ("hooks: {on_error: [{type: shell, command: x, when: metdata.n}]}", "names nothing"),
         ("mcp_servers: {m: {url: 'https://example.com', args: [x]}}", "`args` has no effect"),
         ("mcp_servers: {m: {command: x, headers: {a: b}}}", "`headers` has no effect"),
+        ("schedules: {s: {type: chat, gate: x}}", "a chat schedule is not run by the clock"),
         ("hooks: {on_error: [{type: shell, command: x, on_events: [completed]}]}", "can never run"),
         ("hooks: {on_approval: [{type: shell, command: x}]}", "never run with `approvals: deny`"),
         ("hooks: {on_error: [{type: shell, command: x, timeout: 30}]}", "in milliseconds"),
