@@ -258,17 +258,21 @@ impl<'a> Section<'a> {
     }
 }
 
-/// Names the option that `word` most resembles, or else all of them.
+/// Help that names the option which `word` most resembles, or else all of them.
 pub(crate) fn suggest(word: &str, options: &[&str]) -> String {
-    let plain = |text: &str| text.to_lowercase().replace(['_', '-'], "");
-    let word = plain(word);
-    let likeness = |option: &str| strsim::normalized_damerau_levenshtein(&word, &plain(option));
-    let closest =
-        options.iter().filter(|_| word.len() < 100).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    match closest {
-        Some(option) if likeness(option) >= 0.6 => format!("did you mean `{option}`?"),
-        _ => format!("write one of: {}", options.join(", ")),
+    did_you_mean(word, options).unwrap_or_else(|| format!("write one of: {}", options.join(", ")))
+}
+
+/// Help that names the option which `word` most resembles, if one is close enough.
+pub(crate) fn did_you_mean(word: &str, options: &[&str]) -> Option<String> {
+    let normalize = |text: &str| text.to_lowercase().replace(['_', '-'], "");
+    let word = normalize(word);
+    if word.len() >= 100 {
+        return None;
     }
+    let similarity = |option: &str| strsim::normalized_damerau_levenshtein(&word, &normalize(option));
+    let closest = options.iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)))?;
+    (similarity(closest) >= 0.6).then(|| format!("did you mean `{closest}`?"))
 }
 
 impl Read for String {

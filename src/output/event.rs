@@ -32,9 +32,13 @@ pub fn message(event: &Event) -> String {
 pub fn level(event: &Event) -> &'static str {
     match event {
         Event::Error { .. } => "error",
-        Event::System { subtype, .. } if subtype == "warning" => "warn",
+        _ if is_warning(event) => "warn",
         _ => "info",
     }
+}
+
+fn is_warning(event: &Event) -> bool {
+    matches!(event, Event::System { subtype, .. } if subtype == "warning")
 }
 
 /// The event as styled lines.
@@ -44,7 +48,7 @@ pub fn lines(event: &Event, detail: Detail) -> Vec<String> {
         Event::ToolUse { .. } => (BUSY, "▸ ", "  ", true),
         Event::ToolResult { success, .. } => (if *success { DIM } else { WARY }, "  │ ", "  │ ", true),
         Event::Error { .. } => (BAD, "✗ ", "  ", false),
-        _ if level(event) == "warn" => (WARY, "! ", "  ", false),
+        _ if is_warning(event) => (WARY, "! ", "  ", false),
         _ => (DIM, "· ", "  ", false),
     };
     let message = message(event);

@@ -5,18 +5,22 @@ use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
 use drover_actors::{Refusal, RefusalCode, StoreError};
+use drover_config::Problem;
 use serde_json::{Value, json};
 
+/// A failed request: its status, and the fields of the reply's `error` object.
 pub(super) struct Failure {
     pub status: StatusCode,
-    pub error: Value,
+    pub message: String,
+    code: Value,
+    problems: Option<Vec<Problem>>,
 }
 
 impl Failure {
-    /// The code is the status's name.
+    /// An error whose code is the name of its status.
     pub fn new(status: StatusCode, message: &str) -> Self {
         let code = status.canonical_reason().unwrap_or_default().to_uppercase().replace(' ', "_");
-        Self { status, error: json!({"code": code, "message": message}) }
+        Self { status, message: message.to_owned(), code: code.into(), problems: None }
     }
 
     pub fn internal(error: impl ToString) -> Self {
@@ -37,9 +41,8 @@ impl From<Refusal> for Failure {
             Quarantined | Stopping | HandingOver | StoreError => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        let mut error = json!({"code": refusal.code, "message": refusal.message});
-        refusal.problems.iter().for_each(|problems| error["problems"] = json!(problems.listed));
-        Self { status, error }
+        let problems = refusal.problems.map(|problems| problems.listed);
+        Self { status, message: refusal.message, code: json!(refusal.code), problems }
     }
 }
 
@@ -51,8 +54,13 @@ impl From<StoreError> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let passes = matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
-        (self.status, passes.then_some([(RETRY_AFTER, "10")]), Json(json!({"error": self.error})))
-            .into_response()
+        let mut error = json!({"code": self.code, "message": self.message});
+        if let Some(problems) = self.problems {
+            error["problems"] = json!(problems);
+        }
+        let is_transient =
+            matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
+        let retry_after = is_transient.then_some([(RETRY_AFTER, "10")]);
+        (self.status, retry_after, Json(json!({"error": error}))).into_response()
     }
 }

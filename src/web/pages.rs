@@ -166,7 +166,7 @@ impl<E: Into<Failure>> From<E> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let message = self.0.error["message"].as_str().unwrap_or_default().to_owned();
-        (self.0.status, render(ProblemPage { message })).into_response()
+        let Failure { status, message, .. } = self.0;
+        (status, render(ProblemPage { message })).into_response()
     }
 }

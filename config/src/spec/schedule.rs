@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use crate::problem::{Complaint, complaint};
-use crate::read::{Field, Read, Section, suggest};
+use crate::read::{Field, Read, Section, did_you_mean};
 use crate::units::Period;
 use crate::words::{serialize_as_text, words};
 
@@ -173,8 +173,7 @@ impl Read for Zone {
         field.parse(|text| {
             TimeZone::get(text).ok().filter(|zone| !zone.is_unknown()).map(Self).ok_or_else(|| {
                 let names: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
-                let help = Some(suggest(text, &names.iter().map(String::as_str).collect::<Vec<_>>()))
-                    .filter(|help| help.ends_with('?'))
+                let help = did_you_mean(text, &names.iter().map(String::as_str).collect::<Vec<_>>())
                     .unwrap_or_else(|| "write an IANA name, such as `Europe/Berlin` or `UTC`".into());
                 complaint(format!("`{text}` is not a time zone"), help)
             })
