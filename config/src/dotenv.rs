@@ -15,7 +15,8 @@ pub(crate) struct Dotenv {
 
 pub(crate) fn parse(text: &str) -> Dotenv {
     let mut parsed = Dotenv::default();
-    let (mut rest, mut number) = (text, 1);
+    let mut rest = text;
+    let mut number = 1;
     while !rest.is_empty() {
         let line = rest.lines().next().unwrap_or_default().trim();
         let mut after = next_line(rest);

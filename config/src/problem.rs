@@ -152,7 +152,8 @@ impl Report {
     pub fn finish(self, secrets: &Secrets) -> Problems {
         let mut found: Vec<_> = self.found.into_inner().into_iter().collect();
         found.sort_by_key(|(severity, ..)| *severity);
-        let (total, mut reparsed) = (found.len(), 0);
+        let total = found.len();
+        let mut reparsed = 0;
         let affordable = found.into_iter().take(MAX_LISTED).take_while(|(_, place, _)| {
             if let Place::Node(origin) = place {
                 reparsed += origin.file_bytes();

@@ -80,7 +80,9 @@ impl<'a> Field<'a> {
         let mut section = Section::new(self, true);
         let result = read(&mut section);
         section.refuse_unknown_keys();
-        self.report.shape().map(|shape| shape.replace(section.into_shape()));
+        if let Some(shape) = self.report.shape() {
+            shape.replace(section.into_shape());
+        }
         result
     }
 
@@ -88,7 +90,9 @@ impl<'a> Field<'a> {
         let Value::List(items) = &self.node.value else {
             return self.expected("a list", "write `[one, two]`, or one `- item` a line");
         };
-        self.has_room_for(items.len() * ITEM_BYTES)?;
+        if !self.has_room_for(items.len() * ITEM_BYTES) {
+            return None;
+        }
         Some(items.iter().filter(|node| !node.is_null()).map(|node| self.at(node)).filter_map(read).collect())
     }
 
@@ -97,7 +101,9 @@ impl<'a> Field<'a> {
         let Some(entries) = self.node.entries() else {
             return self.expected("a map", "write `name: value` lines under it, indented");
         };
-        self.has_room_for(entries.keys().map(|key| key.len() + ITEM_BYTES).sum())?;
+        if !self.has_room_for(entries.keys().map(|key| key.len() + ITEM_BYTES).sum()) {
+            return None;
+        }
         let entries = entries.iter().filter(|(_, entry)| !entry.node.is_null());
         Some(
             entries
@@ -136,8 +142,8 @@ impl<'a> Field<'a> {
         self.report.warn(&self.node.origin, complaint);
     }
 
-    fn has_room_for(self, bytes: usize) -> Option<()> {
-        self.report.has_room_for(&self.node.origin, bytes).then_some(())
+    fn has_room_for(self, bytes: usize) -> bool {
+        self.report.has_room_for(&self.node.origin, bytes)
     }
 
     fn expected<T>(self, kind: &str, help: &str) -> Option<T> {
@@ -178,7 +184,8 @@ impl<'a> Section<'a> {
                 self.shape["properties"][key] = json!({});
             }
         }
-        (self.shape["type"], self.shape["additionalProperties"]) = (json!(["object", "null"]), false.into());
+        self.shape["type"] = json!(["object", "null"]);
+        self.shape["additionalProperties"] = false.into();
         self.shape
     }
 
@@ -187,7 +194,10 @@ impl<'a> Section<'a> {
         if !self.known.contains(&key) {
             self.known.push(key);
         }
-        let entry = self.field.node.entries().filter(|_| self.present)?.get(key)?;
+        if !self.present {
+            return None;
+        }
+        let entry = self.field.node.entries()?.get(key)?;
         Some(self.field.at(&entry.node)).filter(|field| !field.node.is_null())
     }
 
@@ -250,7 +260,7 @@ impl<'a> Section<'a> {
             self.field.error(complaint(message, "check that this is the right file"));
         }
         for (key, entry) in unknown.take(MAX_UNKNOWN_KEYS_NAMED) {
-            if self.field.has_room_for(key.len() + self.known.len() * ITEM_BYTES).is_some() {
+            if self.field.has_room_for(key.len() + self.known.len() * ITEM_BYTES) {
                 let complaint = complaint(format!("unknown key `{key}`"), suggest(key, &self.known));
                 self.field.report.error(&entry.key, complaint);
             }
@@ -281,7 +291,7 @@ impl Read for String {
             Value::Text(text) if text.contains('\0') => {
                 field.check(Err(complaint("the text holds a NUL character", "remove it")))
             }
-            Value::Text(text) => field.has_room_for(text.len()).map(|()| text.to_string()),
+            Value::Text(text) => field.has_room_for(text.len()).then(|| text.to_string()),
             Value::Bool(flag) => Some(flag.to_string()),
             Value::Integer(number) => Some(number.to_string()),
             // By now `1.10` has become 1.1.
@@ -381,7 +391,8 @@ impl Read for Json {
 
 /// The keys that `read` asks its section for.
 pub(crate) fn shape_of_section(read: impl FnOnce(Field)) -> Json {
-    let (report, environment) = (Report::describing(), Environment::default());
+    let report = Report::describing();
+    let environment = Environment::default();
     if let Some(node) = crate::yaml::parse(Path::new("/"), String::new(), &environment, &report) {
         read(Field { node: &node, report: &report, environment: &environment });
     }

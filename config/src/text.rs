@@ -41,7 +41,8 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
     let (pairs, rest) = bytes.as_chunks();
     let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
-    text.ok()
-        .filter(|_| rest.is_empty())
-        .ok_or_else(|| "its UTF-16 is damaged; save the file as UTF-8".into())
+    match text {
+        Ok(text) if rest.is_empty() => Ok(text),
+        _ => Err("its UTF-16 is damaged; save the file as UTF-8".into()),
+    }
 }

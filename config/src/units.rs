@@ -38,9 +38,12 @@ pub enum Retention {
 
 impl Retention {
     fn parse(text: &str) -> Result<Self, Complaint> {
-        text.parse().ok().map(Self::Count).or_else(|| Period::parse(text).ok().map(Self::Age)).ok_or_else(
-            || complaint(format!("`{text}` is neither an age nor a count"), "write one like `30d` or `1000`"),
-        )
+        if let Ok(count) = text.parse() {
+            return Ok(Self::Count(count));
+        }
+        Period::parse(text).map(Self::Age).map_err(|_| {
+            complaint(format!("`{text}` is neither an age nor a count"), "write one like `30d` or `1000`")
+        })
     }
 }
 

@@ -28,7 +28,9 @@ pub fn load(file: &Path, process_environment: &Environment) -> Result<Loaded, Pr
         variables::load(process_environment, &file.with_file_name(".env"), &report);
     let walk::Found { settings, agents, files } = walk::from_root(file, &environment, &report);
 
-    settings.iter().for_each(|settings| check_listeners(settings, agents.values(), file, &report));
+    if let Some(settings) = &settings {
+        check_listeners(settings, agents.values(), file, &report);
+    }
 
     let of_agents = agents.values().flat_map(|agent| agent.secret_variables());
     let of_fleet = settings
@@ -38,12 +40,14 @@ pub fn load(file: &Path, process_environment: &Environment) -> Result<Loaded, Pr
     let rules = settings.as_ref().map(|settings| settings.redact.clone()).unwrap_or_default();
     let mut collector = secrets::Collector::new(&rules);
     collector.add_variables(&environment, &private_variables);
-    agents.values().for_each(|agent| collector.add_agent(agent));
+    for agent in agents.values() {
+        collector.add_agent(agent);
+    }
     let secrets = collector.finish(file, &report);
 
     let problems = report.finish(&secrets);
-    match settings.filter(|_| problems.errors().next().is_none()) {
-        Some(settings) => {
+    match settings {
+        Some(settings) if problems.errors().next().is_none() => {
             let file = file.to_owned();
             let fleet = Fleet {
                 file,
@@ -57,7 +61,7 @@ pub fn load(file: &Path, process_environment: &Environment) -> Result<Loaded, Pr
             };
             Ok(Loaded { fleet, warnings: problems })
         }
-        None => Err(problems),
+        _ => Err(problems),
     }
 }
 
@@ -71,7 +75,10 @@ fn check_listeners<'a>(
         let message = format!("the dashboard and the webhooks both have the port {}", web.port);
         report.warn(Place::file(file, None), complaint(message, "change `web.port` or `webhooks.port`"));
     }
-    for agent in agents.filter(|_| !webhooks.enabled) {
+    if webhooks.enabled {
+        return;
+    }
+    for agent in agents {
         for (name, _) in agent
             .schedules
             .iter()

@@ -53,7 +53,8 @@ impl<'a> Collector<'a> {
     /// `label` is the name that the value has in sealed text.
     fn add(&mut self, label: &str, name: &str, value: &str) {
         let is_in = |names: &[String]| names.iter().any(|listed| listed == name);
-        let (is_forced, is_exempt) = (is_in(&self.rules.always), is_in(&self.rules.never));
+        let is_forced = is_in(&self.rules.always);
+        let is_exempt = is_in(&self.rules.never);
         let labelled = |value: &str| (label.to_owned(), value.to_owned());
         let whole = without_scheme(value);
         if is_forced || looks_secret(name) && !is_exempt && !is_setting(name, whole) {

@@ -10,7 +10,8 @@ use crate::{dotenv, text};
 
 /// The fleet's variables, and the names in `.env` to which the process gives another value.
 pub(super) fn load(process: &Environment, dotenv: &Path, report: &Report) -> (Environment, Vec<String>) {
-    let (mut environment, mut overridden) = (process.clone(), Vec::new());
+    let mut environment = process.clone();
+    let mut overridden = Vec::new();
     let written = read_dotenv(dotenv, report);
     check_gateway(process, &written, dotenv, report);
     for (name, (value, line)) in written {

@@ -75,8 +75,15 @@ pub(crate) fn describe_fleet(field: Field) {
 
 impl<'a> Walk<'a> {
     fn new(environment: &'a Environment, report: &'a Report) -> Self {
-        let (found, fleet_files, agent_files) = Default::default();
-        Self { environment, report, found, fleet_files, agent_files, agent_references: 0, memory_limit: None }
+        Self {
+            environment,
+            report,
+            found: Found::default(),
+            fleet_files: HashSet::new(),
+            agent_files: HashMap::new(),
+            agent_references: 0,
+            memory_limit: None,
+        }
     }
 
     fn parse(&mut self, file: &Path, named_at: Place) -> Option<Node> {
@@ -101,9 +108,9 @@ impl<'a> Walk<'a> {
             if scope.fleet_path.is_empty() {
                 self.memory_limit = settings.limits.memory;
             } else {
-                FleetSettings::ROOT_KEYS
-                    .into_iter()
-                    .for_each(|key| file.ignore(key, "only the root fleet's counts"));
+                for key in FleetSettings::ROOT_KEYS {
+                    file.ignore(key, "only the root fleet's counts");
+                }
             }
             scope.zone = settings.timezone.clone();
             scope.add_defaults(file, node.origin.file());
@@ -114,7 +121,11 @@ impl<'a> Walk<'a> {
                 .unwrap_or_default();
             if self.has_room_for(&agents) {
                 for field in agents.into_iter().take_while(|field| !field.report.is_full()) {
-                    field.section(|entry| self.agent(Reference::read(field, entry)?, &scope));
+                    field.section(|entry| {
+                        if let Some(reference) = Reference::read(field, entry) {
+                            self.agent(reference, &scope);
+                        }
+                    });
                 }
             }
             let mut siblings = HashSet::new();
@@ -125,7 +136,9 @@ impl<'a> Walk<'a> {
             {
                 field.section(|entry| {
                     let name = entry.field("name");
-                    self.sub_fleet(Reference::read(field, entry)?, name, &scope, &mut siblings)
+                    if let Some(reference) = Reference::read(field, entry) {
+                        self.sub_fleet(reference, name, &scope, &mut siblings);
+                    }
                 });
             }
             settings
@@ -144,16 +157,16 @@ impl<'a> Walk<'a> {
         self.agent_references <= MAX_AGENTS
     }
 
-    fn agent(&mut self, reference: Reference, scope: &Scope) -> Option<()> {
+    fn agent(&mut self, reference: Reference, scope: &Scope) {
         let context = scope.context(&reference.path);
         let overrides = reference.overrides.map(|overrides| layer::prepare(overrides, &context));
-        let own = self.agent_file(&reference, &context)?;
+        let Some(own) = self.agent_file(&reference, &context) else { return };
         let mut merged = scope.over_defaults(&own);
         if let Some(overrides) = overrides.filter(|overrides| overrides.entries().is_some()) {
             merged.merge(&overrides, Nulls::Replace);
             merged.origin = own.origin;
         }
-        let agent = Agent::read(reference.field.at(&merged), &context)?;
+        let Some(agent) = Agent::read(reference.field.at(&merged), &context) else { return };
 
         if let Some((docker, limit)) = agent.sandbox().zip(self.memory_limit)
             && docker.memory > limit
@@ -173,7 +186,6 @@ impl<'a> Walk<'a> {
                 reference.field.error(complaint(message, help));
             }
         }
-        Some(())
     }
 
     fn agent_file(&mut self, reference: &Reference, context: &AgentContext) -> Option<Node> {
@@ -194,17 +206,17 @@ impl<'a> Walk<'a> {
         name: Option<Field>,
         scope: &Scope,
         siblings: &mut HashSet<String>,
-    ) -> Option<()> {
+    ) {
         let Reference { field, path, overrides } = reference;
         if scope.fleet_path.len() >= MAX_DEPTH {
             let message = format!("sub-fleets are nested past the limit of {MAX_DEPTH}");
-            return field.check(Err(complaint(message, "flatten them")));
+            return field.error(complaint(message, "flatten them"));
         }
         if !self.fleet_files.insert(canonical(&path)) {
             let message = format!("cycle of fleets: {} is already part of this fleet", path.display());
-            return field.check(Err(complaint(message, "include each fleet file once")));
+            return field.error(complaint(message, "include each fleet file once"));
         }
-        let mut file = self.parse(&path, (&field.node.origin).into())?;
+        let Some(mut file) = self.parse(&path, (&field.node.origin).into()) else { return };
         if let Some(overrides) = overrides {
             file.merge(overrides.node, Nulls::Replace);
         }
@@ -212,19 +224,19 @@ impl<'a> Walk<'a> {
         let name = match name.or_else(own_name).filter(|name| !name.node.is_null()) {
             Some(name) => name.read(),
             None => {
-                field.check(Name::parse(&path.parent()?.file_name().unwrap_or_default().to_string_lossy()))
+                let Some(folder) = path.parent() else { return };
+                field.check(Name::parse(&folder.file_name().unwrap_or_default().to_string_lossy()))
             }
         };
         // The load fails with a bad name, but the sub-fleet's other mistakes are still worth finding.
         let name = name.map_or_else(|| path.display().to_string(), |Name(name)| name);
         if !siblings.insert(name.clone()) {
             let help = "give this entry a `name` of its own";
-            return field.check(Err(complaint(format!("duplicate sub-fleet name `{name}`"), help)));
+            return field.error(complaint(format!("duplicate sub-fleet name `{name}`"), help));
         }
         let mut scope = scope.clone();
         scope.fleet_path.push(name);
         self.fleet(&file, scope);
-        Some(())
     }
 }
 

@@ -30,9 +30,12 @@ pub(crate) fn looks_secret(name: &str) -> bool {
 
 /// In capitals, and without the digits at their ends. Both `api_key` and `apiKey` have two.
 fn words(name: &str) -> Vec<String> {
-    let (mut spaced, mut before) = (String::new(), ' ');
+    let mut spaced = String::new();
+    let mut before = ' ';
     for c in name.chars() {
-        spaced.extend((before.is_lowercase() && c.is_uppercase()).then_some('_'));
+        if before.is_lowercase() && c.is_uppercase() {
+            spaced.push('_');
+        }
         spaced.push(c.to_ascii_uppercase());
         before = c;
     }

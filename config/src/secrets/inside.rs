@@ -34,7 +34,9 @@ fn named_values(mut text: &str) -> Vec<String> {
     while let Some(at) = text.find(['=', ':']) {
         let before = text[..at].trim_end_matches(['"', '\'', '\\']);
         let lead = before.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "_-.".contains(c));
-        let (name, is_header, rest) = (&before[lead.len()..], text[at..].starts_with(':'), &text[at + 1..]);
+        let name = &before[lead.len()..];
+        let is_header = text[at..].starts_with(':');
+        let rest = &text[at + 1..];
         // A host with its port, a URL's scheme, and a list of paths.
         let is_address = is_header && (lead.ends_with(['/', '@']) || rest.starts_with('/'));
         text = rest;
@@ -104,7 +106,10 @@ fn login<'a>(scheme: &str, rest: &'a str) -> [Option<&'a str>; 2] {
     // A password may hold a slash that nobody encoded, but a port is followed by a path.
     let has_slash_in_password =
         authority.split_once(':').is_some_and(|(_, after)| !is_web || after.parse::<u16>().is_err());
-    let split = authority.rsplit_once('@').or(rest.split_once('@').filter(|_| has_slash_in_password));
+    let split = match authority.rsplit_once('@') {
+        None if has_slash_in_password => rest.split_once('@'),
+        split => split,
+    };
     let Some((login, _)) = split else { return [None; 2] };
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     let user_is_token = is_web

@@ -87,7 +87,8 @@ impl Secrets {
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let (mut redacted, mut from) = (String::new(), 0);
+        let mut redacted = String::new();
+        let mut from = 0;
         for (range, _) in self.find(text) {
             redacted.extend([&text[from..range.start], MASK]);
             from = range.end;
@@ -129,7 +130,9 @@ impl Secrets {
             return found;
         }
         let visible: String = spelling::visible_runs(text).map(|run| &text[run]).collect();
-        let (mut runs, mut run, mut before) = (spelling::visible_runs(text), 0..0, 0);
+        let mut runs = spelling::visible_runs(text);
+        let mut run = 0..0;
+        let mut before = 0;
         let mut place_in_text = |place: usize| {
             while place >= before + run.len()
                 && let Some(next) = runs.next()

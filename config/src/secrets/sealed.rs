@@ -24,7 +24,8 @@ enum Piece {
 
 impl Secrets {
     pub fn seal(&self, text: &str) -> SealedText {
-        let (mut pieces, mut from) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut from = 0;
         for (range, secret) in self.find(text) {
             pieces.push(Piece::Text(text[from..range.start].to_owned()));
             pieces.push(Piece::Checked(secret.name.clone(), checksum(&secret.name, &secret.value)));

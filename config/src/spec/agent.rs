@@ -94,7 +94,7 @@ pub(crate) struct AgentContext<'a> {
 impl Agent {
     /// The `docker` block, if it is switched on.
     pub fn sandbox(&self) -> Option<&Docker> {
-        Some(&self.docker).filter(|docker| docker.enabled)
+        self.docker.enabled.then_some(&self.docker)
     }
 
     pub(crate) fn read(field: Field, context: &AgentContext) -> Option<Self> {
@@ -106,9 +106,13 @@ impl Agent {
         let local_name = name.clone().unwrap_or_default();
         let approvals = agent.get("approvals").unwrap_or(Approvals::Deny);
         let standby = agent.or_default("standby");
-        let features = [(approvals == Approvals::Ask, Feature::Approvals), (standby, Feature::Standby)];
-        let used: Vec<_> =
-            features.into_iter().filter_map(|(used, feature)| used.then_some(feature)).collect();
+        let mut used = Vec::new();
+        if approvals == Approvals::Ask {
+            used.push(Feature::Approvals);
+        }
+        if standby {
+            used.push(Feature::Standby);
+        }
         let (session, session_max_turns) = agent.section("session", Session::read);
         let persistent = session.mode == SessionMode::Persistent;
         let docker = agent.section("docker", |docker| Docker::read(docker, persistent));

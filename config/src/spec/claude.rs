@@ -163,7 +163,9 @@ impl Read for McpServer {
                 let help = "write only the program here, and the rest under `args`";
                 server.warn("command", complaint("the command holds a space, and no shell reads it", help));
             }
-            idle.iter().for_each(|key| server.ignore(key, &format!("the server is of `type: {transport}`")));
+            for key in idle {
+                server.ignore(key, &format!("the server is of `type: {transport}`"));
+            }
             Some(Self {
                 transport,
                 command: server.field("command").and_then(|field| field.parse(|text| command(field, text))),

@@ -121,10 +121,12 @@ impl Credential {
     /// In a container, a credential in `docker.env` comes before any of the host's. If it stands beside an
     /// address, the host's are not meant for that address.
     pub fn choose(agent: &Agent, sandboxed: bool, environment: &Environment, login: Option<&Login>) -> Self {
-        let own = |name: &str| agent.docker.variable(name).filter(|_| sandboxed);
+        let own = |name: &str| if sandboxed { agent.docker.variable(name) } else { None };
         let console = || {
-            let key = environment.console_key().filter(|_| agent.billing != Billing::Subscription)?;
-            let access_token = key.to_owned();
+            if agent.billing == Billing::Subscription {
+                return None;
+            }
+            let access_token = environment.console_key()?.to_owned();
             Some(Self::Login(Login { access_token, refresh_token: None, expires_at: None, is_console: true }))
         };
         if sandboxed && agent.docker.has_own_api() {
@@ -147,7 +149,8 @@ impl Credential {
             let value = variable(switch).unwrap_or_default().trim().to_lowercase();
             matches!(value.as_str(), "1" | "true" | "yes" | "on")
         };
-        let of_gateway = secret(SecretKind::BearerToken).filter(|_| is_on("CLAUDE_CODE_USE_GATEWAY"));
+        let of_gateway =
+            if is_on("CLAUDE_CODE_USE_GATEWAY") { secret(SecretKind::BearerToken) } else { None };
         let provider = of_gateway.or(PROVIDERS.iter().find(|one| is_on(one.switch)).map(Self::Provider));
         let api = secret(SecretKind::ApiKey).or_else(|| secret(SecretKind::BearerToken));
         let subscription = secret(SecretKind::SubscriptionToken).or(login.cloned().map(Self::Login));

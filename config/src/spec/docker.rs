@@ -72,7 +72,8 @@ pub struct Docker {
 
 impl Docker {
     pub(super) fn read(docker: &mut Section, persistent: bool) -> Self {
-        let (egress, network) = (docker.get("egress"), docker.get("network").unwrap_or(Network::Bridge));
+        let egress = docker.get("egress");
+        let network = docker.get("network").unwrap_or(Network::Bridge);
         if egress.is_some() && network == Network::Host {
             docker.ignore("network", "with `egress`, the container has no network but drover's proxy");
         }
@@ -163,7 +164,8 @@ impl Docker {
     }
 
     fn check_limits(&self, docker: &mut Section) {
-        let (memory, pids) = (self.memory, self.pids_limit.get());
+        let memory = self.memory;
+        let pids = self.pids_limit.get();
         let floors = [
             ("memory", memory < Size(128 << 20), memory < Size(256 << 20), memory.to_string(), "256m"),
             ("pids_limit", pids < 16, pids < 64, pids.to_string(), "64"),
@@ -215,7 +217,10 @@ impl Docker {
             }
             targets.push(target);
         }
-        for volume in self.volumes.iter().filter(|_| self.enabled && !self.unsafe_mounts) {
+        if !self.enabled || self.unsafe_mounts {
+            return;
+        }
+        for volume in &self.volumes {
             if let VolumeSource::Host(path) = &volume.source
                 && let Some(exposed) = sensitive_mount(path, None)
             {

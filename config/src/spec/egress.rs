@@ -28,8 +28,8 @@ enum Hosts {
 impl EgressRule {
     /// `None` if the text would not pass as an entry.
     pub fn new(text: &str) -> Option<Self> {
-        let (host, port) = match text.rsplit_once(':').filter(|_| text.parse::<Ipv6Addr>().is_err()) {
-            Some((host, port)) if !port.ends_with(']') => {
+        let (host, port) = match text.rsplit_once(':') {
+            Some((host, port)) if text.parse::<Ipv6Addr>().is_err() && !port.ends_with(']') => {
                 (host, Some(port.parse::<NonZeroU16>().ok()?.get()))
             }
             _ => (text, None),
@@ -55,7 +55,7 @@ impl EgressRule {
 
     /// The address that this entry names outright, if it does so for `port` or for no port in particular.
     pub fn address_for(&self, port: u16) -> Option<IpAddr> {
-        self.address().filter(|_| self.port.is_none_or(|open| open == port))
+        if self.port.is_none_or(|open| open == port) { self.address() } else { None }
     }
 
     pub fn address(&self) -> Option<IpAddr> {

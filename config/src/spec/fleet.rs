@@ -131,7 +131,8 @@ impl Fleet {
                 Credential::choose(agent, agent.docker.enabled, &self.environment, login.as_ref());
             shown["credential"] = credential.to_string().into();
             if let Some(billing) = credential.billing() {
-                (shown["billedAs"], shown["billingNote"]) = (json!(billing), billing.note().into());
+                shown["billedAs"] = json!(billing);
+                shown["billingNote"] = billing.note().into();
             }
         }
         self.secrets.redact_json(&mut shown);

@@ -97,7 +97,8 @@ impl Read for Hook {
     fn read(field: Field) -> Option<Self> {
         field.section(|hook| {
             let action = HookAction::read(hook);
-            let (name, when): (_, Option<String>) = (hook.get("name"), hook.get("when"));
+            let name = hook.get("name");
+            let when: Option<String> = hook.get("when");
             if when.as_deref().is_some_and(|path| !is_payload_path(path)) {
                 let help = "write a dotted path, such as `metadata.urgent`; it takes no operators";
                 hook.warn(
@@ -133,7 +134,8 @@ impl HookAction {
                 Self::Shell { command: hook.require("command", "./notify.sh")?, timeout }
             }
             Kind::Webhook => {
-                let (timeout, headers) = (timeout(hook, 10), hook.or_default("headers"));
+                let timeout = timeout(hook, 10);
+                let headers = hook.or_default("headers");
                 let method = hook.get("method").unwrap_or(Method::Post);
                 hook.require::<String>("url", "https://example.com/hook")?;
                 Self::Webhook { url: hook.field("url")?.parse(http_url)?, method, headers, timeout }
@@ -159,9 +161,10 @@ fn timeout(hook: &mut Section, default_seconds: u64) -> Period {
         Ok(milliseconds @ 1..) => Ok(Period(Duration::from_millis(milliseconds.into()))),
         _ => Period::parse(text),
     };
-    let bare =
-        hook.field("timeout").and_then(|field| field.parse(|text| Ok(text.parse::<u32>().ok()))).flatten();
-    if let Some(number @ 1..1000) = bare {
+    if let Some(field) = hook.field("timeout")
+        && let Some(text) = field.parse(|text| Ok(text.to_owned()))
+        && let Ok(number @ 1..1000) = text.parse::<u32>()
+    {
         let help = format!("write `{number}s`, or `{number}ms` if that is meant");
         hook.warn("timeout", complaint(format!("`timeout: {number}` is in milliseconds"), help));
     }

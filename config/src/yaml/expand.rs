@@ -31,7 +31,9 @@ pub(super) fn expand(node: &mut Node, key: &str, environment: &Environment, repo
                 );
                 report.error(&node.origin, complaint(format!("the variable {name} is not set"), help));
             }
-            if let Some(surprise) = surprise.filter(|_| !SHELL_KEYS.contains(&key)) {
+            if let Some(surprise) = surprise
+                && !SHELL_KEYS.contains(&key)
+            {
                 report.warn(&node.origin, surprise);
             }
             let size = pieces.iter().map(|piece| piece.len()).sum();
@@ -54,16 +56,18 @@ impl<'a> Expansion<'a> {
     fn of(text: &'a str, environment: &'a Environment) -> Self {
         // Nothing after the last brace can be a placeholder, and looking there would take quadratic time.
         let closed = text.rfind('}').map_or(0, |at| text.len() - at);
-        let (mut expansion, mut rest) = (Self::default(), text);
+        let mut expansion = Self::default();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
             let escaped = before.strip_suffix('$');
             expansion.pieces.push(escaped.unwrap_or(before));
             let may_expand = escaped.is_none() && (1..=after.len()).contains(&closed);
-            rest =
-                may_expand.then(|| expansion.substitute(after, environment)).flatten().unwrap_or_else(|| {
-                    expansion.pieces.push("${");
-                    after
-                });
+            if may_expand && let Some(following) = expansion.substitute(after, environment) {
+                rest = following;
+            } else {
+                expansion.pieces.push("${");
+                rest = after;
+            }
         }
         expansion.pieces.push(rest);
         expansion
