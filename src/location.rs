@@ -62,8 +62,11 @@ impl Location {
 
     /// Refuses a name that the fleet does not have, unless its history does.
     pub fn check_agent(&self, name: &str, has_jobs: bool) -> Result<(), Refusal> {
-        match (!has_jobs).then(|| self.load()) {
-            Some(Ok(Loaded { fleet, .. })) if !fleet.agents.contains_key(name) => {
+        if has_jobs {
+            return Ok(());
+        }
+        match self.load() {
+            Ok(Loaded { fleet, .. }) if !fleet.agents.contains_key(name) => {
                 Err(Refusal::no_such_agent(name, fleet.agents.keys()))
             }
             _ => Ok(()),

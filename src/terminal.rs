@@ -30,8 +30,9 @@ pub fn name() -> Option<String> {
 
 /// Joins stdin and stdout to the shell, and exits as it does.
 pub async fn attach(mut shell: Shell) -> Result<ExitCode> {
-    let (mut signals, mut resized) = (Signals::listen()?, signal(SignalKind::window_change())?);
-    let raw = is_interactive().then(RawMode::enter).transpose()?;
+    let mut signals = Signals::listen()?;
+    let mut resized = signal(SignalKind::window_change())?;
+    let raw = if is_interactive() { Some(RawMode::enter()?) } else { None };
     if let Some(mut input) = shell.input.take() {
         tokio::spawn(async move {
             tokio::io::copy(&mut tokio::io::stdin(), &mut input).await.map(drop).and(input.shutdown().await)
@@ -63,19 +64,20 @@ impl Keyboard {
     pub fn open() -> Option<Self> {
         let in_front =
             rustix::termios::tcgetpgrp(io::stdin()).map_or(true, |group| group == rustix::process::getpgrp());
-        (io::stdin().is_terminal() && io::stderr().is_terminal() && in_front).then(|| {
-            let _ = tcflush(io::stdin(), QueueSelector::IFlush);
-            let (sender, lines) = mpsc::unbounded_channel();
-            // Ctrl-D is an empty answer. A terminal that has gone gives nothing but those.
-            std::thread::spawn(move || {
-                let mut line = String::new();
-                while io::stdin().read_line(&mut line).is_ok()
-                    && io::stdin().is_terminal()
-                    && sender.send(std::mem::take(&mut line)).is_ok()
-                {}
-            });
-            Self(lines)
-        })
+        if !(io::stdin().is_terminal() && io::stderr().is_terminal() && in_front) {
+            return None;
+        }
+        let _ = tcflush(io::stdin(), QueueSelector::IFlush);
+        let (sender, lines) = mpsc::unbounded_channel();
+        // Ctrl-D is an empty answer. A terminal that has gone gives nothing but those.
+        std::thread::spawn(move || {
+            let mut line = String::new();
+            while io::stdin().read_line(&mut line).is_ok()
+                && io::stdin().is_terminal()
+                && sender.send(std::mem::take(&mut line)).is_ok()
+            {}
+        });
+        Some(Self(lines))
     }
 
     /// What was typed before the question is no answer to it.

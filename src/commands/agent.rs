@@ -29,9 +29,9 @@ pub fn run(command: Command, location: &Location, json: bool) -> Result<()> {
         Command::List => list(&location.load()?.fleet),
         Command::Info { name } => {
             let (fleet, agent) = location.agent(&name)?;
-            match fleet.agents.get_index_of(&agent.name).filter(|_| json) {
-                Some(index) => output::json(&json!({"agent": fleet.to_json()["agents"][index]})),
-                None => info(&fleet, &agent),
+            match fleet.agents.get_index_of(&agent.name) {
+                Some(index) if json => output::json(&json!({"agent": fleet.to_json()["agents"][index]})),
+                _ => info(&fleet, &agent),
             }
         }
         Command::Add { .. } => bail!(
@@ -58,7 +58,8 @@ fn list(fleet: &Fleet) -> Result<()> {
 }
 
 fn info(fleet: &Fleet, agent: &Agent) -> Result<()> {
-    let (claude, mut facts) = (&agent.claude, Table::default());
+    let claude = &agent.claude;
+    let mut facts = Table::default();
     let shown = |text: &String| excerpt(&fleet.secrets.redact(text), 200);
     facts.fact("about", agent.description.as_ref().map(shown));
     facts.fact("file", Some(agent.file.display()));
@@ -86,9 +87,9 @@ fn info(fleet: &Fleet, agent: &Agent) -> Result<()> {
         ),
     );
     facts.fact("prompt", agent.default_prompt.as_ref().map(shown));
-    agent.schedules.iter().for_each(|(name, schedule)| {
-        facts.fact("schedule", Some(format_args!("{name}: {}", schedule.timing)))
-    });
+    for (name, schedule) in &agent.schedules {
+        facts.fact("schedule", Some(format_args!("{name}: {}", schedule.timing)));
+    }
     output::line(styled(BOLD, &agent.name))?;
     facts.print()
 }

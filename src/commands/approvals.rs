@@ -76,32 +76,42 @@ fn call(approval: &Approval) -> String {
 }
 
 impl Asker {
-    /// `news` is whether the job's log has mentioned an approval since the last time.
-    pub async fn attend(&mut self, state: &StateDir, job: &JobId, news: bool) -> Option<()> {
-        if let Some((typed, id)) = self
-            .keyboard
-            .as_mut()
-            .and_then(Keyboard::answer)
-            .and_then(|typed| Some((typed, self.asking.take()?)))
+    /// Sends the answer that has been typed, if any, and then asks about the job's next approval.
+    ///
+    /// `changed` is whether the job's log has mentioned an approval since the last call.
+    pub async fn attend(&mut self, state: &StateDir, job: &JobId, changed: bool) {
+        if let Some(keyboard) = &mut self.keyboard
+            && let Some(typed) = keyboard.answer()
+            && let Some(id) = self.asking.take()
         {
-            let answer = if matches!(&*typed.trim().to_lowercase(), "y" | "yes") {
-                Answer::Approve
-            } else {
-                Answer::Deny(None)
+            let answer = match &*typed.trim().to_lowercase() {
+                "y" | "yes" => Answer::Approve,
+                _ => Answer::Deny(None),
             };
-            let _ =
-                Client::connect(state).await.ok()??.request::<Approval>(Request::Answer { id, answer }).await;
+            let Ok(Some(mut client)) = Client::connect(state).await else { return };
+            let _ = client.request::<Approval>(Request::Answer { id, answer }).await;
         }
-        if !news {
-            return None;
+        if changed {
+            self.ask_next(state, job).await;
         }
-        let waiting: Vec<Approval> =
-            Client::connect(state).await.ok()??.request(Request::Approvals).await.ok()?;
-        let next = waiting.into_iter().find(|approval| approval.job_id == *job);
-        let before = std::mem::replace(&mut self.asking, next.as_ref().map(|approval| approval.id.clone()));
-        let next = next.filter(|_| before != self.asking)?;
-        self.keyboard = self.keyboard.take().or_else(Keyboard::open);
-        self.keyboard.as_mut()?.ask(&format!("{}\nAllow this call? [y/N] ", call(&next)));
-        Some(())
+    }
+
+    async fn ask_next(&mut self, state: &StateDir, job: &JobId) {
+        let Ok(Some(mut client)) = Client::connect(state).await else { return };
+        let Ok(waiting) = client.request::<Vec<Approval>>(Request::Approvals).await else { return };
+        let Some(next) = waiting.into_iter().find(|approval| approval.job_id == *job) else {
+            self.asking = None;
+            return;
+        };
+        if self.asking.as_ref() == Some(&next.id) {
+            return;
+        }
+        self.asking = Some(next.id.clone());
+        if self.keyboard.is_none() {
+            self.keyboard = Keyboard::open();
+        }
+        if let Some(keyboard) = &mut self.keyboard {
+            keyboard.ask(&format!("{}\nAllow this call? [y/N] ", call(&next)));
+        }
     }
 }

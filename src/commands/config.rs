@@ -32,7 +32,7 @@ pub fn run(command: Command, location: &Location, json: bool) -> Result<()> {
         return output::line(format_args!("{:#}", json_schema(kind)));
     }
     let Loaded { fleet, warnings, .. } = location.load()?;
-    if let (Command::Validate { .. }, true) = (&command, json) {
+    if json && matches!(command, Command::Validate { .. }) {
         let agents: Vec<_> = fleet.agents.keys().collect();
         return output::json(&json!({"valid": true, "agents": agents, "warnings": warnings.listed}));
     }
@@ -42,7 +42,8 @@ pub fn run(command: Command, location: &Location, json: bool) -> Result<()> {
         Command::Show => output::line(plain(fleet.to_yaml().trim_end())),
         _ => {
             let schedules = count(fleet.agents.values().map(|agent| agent.schedules.len()).sum(), "schedule");
-            let (file, agents) = (plain(&fleet.file.to_string_lossy()), count(fleet.agents.len(), "agent"));
+            let file = plain(&fleet.file.to_string_lossy());
+            let agents = count(fleet.agents.len(), "agent");
             output::line(format_args!("{} {file} is valid: {agents}, {schedules}", styled(GOOD, "✓")))
         }
     }

@@ -68,13 +68,14 @@ pub async fn run(args: Args, json: bool) -> Result<ExitCode> {
         return Ok(fleet.stopped().await.map(|()| ExitCode::SUCCESS)?);
     }
     let watched = tokio::select! {
-        jobs = tokio::time::timeout(DEADLINE, watch(&state, written.expected.len(), json)) => Some(jobs),
+        jobs = watch(&state, written.expected.len(), json) => Some(jobs),
+        () = tokio::time::sleep(DEADLINE) => Some(Err(anyhow!("the demo's jobs did not finish in time"))),
         _ = signals.next() => None,
     };
     fleet.shut_down(Some(Duration::ZERO));
     fleet.stopped().await?;
     let Some(jobs) = watched else { return Ok(ExitCode::from(INTERRUPTED)) };
-    let jobs = jobs.map_err(|_| anyhow!("the demo's jobs did not finish in time"))??;
+    let jobs = jobs?;
 
     if json {
         output::json(&json!({"jobs": jobs}))?;
@@ -100,10 +101,11 @@ pub async fn run(args: Args, json: bool) -> Result<ExitCode> {
 
 /// The host's `claude` is lent to the container, which only works on Linux.
 async fn local_image(environment: &Environment) -> Option<ImageName> {
+    if !cfg!(target_os = "linux") {
+        return None;
+    }
     let search = async {
-        for image in
-            LIKELY_IMAGES.into_iter().filter_map(ImageName::new).filter(|_| cfg!(target_os = "linux"))
-        {
+        for image in LIKELY_IMAGES.into_iter().filter_map(ImageName::new) {
             if has_image(environment, Some(&image)).await {
                 return Some(image);
             }

@@ -11,7 +11,8 @@ use crate::output::{self, BAD, DIM, GOOD, WARY, count, plain, styled};
 use crate::signals::{INTERRUPTED, Signals};
 
 pub async fn run(location: &Location, json: bool) -> Result<ExitCode> {
-    let (mut checks, mut signals) = (Vec::new(), Signals::listen()?);
+    let mut checks = Vec::new();
+    let mut signals = Signals::listen()?;
     let mut report = |check: Check| {
         if !json {
             print(&check);

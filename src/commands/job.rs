@@ -47,7 +47,9 @@ fn print(job: &Job) -> Result<()> {
     table.fact("runtime", Some(job.runtime));
     table.fact("sandbox", job.sandbox);
     table.fact("container", job.container_id.as_ref().map(|id| format!("{id:.12}")));
-    table.fact("queued", Some(output::date_time(job.created_at)).filter(|_| job.started_at.is_none()));
+    if job.started_at.is_none() {
+        table.fact("queued", Some(output::date_time(job.created_at)));
+    }
     table.fact("started", job.started_at.map(output::date_time));
     table.fact("took", job.duration_seconds.map(output::duration));
     table.fact(
@@ -59,7 +61,8 @@ fn print(job: &Job) -> Result<()> {
     table.fact(
         "cost",
         job.usage.as_ref().map(|usage| {
-            let (total, turns) = (usage.total, output::count(usage.num_turns as usize, "turn"));
+            let total = usage.total;
+            let turns = output::count(usage.num_turns as usize, "turn");
             format!(
                 "{} ({}{turns}, {} tokens in, {} out)",
                 output::dollars(total.cost_usd),

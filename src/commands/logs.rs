@@ -73,7 +73,8 @@ pub(super) async fn of_job(
     location: &Location,
     json: bool,
 ) -> Result<()> {
-    let (state, printer) = (location.state()?, Printer { json, detail: Detail::Full });
+    let state = location.state()?;
+    let printer = Printer { json, detail: Detail::Full };
     let mut followed = Followed::new(job);
     if let Some(lines) = lines {
         followed.last(lines)?.iter().try_for_each(|line| printer.print(&followed.job, line))?;

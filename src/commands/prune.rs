@@ -22,10 +22,10 @@ pub struct Args {
 }
 
 pub async fn run(Args { keep, dry_run }: Args, location: &Location, json: bool) -> Result<()> {
-    let keep = keep.map_or_else(
-        || location.load().map(|loaded| loaded.fleet.settings.history.keep),
-        |keep| Ok(Some(keep)),
-    )?;
+    let keep = match keep {
+        None => location.load()?.fleet.settings.history.keep,
+        given => given,
+    };
     let keep =
         keep.context("nothing says what to keep; give --keep, or set `history.keep` in the fleet file")?;
     let Pruned { jobs, bytes, .. } = match dry_run {
@@ -35,7 +35,9 @@ pub async fn run(Args { keep, dry_run }: Args, location: &Location, json: bool) 
     if json {
         return output::json(&json!({"success": true, "dryRun": dry_run, "jobs": jobs, "bytes": bytes}));
     }
-    jobs.iter().filter(|_| dry_run).try_for_each(output::line)?;
+    if dry_run {
+        jobs.iter().try_for_each(output::line)?;
+    }
     let verb = if dry_run { "Would remove" } else { "Removed" };
     output::line(format_args!("{verb} {}, with {} of logs.", count(jobs.len(), "job"), ByteSize(bytes)))
 }

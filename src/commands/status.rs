@@ -51,7 +51,7 @@ fn show(args: &Args, mut status: Status, json: bool) -> Result<()> {
     if let Some(name) = &args.agent {
         status.agents = vec![status.agent(name)?.clone()];
     }
-    let one = status.agents.first().filter(|_| args.agent.is_some());
+    let one = if args.agent.is_some() { status.agents.first() } else { None };
     match one {
         Some(agent) if json => output::json(&shapes::agent(&status, agent)),
         _ if json => output::json(&status),
@@ -81,10 +81,8 @@ fn print_header(status: &Status) -> Result<()> {
         }
         _ => format!("{} (`drover start` runs its schedules)", styled(WARY, "stopped")),
     };
-    let (name, spent) = (
-        styled(BOLD, fleet.name.as_deref().unwrap_or("Fleet")),
-        output::spent(fleet.spent_today_usd, fleet.daily_budget_usd),
-    );
+    let name = styled(BOLD, fleet.name.as_deref().unwrap_or("Fleet"));
+    let spent = output::spent(fleet.spent_today_usd, fleet.daily_budget_usd);
     output::line(format_args!("{name}: {state}, {spent} spent today"))?;
     if let Some(why) = &fleet.last_error {
         output::line(styled(BAD, format_args!("No job is being launched: {why}")))?;
@@ -153,15 +151,14 @@ fn print_agent(status: &Status, agent: &AgentStatus) -> Result<()> {
     ))?;
     let mut facts = Table::default();
     facts.fact("about", agent.description.as_ref());
-    let (payment, because) =
-        (&agent.payment, agent.runtime_reason.as_ref().map(|why| format!(" (auto: {why})")));
+    let payment = &agent.payment;
+    let because = agent.runtime_reason.as_ref().map(|why| format!(" (auto: {why})"));
     facts.fact("runtime", Some(format_args!("{}{}", agent.runtime, because.unwrap_or_default())));
     facts.fact("billing", payment.billing.map(|billing| format!("{billing}: {}", billing.note())));
     let held = match payment.auth {
         Some(DockerAuth::Broker) => ", kept outside the container by the broker".into(),
-        other => {
-            other.map(|auth| format!(", passed into the container (`auth: {auth}`)")).unwrap_or_default()
-        }
+        Some(auth) => format!(", passed into the container (`auth: {auth}`)"),
+        None => String::new(),
     };
     facts.fact("credential", Some(format_args!("{}{held}", payment.credential)));
     facts.fact("sandbox", Some(agent.sandbox));
@@ -222,18 +219,20 @@ fn print_tree(status: &Status) -> Result<()> {
         |index: usize, of: usize| if index + 1 == of { ("└─", "   ") } else { ("├─", "│  ") };
     for (index, agent) in status.agents.iter().enumerate() {
         let (fork, stem) = branch(index, status.agents.len());
-        let (name, state) =
-            (styled(BOLD, &agent.qualified_name), styled(state_style(agent.status), agent.status));
+        let name = styled(BOLD, &agent.qualified_name);
+        let state = styled(state_style(agent.status), agent.status);
         let restarts = restarts(agent.restarts, agent.last_crash.as_deref());
         output::line(format_args!("{fork} AgentActor {name}  {state}, {restarts}"))?;
         let mut children = Vec::new();
         for job in &agent.running {
             children.push(format!("RuntimeActor {} ({})", job.job_id, agent.runtime));
-            children.extend(
-                job.container_id.as_ref().map(|id| format!("ContainerActor {id:.12} (for {})", job.job_id)),
-            );
+            if let Some(id) = &job.container_id {
+                children.push(format!("ContainerActor {id:.12} (for {})", job.job_id));
+            }
         }
-        children.extend(agent.standby.then(|| "RuntimeActor (standby)".into()));
+        if agent.standby {
+            children.push("RuntimeActor (standby)".into());
+        }
         children.extend(agent.idle_containers.iter().map(|id| format!("ContainerActor {id:.12} (idle)")));
         for (index, child) in children.iter().enumerate() {
             output::line(format_args!("{stem}{} {child}", branch(index, children.len()).0))?;
@@ -268,7 +267,9 @@ fn remarks(agent: &AgentStatus, width: usize) -> Vec<String> {
         )));
     }
     let hidden = agent.waiting.len().saturating_sub(WAITING_SHOWN);
-    remarks.extend((hidden > 0).then(|| format!("{hidden} more wait")));
+    if hidden > 0 {
+        remarks.push(format!("{hidden} more wait"));
+    }
     remarks
 }
 

@@ -51,7 +51,8 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
         unreachable => {
             let pid = match (Lock::holder(&state), unreachable) {
                 (Some(pid), _) => pid,
-                (None, unreachable) => return Err(unreachable.err().unwrap_or_else(|| missing().into())),
+                (None, Err(error)) => return Err(error),
+                (None, Ok(_)) => return Err(missing().into()),
             };
             output::note(format_args!(
                 "drover (pid {pid}) cannot be reached over its socket, so it is sent a signal"
@@ -71,8 +72,8 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
 
 /// Signals the lock's holder, and waits until it has let go. Its jobs' processes end with it.
 async fn signal(state: &StateDir, pid: u32, signal: Signal) -> Result<()> {
-    if let Some(process) =
-        pid.try_into().ok().and_then(Pid::from_raw).filter(|_| Lock::holder(state) == Some(pid))
+    if Lock::holder(state) == Some(pid)
+        && let Some(process) = pid.try_into().ok().and_then(Pid::from_raw)
     {
         kill_process(process, signal).with_context(|| format!("cannot signal pid {pid}"))?;
     }

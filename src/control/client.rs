@@ -36,16 +36,19 @@ impl Client {
     pub async fn connect_to_fleet(location: &Location) -> Result<Option<Self>> {
         let state = location.state()?;
         let client = Self::connect(&state).await?;
-        client.as_ref().map_or(Ok(()), |client| client.check_fleet(location, &state))?;
+        if let Some(client) = &client {
+            client.check_fleet(location, &state)?;
+        }
         Ok(client)
     }
 
     /// Two fleet files in one folder share a state directory by default, and must not be taken for each other.
     pub fn check_fleet(&self, location: &Location, state: &StateDir) -> Result<()> {
-        let named =
-            location.fleet_file().ok().filter(|_| location.config.is_some() || location.state.is_none());
-        if let Some((named, running)) =
-            named.zip(self.owner.fleet_file.as_ref()).filter(|(named, running)| named != *running)
+        let names_a_fleet = location.config.is_some() || location.state.is_none();
+        if names_a_fleet
+            && let Ok(named) = location.fleet_file()
+            && let Some(running) = &self.owner.fleet_file
+            && named != *running
         {
             let (state, named, running) = (state.path().display(), named.display(), running.display());
             let message =

@@ -44,7 +44,10 @@ impl Lock {
     /// The process that holds the lock, if one does.
     pub fn holder(state: &StateDir) -> Option<u32> {
         let held = matches!(File::open(state.lock()).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
-        fs::read_to_string(state.lock()).ok().filter(|_| held)?.parse().ok()
+        if !held {
+            return None;
+        }
+        fs::read_to_string(state.lock()).ok()?.parse().ok()
     }
 }
 

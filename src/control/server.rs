@@ -41,8 +41,10 @@ pub(super) async fn serve(
 fn bind_again(listener: &UnixListener, state: &StateDir) -> Option<UnixListener> {
     let is_gone = !listener.local_addr().ok()?.as_pathname()?.exists();
     // A directory that was deleted and made again is another owner's.
-    let is_ours = is_gone && Lock::holder(state) == Some(std::process::id());
-    UnixListener::bind(is_ours.then(|| lock::socket(state))?.ok()?).ok()
+    if !is_gone || Lock::holder(state) != Some(std::process::id()) {
+        return None;
+    }
+    UnixListener::bind(lock::socket(state).ok()?).ok()
 }
 
 async fn converse(mut connection: Connection, fleet: FleetHandle, hello: Hello) -> io::Result<()> {
@@ -54,7 +56,11 @@ async fn converse(mut connection: Connection, fleet: FleetHandle, hello: Hello) 
         other => Err(mismatch(&hello, other)),
     };
     let stops = matches!(request, Ok(Request::Stop { .. }));
-    connection.send(&async { perform(request?, &fleet).await }.await).await?;
+    let answer = match request {
+        Ok(request) => perform(request, &fleet).await,
+        Err(refusal) => Err(refusal),
+    };
+    connection.send(&answer).await?;
     if stops {
         // Left for the kernel to close, which tells the client that this process is gone.
         std::mem::forget(connection);

@@ -9,11 +9,10 @@ use drover_actors::ExitReason;
 use drover_config::ImageName;
 
 /// Each agent's name, the rest of its file, and how its job is meant to end.
-const AGENTS: [(&str, &str, ExitReason); 4] = [
+const AGENTS: [(&str, &str, ExitReason); 3] = [
     ("reporter", REPORTER, ExitReason::Success),
     ("monitor", MONITOR, ExitReason::Success),
     ("dawdler", DAWDLER, ExitReason::Timeout),
-    ("sandboxed", SANDBOXED, ExitReason::Success),
 ];
 
 const REPORTER: &str = "runtime: sdk
@@ -66,14 +65,19 @@ defaults:
   schedules: {{regular: {{type: interval, interval: {interval}}}}}
 ",
     );
-    fleet.extend(image.map(|image| format!("  docker: {{image: '{image}'}}\n")));
+    if let Some(image) = image {
+        fleet += &format!("  docker: {{image: '{image}'}}\n");
+    }
     fleet += "agents:\n";
+    let mut agents = AGENTS.to_vec();
+    if image.is_some() {
+        agents.push(("sandboxed", SANDBOXED, ExitReason::Success));
+    }
+    if lasting {
+        agents.push(("careful", CAREFUL, ExitReason::Success));
+    }
     let mut expected = Vec::new();
-    for (name, rest, reason) in AGENTS
-        .into_iter()
-        .filter(|(_, rest, _)| image.is_some() || *rest != SANDBOXED)
-        .chain(lasting.then_some(("careful", CAREFUL, ExitReason::Success)))
-    {
+    for (name, rest, reason) in agents {
         fs::write(folder.join(format!("{name}.yaml")), format!("name: {name}\n{rest}"))?;
         fleet += &format!("  - path: {name}.yaml\n");
         expected.push((name, reason));

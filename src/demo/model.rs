@@ -75,7 +75,8 @@ impl<'a> Progress<'a> {
             let directives = text(block).lines().filter_map(|line| line.split_once(": "));
             let script: Vec<_> = directives.filter(|(verb, _)| VERBS.contains(verb)).collect();
             if !script.is_empty() {
-                let (scripts_seen, rejection) = (progress.scripts_seen + 1, progress.rejection());
+                let scripts_seen = progress.scripts_seen + 1;
+                let rejection = progress.rejection();
                 progress = Self { script, scripts_seen, rejection, results: Vec::new() };
             }
         }
@@ -166,8 +167,11 @@ async fn answer(
         "id": id, "type": "message", "role": "assistant", "model": request["model"], "content": [], "usage": usage,
     });
     if request["stream"] != true {
-        progress.setting("CUT").map_or(Ok(()), |_| Err(refusal(500, "as the script asks")))?;
-        (message["content"], message["stop_reason"]) = (json!([block]), stop_reason);
+        if progress.setting("CUT").is_some() {
+            return Err(refusal(500, "as the script asks"));
+        }
+        message["content"] = json!([block]);
+        message["stop_reason"] = stop_reason;
         return Ok((headers, Json(message)).into_response());
     }
     let mut events = stream(message, block, stop_reason);

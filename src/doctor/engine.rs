@@ -9,8 +9,13 @@ use super::version::version;
 const OLDEST_ENGINE: [u32; 3] = [20, 10, 0];
 
 pub(super) async fn check(environment: &Environment, report: Report<'_>) -> Option<EngineFacts> {
-    let facts =
-        engine_facts(environment).await.map_err(|why| report(Check::failed_with("engine", &why))).ok()?;
+    let facts = match engine_facts(environment).await {
+        Ok(facts) => facts,
+        Err(why) => {
+            report(Check::failed_with("engine", &why));
+            return None;
+        }
+    };
     report(match version(&facts.version) {
         // Podman's numbers are lower.
         Some(found) if ([17, 0, 0]..OLDEST_ENGINE).contains(&found) => Check::warn(
@@ -21,15 +26,16 @@ pub(super) async fn check(environment: &Environment, report: Report<'_>) -> Opti
         _ => Check::ok("engine", &facts.version),
     });
     if let Some(runc) = &facts.runc_version {
-        report(match version(runc).filter(|found| has_known_escape(*found)) {
-            Some(_) => Check::warn(
+        report(if version(runc).is_some_and(has_known_escape) {
+            Check::warn(
                 "runc",
                 format!(
                     "{runc} has known ways out of a container, such as CVE-2025-31133, unless your distribution has patched it"
                 ),
                 "upgrade to runc 1.2.8, 1.3.3 or later",
-            ),
-            None => Check::ok("runc", runc),
+            )
+        } else {
+            Check::ok("runc", runc)
         });
     }
     report(match facts.missing_limits.join(", ") {

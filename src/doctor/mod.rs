@@ -25,8 +25,8 @@ const TESTED_CLAUDE: [u32; 3] = [2, 1, 358];
 
 pub async fn examine(location: &Location, report: Report<'_>) -> Result<()> {
     let fleet = config(location, report);
-    let (folder, environment) =
-        (tempfile::Builder::new().prefix("drover-doctor-").tempdir()?, location.environment());
+    let folder = tempfile::Builder::new().prefix("drover-doctor-").tempdir()?;
+    let environment = location.environment();
     let claude = claude(&environment, folder.path()).await;
     let has_claude = claude.status != Grade::Fail;
     report(claude);
@@ -52,11 +52,10 @@ pub async fn examine(location: &Location, report: Report<'_>) -> Result<()> {
     for agent in fleet.agents.values() {
         let workspace = check_workspace(agent).map(|()| agent.working_directory.display().to_string());
         let name = format!("workspace of {}", agent.name);
-        report(
-            workspace
-                .as_ref()
-                .map_or_else(|why| Check::failed_with(&name, why), |path| Check::ok(&name, path)),
-        );
+        report(match &workspace {
+            Ok(path) => Check::ok(name, path),
+            Err(why) => Check::failed_with(name, why),
+        });
         let can_run = match (agent.sandbox(), &engine) {
             (None, _) => true,
             (Some(_), Some(engine)) => {
@@ -64,7 +63,9 @@ pub async fn examine(location: &Location, report: Report<'_>) -> Result<()> {
             }
             (Some(_), None) => false,
         };
-        ready.extend((can_run && has_claude && workspace.is_ok()).then_some(&**agent));
+        if can_run && has_claude && workspace.is_ok() {
+            ready.push(&**agent);
+        }
     }
     proof::run(&fleet, &ready, folder.path(), report).await
 }
@@ -93,7 +94,9 @@ fn config(location: &Location, report: Report) -> Option<Fleet> {
             return None;
         }
     };
-    fleet.iter().for_each(|fleet| report(Check::ok("config", fleet.file.display().to_string())));
+    if let Some(fleet) = &fleet {
+        report(Check::ok("config", fleet.file.display().to_string()));
+    }
     for problem in problems.listed {
         let status = if problem.severity == Severity::Error { Grade::Fail } else { Grade::Warn };
         report(Check {
@@ -173,7 +176,8 @@ async fn credentials(fleet: &Fleet, no_history: &Path, report: Report<'_>) -> Re
 }
 
 async fn image(agent: &Agent, environment: &Environment, report: Report<'_>) -> bool {
-    let (name, image) = (format!("image of {}", agent.name), agent.docker.image.as_ref());
+    let name = format!("image of {}", agent.name);
+    let image = agent.docker.image.as_ref();
     let is_there = has_image(environment, image).await;
     report(match image {
         _ if is_there => Check::ok(name, image.map_or("drover's own", |image| image.as_str())),

@@ -26,7 +26,8 @@ pub(super) async fn run(fleet: &Fleet, agents: &[&Agent], folder: &Path, report:
     trial.agents = agents.iter().map(|agent| (agent.name.clone(), Arc::new(disarmed(agent)))).collect();
     trial.settings.limits.per_day_usd = None;
     trial.settings.limits.max_jobs = fleet.settings.limits.max_jobs.min(4);
-    let (environment, state) = (trial.environment.clone(), StateDir::at(&folder.join("state"))?.create()?);
+    let environment = trial.environment.clone();
+    let state = StateDir::at(&folder.join("state"))?.create()?;
     let handle = FleetHandle::start(trial, environment, state, Mode::OneOff, false).await?;
     let mut ids = Vec::new();
     for agent in agents {
@@ -45,22 +46,35 @@ pub(super) async fn run(fleet: &Fleet, agents: &[&Agent], folder: &Path, report:
 /// The agent's sandbox, without whatever else its jobs would set off or spend.
 fn disarmed(agent: &Agent) -> Agent {
     let mut agent = agent.clone();
-    let (claude, docker) = (&mut agent.claude, &mut agent.docker);
-    (claude.tools, claude.denied_tools, claude.mcp_servers, claude.plugins, claude.max_turns) =
-        Default::default();
-    (claude.allowed_tools, claude.setting_sources) = (vec!["Bash".into()], Some(Vec::new()));
+    let claude = &mut agent.claude;
+    claude.tools.clear();
+    claude.denied_tools.clear();
+    claude.mcp_servers.clear();
+    claude.plugins.clear();
+    claude.max_turns = None;
+    claude.allowed_tools = vec!["Bash".into()];
+    claude.setting_sources = Some(Vec::new());
     // This mode is kept, because `claude` refuses it as root.
     if claude.permission_mode != PermissionMode::BypassPermissions {
         claude.permission_mode = PermissionMode::Default;
     }
+
+    let docker = &mut agent.docker;
     docker.env.retain(|name, _| {
         !name.starts_with("ANTHROPIC_") && Credential::variables().all(|other| other != name)
     });
-    (docker.ports, docker.keep, docker.ephemeral, docker.fallback) =
-        (Vec::new(), Keep::None, true, Fallback::None);
-    (agent.schedules, agent.hooks, agent.standby, agent.budget.per_job_usd, agent.budget.per_day_usd) =
-        Default::default();
-    (agent.billing, agent.approvals) = (Billing::Api, Approvals::Deny);
+    docker.ports.clear();
+    docker.keep = Keep::None;
+    docker.ephemeral = true;
+    docker.fallback = Fallback::None;
+
+    agent.schedules.clear();
+    agent.hooks = Default::default();
+    agent.standby = false;
+    agent.budget.per_job_usd = None;
+    agent.budget.per_day_usd = None;
+    agent.billing = Billing::Api;
+    agent.approvals = Approvals::Deny;
     agent.timeout = Timeout(Some(Period(Duration::from_secs(90))));
     agent
 }

@@ -59,7 +59,9 @@ pub fn lines(event: &Event, detail: Detail) -> Vec<String> {
             .iter_mut()
             .filter(|line| line.len() > LINE_CHARS)
             .for_each(|line| *line = excerpt(line, LINE_CHARS));
-        lines.extend((hidden > 0).then(|| format!("… {}", count(hidden, "more line"))));
+        if hidden > 0 {
+            lines.push(format!("… {}", count(hidden, "more line")));
+        }
     }
     let marks = std::iter::once(first).chain(std::iter::repeat(rest));
     marks.zip(lines).map(|(mark, line)| styled(style, format_args!("{mark}{line}"))).collect()

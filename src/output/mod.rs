@@ -112,7 +112,9 @@ pub fn report(error: &anyhow::Error, as_json: bool) -> ExitCode {
         }
         let _ = json(&json!({"error": body}));
     } else {
-        found.inspect(|found| problems(found));
+        if let Some(found) = found {
+            problems(found);
+        }
         let _ =
             writeln!(anstream::stderr(), "{} {}", styled(BAD.bold(), "error:"), plain(&format!("{error:#}")));
     }

@@ -9,9 +9,9 @@ pub fn started_by(job: &Job) -> String {
 
 /// Such as `failed (max_turns)`.
 pub fn verdict(job: &Job) -> String {
-    match job.exit_reason.filter(|_| job.status == JobStatus::Failed) {
-        Some(reason) => format!("{} ({reason})", job.status),
-        None => job.status.to_string(),
+    match job.exit_reason {
+        Some(reason) if job.status == JobStatus::Failed => format!("{} ({reason})", job.status),
+        _ => job.status.to_string(),
     }
 }
 
@@ -30,23 +30,30 @@ pub fn place(agent: &AgentStatus) -> String {
 
 /// What weakens an agent's sandbox, or stands in the way of its next job.
 pub fn cautions(agent: &AgentStatus) -> Vec<String> {
+    let mut lines: Vec<_> =
+        agent.sandbox_warnings.iter().map(|warning| format!("weakened sandbox: {warning}")).collect();
+    for schedule in &agent.schedules {
+        if schedule.gate_is_broken
+            && let Some(why) = &schedule.last_skip
+        {
+            lines.push(format!("schedule {}: {why}", schedule.name));
+        }
+    }
     let payment = &agent.payment;
-    let limit = payment.usage_limit_until.filter(|_| agent.waiting.is_empty());
-    let about_payment = [
-        payment.obstacle.clone().filter(|obstacle| agent.error_message.as_ref() != Some(obstacle)),
-        payment
-            .auth_reason
-            .as_ref()
-            .map(|why| format!("no broker, so the credential is in its environment: {why}")),
-        limit.map(|until| {
-            format!("the subscription's usage limit is reached until {}", local(until, "%F %T %Z"))
-        }),
-    ];
-    let weakened = agent.sandbox_warnings.iter().map(|warning| format!("weakened sandbox: {warning}"));
-    let broken = agent.schedules.iter().filter(|schedule| schedule.gate_is_broken);
-    let gates = broken
-        .filter_map(|schedule| Some(format!("schedule {}: {}", schedule.name, schedule.last_skip.as_ref()?)));
-    weakened.chain(gates).chain(about_payment.into_iter().flatten()).collect()
+    if let Some(obstacle) = &payment.obstacle
+        && agent.error_message.as_ref() != Some(obstacle)
+    {
+        lines.push(obstacle.clone());
+    }
+    if let Some(why) = &payment.auth_reason {
+        lines.push(format!("no broker, so the credential is in its environment: {why}"));
+    }
+    if let Some(until) = payment.usage_limit_until
+        && agent.waiting.is_empty()
+    {
+        lines.push(format!("the subscription's usage limit is reached until {}", local(until, "%F %T %Z")));
+    }
+    lines
 }
 
 pub fn timing(schedule: &ScheduleStatus) -> String {

@@ -145,7 +145,8 @@ async fn as_json(response: Response) -> Response {
 
 /// An agent that has left the fleet can still be asked about, if it has a history.
 async fn check_agent(fleet: &FleetHandle, name: Option<String>) -> Result<(), Failure> {
-    let (config, filter) = (fleet.config().await?, JobFilter { agent: name.clone(), ..JobFilter::default() });
+    let config = fleet.config().await?;
+    let filter = JobFilter { agent: name.clone(), ..JobFilter::default() };
     let Some(name) = name.filter(|name| !config.agents.contains_key(name.as_str())) else { return Ok(()) };
     match read(fleet, move |history| Ok(history.jobs(&filter, 0)?.1)).await? {
         0 => Err(Refusal::no_such_agent(&name, config.agents.keys()).into()),
@@ -185,7 +186,8 @@ async fn logs(
     Query(Filter { limit, before, .. }): Query<Filter>,
 ) -> Reply {
     let page = move |history: &drover_actors::History| {
-        let (job, limit) = (history.job_named(&id)?, limit.unwrap_or(MAX_ROWS).min(MAX_ROWS) as usize);
+        let job = history.job_named(&id)?;
+        let limit = limit.unwrap_or(MAX_ROWS).min(MAX_ROWS) as usize;
         let page = LogPage::last(&job, 0..before.unwrap_or(u64::MAX), limit).map_err(Failure::internal)?;
         let entries: Vec<_> = page.lines.iter().map(|line| shapes::log_entry(&job, line)).collect();
         Ok(Json(json!({"logs": entries, "start": page.start})))
@@ -219,15 +221,18 @@ async fn trigger(State(fleet): Fleet, Path(name): Path<String>, body: Bytes) -> 
         return Err(Failure::new(StatusCode::BAD_REQUEST, "`fresh` cannot go with `resume` or `fork`"));
     }
     let mut request = JobRequest::new(&name);
-    (request.prompt, request.schedule, request.session) =
-        (prompt, schedule, SessionRequest::from_flags(fresh, resume, fork));
+    request.prompt = prompt;
+    request.schedule = schedule;
+    request.session = SessionRequest::from_flags(fresh, resume, fork);
     submit(&fleet, request).await
 }
 
 async fn follow_up(State(fleet): Fleet, Path(id): Path<String>, body: Bytes) -> Accepted {
-    let (FollowUp { prompt }, job) = (parse(&body)?, find_job(&fleet, id).await?);
+    let FollowUp { prompt } = parse(&body)?;
+    let job = find_job(&fleet, id).await?;
     let mut request = JobRequest::new(&job.agent);
-    (request.prompt, request.session) = (Some(prompt), SessionRequest::Resume(job.id.to_string()));
+    request.prompt = Some(prompt);
+    request.session = SessionRequest::Resume(job.id.to_string());
     submit(&fleet, request).await
 }
 
@@ -237,7 +242,8 @@ async fn submit(fleet: &FleetHandle, mut request: JobRequest) -> Accepted {
 }
 
 async fn cancel(State(fleet): Fleet, Path(id): Path<String>, body: Bytes) -> Reply {
-    let (Cancel { force }, job) = (parse(&body)?, find_job(&fleet, id).await?);
+    let Cancel { force } = parse(&body)?;
+    let job = find_job(&fleet, id).await?;
     Ok(Json(shapes::cancelled(&fleet.cancel(job.id, force).await?, force)?))
 }
 

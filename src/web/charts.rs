@@ -42,7 +42,8 @@ pub(super) fn timeline(spans: &[JobSpan], zone: &TimeZone, now: Timestamp) -> Ti
     };
     let mut lanes = BTreeMap::<_, Vec<Mark>>::new();
     for JobSpan { id, agent, status, started_at, finished_at, .. } in spans {
-        let (left, marks) = (x(*started_at).min(100.0 - NARROWEST), lanes.entry(agent.clone()).or_default());
+        let marks = lanes.entry(agent.clone()).or_default();
+        let left = x(*started_at).min(100.0 - NARROWEST);
         let width = (x(finished_at.unwrap_or(now)) - left).max(NARROWEST);
         // One that another like it all but covers would only make the page heavy.
         if !marks

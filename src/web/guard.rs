@@ -39,10 +39,17 @@ pub(super) struct Guard {
     names: Vec<String>,
 }
 
+/// What becomes of a request that is not refused.
+enum Admission {
+    Allowed,
+    /// The visit trades the token for a cookie, and this redirect sets it.
+    SignIn(Response),
+}
+
 pub(super) async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
     let mut response = match guard.admit(&request) {
-        Ok(None) => next.run(request).await,
-        Ok(Some(onward)) => onward,
+        Ok(Admission::Allowed) => next.run(request).await,
+        Ok(Admission::SignIn(redirect)) => redirect,
         Err(failure) => failure.into_response(),
     };
     response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
@@ -61,10 +68,9 @@ impl Guard {
         }
     }
 
-    /// Returns a reply of its own for a visit that trades the token for a cookie.
-    fn admit(&self, request: &Request) -> Result<Option<Response>, Failure> {
-        let (headers, only_reads) =
-            (request.headers(), matches!(*request.method(), Method::GET | Method::HEAD));
+    fn admit(&self, request: &Request) -> Result<Admission, Failure> {
+        let headers = request.headers();
+        let only_reads = matches!(*request.method(), Method::GET | Method::HEAD);
         let forbidden = |why| Err(Failure::new(StatusCode::FORBIDDEN, why));
         let Some(host) = text(headers, header::HOST).filter(|host| self.knows(host)) else {
             return forbidden("that is not a name of this dashboard; `web.allowed_hosts` adds one");
@@ -77,14 +83,17 @@ impl Guard {
         if only_reads && query.get("token").is_some_and(|token| is_same(token, &self.token)) {
             let cookie = [(header::SET_COOKIE, format!("{}; Path=/; HttpOnly; SameSite=Lax", self.cookie))];
             let path = request.uri().path().trim_start_matches(['/', '\\']);
-            return Ok(Some((cookie, Redirect::to(&format!("/{path}#key={}", self.key))).into_response()));
+            let redirect = Redirect::to(&format!("/{path}#key={}", self.key));
+            return Ok(Admission::SignIn((cookie, redirect).into_response()));
         }
         if bearer(headers).is_some_and(|token| is_same(token, &self.token)) {
-            return Ok(None);
+            return Ok(Admission::Allowed);
         }
         let mut cookies = text(headers, header::COOKIE).unwrap_or_default().split(';');
         match cookies.any(|cookie| is_same(cookie.trim(), &self.cookie)) {
-            true if only_reads || text(headers, KEY).is_some_and(|key| is_same(key, &self.key)) => Ok(None),
+            true if only_reads || text(headers, KEY).is_some_and(|key| is_same(key, &self.key)) => {
+                Ok(Admission::Allowed)
+            }
             true => forbidden("to make changes, open the address with ?token=TOKEN once more"),
             false => Err(Failure::new(
                 StatusCode::UNAUTHORIZED,

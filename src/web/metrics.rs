@@ -29,7 +29,8 @@ pub(super) async fn scrape(State(fleet): State<FleetHandle>) -> Result<impl Into
     let snapshot = read(&fleet, move |history| {
         Ok(Snapshot { status, tallies: history.tallies()?, costs: history.booked_costs()? })
     });
-    let (mut registry, mut body) = (Registry::with_prefix("drover"), String::new());
+    let mut registry = Registry::with_prefix("drover");
+    let mut body = String::new();
     registry.register_collector(Box::new(snapshot.await?));
     text::encode(&mut body, &registry).map_err(Failure::internal)?;
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body))
@@ -110,8 +111,8 @@ impl Snapshot {
                 tallies.iter().filter(|tally| tally.within == step).map(|tally| u64::from(tally.jobs)).sum()
             };
             let buckets = Tally::STEPS.map(|step| (step, jobs_within(step)));
-            let (seconds, jobs) =
-                (tallies.iter().map(|tally| tally.seconds).sum(), buckets.iter().map(|(_, jobs)| jobs).sum());
+            let seconds = tallies.iter().map(|tally| tally.seconds).sum();
+            let jobs = buckets.iter().map(|(_, jobs)| jobs).sum();
             let labels = [("agent", tallies[0].agent.to_string())];
             metric.encode_family(&labels)?.encode_histogram::<NoLabelSet>(seconds, jobs, &buckets, None)?;
         }

@@ -95,13 +95,12 @@ pub(super) fn routes() -> Router<FleetHandle> {
 }
 
 async fn fleet(State(fleet): State<FleetHandle>) -> Page {
-    let (status, zone, now) =
-        (fleet.status().await?, fleet.config().await?.settings.timezone.0.clone(), Timestamp::now());
+    let status = fleet.status().await?;
+    let zone = fleet.config().await?.settings.timezone.0.clone();
+    let now = Timestamp::now();
     let page = read(&fleet, move |history| {
-        let (spans, days) = (
-            history.spans_since(now - charts::DAY)?,
-            CostFilter::last_days(charts::DAYS_OF_COST, zone.clone(), None),
-        );
+        let spans = history.spans_since(now - charts::DAY)?;
+        let days = CostFilter::last_days(charts::DAYS_OF_COST, zone.clone(), None);
         let (mut failures, _) = history
             .jobs(&JobFilter { status: Some(JobStatus::Failed), ..JobFilter::default() }, FAILURES_SHOWN)?;
         failures.retain(|job| job.finished_at > Some(now - charts::DAY));
@@ -128,9 +127,10 @@ async fn fleet(State(fleet): State<FleetHandle>) -> Page {
 }
 
 async fn agent(State(fleet): State<FleetHandle>, Path(name): Path<String>) -> Page {
-    let (status, config) = (fleet.status().await?, fleet.config().await?);
-    let (agent, filter) =
-        (status.agent(&name)?, JobFilter { agent: Some(name.clone()), ..JobFilter::default() });
+    let status = fleet.status().await?;
+    let config = fleet.config().await?;
+    let agent = status.agent(&name)?;
+    let filter = JobFilter { agent: Some(name.clone()), ..JobFilter::default() };
     let (jobs, total) = read(&fleet, move |history| Ok(history.jobs(&filter, JOBS_OF_AN_AGENT)?)).await?;
     let mut containers = Ok(Vec::new());
     if agent.sandbox == Place::Docker {
@@ -139,14 +139,17 @@ async fn agent(State(fleet): State<FleetHandle>, Path(name): Path<String>) -> Pa
             drover_actors::containers(&config.environment, fleet.state()),
         );
         containers = listed.await.unwrap_or_else(|_| Err("Docker does not answer".into()));
-        containers.iter_mut().for_each(|all| all.retain(|container| container.agent == name));
+        if let Ok(all) = &mut containers {
+            all.retain(|container| container.agent == name);
+        }
     }
     let approvals = status.approvals.iter().filter(|approval| *approval.agent == name).collect();
     Ok(render(AgentPage { status: &status, approvals, agent, jobs, total, containers })?)
 }
 
 async fn job(State(fleet): State<FleetHandle>, Path(id): Path<String>) -> Page {
-    let (status, job) = (fleet.status().await?, find_job(&fleet, id).await?);
+    let status = fleet.status().await?;
+    let job = find_job(&fleet, id).await?;
     let waiting =
         status.agents.iter().flat_map(|agent| &agent.waiting).find(|waiting| waiting.job_id == job.id);
     Ok(render(JobPage {

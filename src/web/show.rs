@@ -95,9 +95,12 @@ impl ShowAgent for AgentStatus {
     }
 
     fn notes(&self) -> Vec<String> {
-        let quarantine =
-            self.error_message.iter().filter(|_| self.status == drover_actors::AgentState::Quarantined);
-        quarantine.cloned().chain(output::cautions(self)).collect()
+        let mut notes = Vec::new();
+        if self.status == drover_actors::AgentState::Quarantined {
+            notes.extend(self.error_message.clone());
+        }
+        notes.extend(output::cautions(self));
+        notes
     }
 }
 

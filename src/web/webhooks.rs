@@ -80,10 +80,10 @@ async fn receive(
     };
     let config = webhooks.fleet.config().await?;
     // A reload can change the secret, or turn webhooks off.
-    let secret = secret(&config)
-        .ok()
-        .filter(|_| config.settings.webhooks.enabled)
-        .ok_or_else(|| webhooks.refuse("webhooks are off, or their secret is not set"))?;
+    let secret = match secret(&config) {
+        Ok(secret) if config.settings.webhooks.enabled => secret,
+        _ => return Err(webhooks.refuse("webhooks are off, or their secret is not set")),
+    };
     let signature = header("x-hub-signature-256");
     match (signature, bearer(&headers)) {
         (None, None) => {
@@ -141,7 +141,8 @@ impl Webhooks {
     async fn read(&self, body: Body) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
         let too_large = || Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 4 MiB");
         let busy = |_| Failure::new(StatusCode::SERVICE_UNAVAILABLE, "too many bodies are arriving at once");
-        let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+        let mut chunks = body.into_data_stream();
+        let mut bytes = Vec::new();
         let mut room = self.buffer.try_acquire_many(0).map_err(busy)?;
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|_| Failure::new(StatusCode::BAD_REQUEST, "the body broke off"))?;
@@ -158,7 +159,8 @@ impl Webhooks {
     }
 
     fn pace(&self, schedule: (String, String)) -> Result<(), Failure> {
-        let (mut all, now) = (self.rested_at.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let mut all = self.rested_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = Instant::now();
         all.retain(|_, rested_at| *rested_at > now);
         let rested_at = all.entry(schedule).or_insert(now);
         if *rested_at >= now + PACE * BURST {

@@ -89,8 +89,8 @@ pub fn run(Args { command, yes, force }: Args, location: &Location, json: bool) 
         }
         folder => folder.clone().unwrap_or_default().join("herdctl.yaml"),
     };
-    let here =
-        Some(here.with_extension("yml")).filter(|other| other.exists() && !here.exists()).unwrap_or(here);
+    let yml = here.with_extension("yml");
+    let here = if yml.exists() && !here.exists() { yml } else { here };
     check_utf8(&std::path::absolute(&here)?)?;
     let next = match command {
         Some(Command::Fleet { name }) => init.fleet(&here, name).map(|()| "drover init agent".to_owned())?,
@@ -124,10 +124,10 @@ impl Init {
             .parent()
             .and_then(Path::file_name)
             .map(|name| name.to_string_lossy().into_owned());
-        let name = name.map_or_else(
-            || self.ask("The fleet's name", folder.as_deref().unwrap_or("fleet"), |_| Ok(())),
-            Ok,
-        )?;
+        let name = match name {
+            Some(name) => name,
+            None => self.ask("The fleet's name", folder.as_deref().unwrap_or("fleet"), |_| Ok(()))?,
+        };
         self.write(file, &templates::fleet(&name))?;
         self.write(&file.with_file_name(FLEET_SCHEMA), &format!("{:#}\n", json_schema(Some(FileKind::Fleet))))
     }
@@ -150,13 +150,13 @@ impl Init {
         self.check_free(&file)?;
         let loaded =
             drover_config::load(&std::path::absolute(fleet_file)?, &drover_config::Environment::of_process());
-        if let Some(other) =
-            loaded.ok().and_then(|loaded| Some(loaded.fleet.agents.get(name.as_str())?.file.clone()))
+        if let Ok(loaded) = loaded
+            && let Some(other) = loaded.fleet.agents.get(name.as_str())
         {
             ensure!(
-                other.ends_with(&entry),
+                other.file.ends_with(&entry),
                 "the fleet already has an agent `{name}`, in {}; choose another name",
-                other.display()
+                other.file.display()
             );
         }
         let by_hand = || {

@@ -126,8 +126,10 @@ impl Args {
         let prompt = if self.prompt.as_deref() == Some("-") { Some(read_stdin()?) } else { self.prompt };
         let no_sandbox = self.no_sandbox || sandbox_is_switched_off();
         let mut request = JobRequest::new(&self.agent);
-        (request.schedule, request.prompt, request.session, request.no_sandbox) =
-            (self.schedule, prompt, session, no_sandbox);
+        request.schedule = self.schedule;
+        request.prompt = prompt;
+        request.session = session;
+        request.no_sandbox = no_sandbox;
         Ok(request)
     }
 }
@@ -173,7 +175,8 @@ impl Attachment<'_> {
                 return Err(RefusalCode::NotRunning.because(why).into());
             }
             self.step_down().await?;
-            if handing_over && !std::mem::replace(&mut told, true) {
+            if handing_over && !told {
+                told = true;
                 output::note("waiting for another drover to finish its jobs");
             }
             tokio::select! {
@@ -196,12 +199,14 @@ impl Attachment<'_> {
             client = Client::connect(&state).await?.ok_or(Lost)?;
         }
         let id = client.request::<Job>(Request::Submit(self.request.clone())).await?.id;
-        (self.request.was_accepted, self.request.id) = (true, id.clone());
+        self.request.was_accepted = true;
+        self.request.id = id.clone();
         let printer =
             self.printer.get_or_insert_with(|| Printer::start(LogReader::new(&state, &id), self.style));
         let mut client = Client::connect(&state).await?.ok_or(Lost)?;
         let mut ended = pin!(client.request(Request::Wait(id.clone())));
-        let (mut explain_at, mut cancels_sent) = (Some(Instant::now() + Duration::from_millis(500)), 0);
+        let mut explain_at = Some(Instant::now() + Duration::from_millis(500));
+        let mut cancels_sent = 0;
         loop {
             // A second Ctrl-C forces the cancel.
             if cancels_sent < self.interruptions {
@@ -238,12 +243,12 @@ impl Attachment<'_> {
     async fn step_down(&mut self) -> Result<()> {
         let Some(owner) = self.owner.take() else { return Ok(()) };
         let fleet = owner.fleet.clone();
-        let (mut finished, mut patience) =
-            (pin!(owner.finish()), pin!(sleep(Duration::from_millis(1500)).fuse()));
+        let mut finished = pin!(owner.finish());
+        let mut notice_due = pin!(sleep(Duration::from_millis(1500)).fuse());
         loop {
             tokio::select! {
                 finished = &mut finished => return finished,
-                () = &mut patience => {
+                () = &mut notice_due => {
                     output::note("staying for hooks, and for any jobs of other triggers; Ctrl-C gives them up");
                 }
                 _ = self.signals.stop() => fleet.shut_down(Some(Duration::ZERO)),

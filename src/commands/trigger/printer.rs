@@ -39,7 +39,8 @@ struct Flags {
 
 impl Printer {
     pub fn start(mut log: LogReader, style: Style) -> Self {
-        let (flags, (ended, end)) = (Arc::<Flags>::default(), mpsc::channel());
+        let flags = Arc::<Flags>::default();
+        let (ended, end) = mpsc::channel();
         let shared = flags.clone();
         let thread = tokio::task::spawn_blocking(move || {
             loop {
@@ -69,7 +70,11 @@ impl Printer {
     /// rest is left out.
     pub async fn finish(self, job: Option<Job>, impatience: impl Future<Output = ()>) {
         let Self { flags, ended, mut thread } = self;
-        job.into_iter().for_each(move |job| _ = ended.send(job));
+        if let Some(job) = job {
+            let _ = ended.send(job);
+        }
+        // Without a job, the closed channel is what ends the thread.
+        drop(ended);
         tokio::select! {
             _ = &mut thread => {}
             () = impatience => {
@@ -103,24 +108,28 @@ impl Style {
         if self.json {
             return drop(output::json(&json!({"success": success, "job": job})));
         }
-        let denied = Some(job.permission_denials.len()).filter(|calls| *calls > 0);
-        let facts = [
-            job.duration_seconds.map(output::duration),
-            output::cost_of(job),
-            (!job.blocked_hosts.is_empty()).then(|| {
-                format!("{} blocked (see `docker.egress`)", output::count(job.blocked_hosts.len(), "host"))
-            }),
-            denied.map(|calls| {
-                format!("{} denied (`drover job` lists them)", output::count(calls, "tool call"))
-            }),
-            (!job.warnings.is_empty()).then(|| output::count(job.warnings.len(), "warning")),
-        ];
+        let mut facts = Vec::new();
+        facts.extend(job.duration_seconds.map(output::duration));
+        facts.extend(output::cost_of(job));
+        if !job.blocked_hosts.is_empty() {
+            let hosts = output::count(job.blocked_hosts.len(), "host");
+            facts.push(format!("{hosts} blocked (see `docker.egress`)"));
+        }
+        if !job.permission_denials.is_empty() {
+            let calls = output::count(job.permission_denials.len(), "tool call");
+            facts.push(format!("{calls} denied (`drover job` lists them)"));
+        }
+        if !job.warnings.is_empty() {
+            facts.push(output::count(job.warnings.len(), "warning"));
+        }
         let verdict = styled(
             output::status_style(job.status),
             format_args!("{} {}", if success { "✓" } else { "✗" }, output::verdict(job)),
         );
-        let facts: String = facts.into_iter().flatten().map(|fact| format!(", {fact}")).collect();
+        let facts: String = facts.iter().map(|fact| format!(", {fact}")).collect();
         let _ = output::line(format_args!("{verdict}: {}{facts}", job.id));
-        job.error.iter().for_each(output::note);
+        if let Some(error) = &job.error {
+            output::note(error);
+        }
     }
 }
