@@ -40,7 +40,7 @@ impl Location {
         Ok((Arc::new(fleet), agent))
     }
 
-    /// With the fleet's `.env`, if there is a fleet and it loads.
+    /// The process's variables, with the fleet's `.env` if there is a fleet and it loads.
     pub fn environment(&self) -> Environment {
         self.load().map_or_else(|_| Environment::of_process(), |loaded| loaded.fleet.environment)
     }
@@ -74,7 +74,7 @@ impl Location {
     }
 }
 
-/// Paths go into JSON, the store and Docker's requests.
+/// Refuses a path that is not UTF-8, since paths go into JSON, the store and Docker's requests.
 pub fn check_utf8(path: &Path) -> Result<(), Refusal> {
     path.to_str().map(drop).ok_or_else(|| {
         RefusalCode::Error
@@ -82,7 +82,7 @@ pub fn check_utf8(path: &Path) -> Result<(), Refusal> {
     })
 }
 
-/// Only the real environment counts: an agent may be able to write `.env`.
+/// Whether `DROVER_NO_SANDBOX` is on. Only the real environment counts: an agent may be able to write `.env`.
 pub fn sandbox_is_switched_off() -> bool {
     std::env::var("DROVER_NO_SANDBOX").is_ok_and(|value| matches!(value.as_str(), "1" | "true"))
 }

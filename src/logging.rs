@@ -11,7 +11,7 @@ use tracing_subscriber::EnvFilter;
 
 use crate::output::plain;
 
-/// Further ones are dropped, and counted.
+/// The most lines that wait to be written. Further ones are dropped, and counted.
 const MAX_WAITING_LINES: usize = 4096;
 
 const FLUSH_DEADLINE: Duration = Duration::from_secs(1);
@@ -26,8 +26,8 @@ pub enum Format {
     Json,
 }
 
-/// `DROVER_LOG` overrides `level`. Other crates stay quiet unless it names them: at their lower
-/// levels they print whole requests, credentials included.
+/// Starts the log at `level`, unless `DROVER_LOG` overrides it. Other crates stay quiet unless it names them:
+/// at their lower levels they print whole requests, credentials included.
 pub fn start(format: Format, level: &str) {
     QUEUE.get_or_init(|| {
         let (queue, lines) = mpsc::sync_channel(MAX_WAITING_LINES);
@@ -67,7 +67,7 @@ fn write_lines(lines: Receiver<String>) {
     }
 }
 
-/// Each write is a whole line.
+/// A writer that queues each write as one whole line.
 struct Queue;
 
 impl Write for Queue {

@@ -36,14 +36,16 @@ fn main() -> ExitCode {
     result.unwrap_or_else(|error| output::report(&error, json))
 }
 
-/// The usual 1,024 would let one job's connections through the proxy crowd out the others'.
+/// Raises the limit on open files. The usual 1,024 would let one job's connections through the proxy crowd
+/// out the others'.
 fn allow_more_open_files() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.unwrap_or(u64::MAX).min(65_536);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|now| now.max(wanted)), maximum });
 }
 
-/// By default glibc keeps, for each thread, as much memory as the largest line from an agent once took there.
+/// Makes glibc give freed memory back. By default it keeps, for each thread, as much as the largest line from
+/// an agent once took there.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn return_freed_memory() {
     for (option, value) in

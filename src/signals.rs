@@ -20,7 +20,7 @@ pub enum Received {
 }
 
 impl Signals {
-    /// From here on, these signals no longer end the process.
+    /// Starts to catch the signals, which then no longer end the process.
     pub fn listen() -> io::Result<Self> {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
@@ -29,7 +29,8 @@ impl Signals {
         })
     }
 
-    /// For a command that only prints. It works even while that is stuck on a full pipe or a slow terminal.
+    /// Exits with `code` at the next signal, for a command that only prints. It works even while that is
+    /// stuck on a full pipe or a slow terminal.
     pub fn exit_at_the_next(code: u8) -> io::Result<()> {
         let mut signals = Self::listen()?;
         tokio::spawn(async move {
@@ -39,7 +40,7 @@ impl Signals {
         Ok(())
     }
 
-    /// Passes over hangups, so that a job outlasts its terminal.
+    /// Waits for a signal to stop. Hangups are ignored, so that a job outlasts its terminal.
     pub async fn stop(&mut self) {
         while self.next().await != Received::Stop {}
     }

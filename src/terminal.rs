@@ -60,7 +60,8 @@ async fn resize(shell: &mut Shell) {
 }
 
 impl Keyboard {
-    /// `None` unless drover is in the foreground of a terminal. In the background, a read would stop it.
+    /// Starts to read lines, or returns `None` unless drover is in the foreground of a terminal. In the
+    /// background, a read would stop it.
     pub fn open() -> Option<Self> {
         let in_front =
             rustix::termios::tcgetpgrp(io::stdin()).map_or(true, |group| group == rustix::process::getpgrp());
@@ -80,7 +81,7 @@ impl Keyboard {
         Some(Self(lines))
     }
 
-    /// What was typed before the question is no answer to it.
+    /// Prints a question, and discards what was typed before it.
     pub fn ask(&mut self, question: &str) {
         let _ = tcflush(io::stdin(), QueueSelector::IFlush);
         while self.0.try_recv().is_ok() {}

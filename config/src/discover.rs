@@ -13,7 +13,7 @@ pub enum NotFound {
     InFolders(PathBuf),
 }
 
-/// `start` is either the fleet file or the folder where an upward search begins.
+/// Finds the fleet file from `start`, which is that file or the folder where an upward search begins.
 ///
 /// The result's folder is canonical, so that every way to name a fleet leads to one state directory.
 pub fn discover(start: &Path) -> Result<PathBuf, NotFound> {

@@ -15,7 +15,7 @@ pub struct Environment {
     console_key: Option<String>,
 }
 
-/// Checked for UTF-8 once, since a config can name a long value many times.
+/// A variable's value. It is checked for UTF-8 once, since a config can name a long value many times.
 #[derive(Clone, PartialEq)]
 enum Value {
     Text(String),

@@ -11,13 +11,14 @@ use serde_json::Value;
 use crate::secrets::Secrets;
 use crate::tree::{self, Origin};
 
-/// Nobody reads on past this many problems.
+/// The most problems that are listed; the rest are only counted.
 const MAX_LISTED: usize = 100;
 
-/// Finding a problem's line costs a parse of its file, so in huge files only the first few are listed.
+/// The most text that is parsed again to find problems' lines. Each problem costs a parse of its file, so in
+/// huge files only the first few are listed.
 const MAX_REPARSED_BYTES: usize = 8 << 20;
 
-/// Variables, aliases and defaults can each multiply a small file.
+/// The limit on the whole config, since variables, aliases and defaults can each multiply a small file.
 const MAX_CONFIG_BYTES: usize = 256 << 20;
 
 const MAX_EXCERPT_CHARS: usize = 160;
@@ -52,7 +53,7 @@ pub struct Problems {
     pub unlisted: usize,
 }
 
-/// A mistake and its remedy, before it has a place.
+/// A mistake and its remedy, before it has a position.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{message}; {help}")]
 pub(crate) struct Complaint {
@@ -64,6 +65,7 @@ pub(crate) fn complaint(message: impl Into<String>, help: impl Into<String>) -> 
     Complaint { message: message.into(), help: help.into() }
 }
 
+/// Where a problem is: at a node of the tree, or in a file.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Place {
     Node(Origin),
@@ -82,14 +84,15 @@ impl From<&Origin> for Place {
     }
 }
 
-/// A set, because a mistake in `defaults` is met once for every agent.
+/// Collects the problems of one load. Each is kept once, though a mistake in `defaults` is met for every
+/// agent.
 #[derive(Default)]
 pub(crate) struct Report {
     found: RefCell<IndexSet<(Severity, Place, Complaint)>>,
     reading_layer: Cell<bool>,
     /// About how much memory the values that have been read take.
     bytes_read: Cell<usize>,
-    /// While a schema is being made: that of the section that was read last.
+    /// The schema of the section that was read last. `None` unless a schema is being recorded.
     shape: Option<RefCell<Value>>,
 }
 
@@ -106,12 +109,12 @@ impl Report {
         self.shape.unwrap_or_default().into_inner()
     }
 
-    /// A mistake in a value, whatever other layers say.
+    /// Reports a mistake in a value, whatever other layers say.
     pub fn error(&self, place: impl Into<Place>, complaint: Complaint) {
         self.found.borrow_mut().insert((Severity::Error, place.into(), complaint));
     }
 
-    /// A mistake that another layer could mend, such as a missing key or two that clash.
+    /// Reports a mistake that another layer could correct, such as a missing key, once the layers are merged.
     pub fn error_if_final(&self, place: impl Into<Place>, complaint: Complaint) {
         if !self.reading_layer.get() {
             self.error(place, complaint);

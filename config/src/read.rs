@@ -17,6 +17,7 @@ const ITEM_BYTES: usize = 64;
 
 const MAX_UNKNOWN_KEYS_NAMED: usize = 20;
 
+/// A type that can be read from a node, and that has a JSON Schema.
 pub(crate) trait Read: Sized {
     fn read(field: Field) -> Option<Self>;
 
@@ -25,7 +26,7 @@ pub(crate) trait Read: Sized {
     }
 }
 
-/// A node on its way to becoming a value.
+/// A node, with what is needed to read it and to report its mistakes.
 #[derive(Clone, Copy)]
 pub(crate) struct Field<'a> {
     pub node: &'a Node,
@@ -39,7 +40,7 @@ pub(crate) struct Section<'a> {
     field: Field<'a>,
     present: bool,
     known: Vec<&'static str>,
-    /// Filled in only while a schema is being made.
+    /// The section's schema, filled in only while one is being recorded.
     shape: Json,
 }
 
@@ -389,7 +390,7 @@ impl Read for Json {
     }
 }
 
-/// The keys that `read` asks its section for.
+/// The schema of a section, recorded from the keys that `read` asks it for.
 pub(crate) fn shape_of_section(read: impl FnOnce(Field)) -> Json {
     let report = Report::describing();
     let environment = Environment::default();

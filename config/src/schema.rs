@@ -17,7 +17,7 @@ pub enum FileKind {
     Agent,
 }
 
-/// With `None`, the schema takes a file of either kind.
+/// The JSON Schema for one kind of file, or with `None` for a file of either kind.
 pub fn json_schema(kind: Option<FileKind>) -> Value {
     let zone = Zone(TimeZone::UTC);
     let context =

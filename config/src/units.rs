@@ -12,7 +12,7 @@ use crate::words::serialize_as_text;
 
 const DAY: u64 = 86_400;
 
-/// Keeps arithmetic on times far from overflow.
+/// The longest duration, which keeps arithmetic on times far from overflow.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * DAY);
 
 const SIZE_UNITS: [(&str, u64); 4] = [("t", 1 << 40), ("g", 1 << 30), ("m", 1 << 20), ("k", 1 << 10)];

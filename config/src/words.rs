@@ -1,6 +1,6 @@
-//! Enums that are written as one word in a config file.
+//! Macros for the types that are written as text in a config file.
 
-/// Declares such an enum, with one spelling for reading, showing and serializing it.
+/// Declares an enum that is written as one word, with one spelling for reading, showing and serializing it.
 macro_rules! words {
     ($(#[$meta:meta])* $name:ident, $what:literal { $($(#[$variant_meta:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
         $(#[$meta])*

@@ -70,7 +70,7 @@ async fn answer(id: String, answer: Answer, location: &Location, json: bool) -> 
     output::line(output::plain(&format!("{verb} {} for {}.", approval.tool, approval.job_id)))
 }
 
-/// All of it, and as JSON, in which no character can hide another.
+/// The whole tool call, as JSON, in which no character can hide another.
 fn call(approval: &Approval) -> String {
     styled(WARY, format_args!("  {} {}", approval.tool, output::json_text(&approval.input)))
 }

@@ -99,7 +99,8 @@ pub async fn run(args: Args, json: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The host's `claude` is lent to the container, which only works on Linux.
+/// An image for the sandboxed agent, if the engine has one. The host's `claude` is lent to the container,
+/// which only works on Linux.
 async fn local_image(environment: &Environment) -> Option<ImageName> {
     if !cfg!(target_os = "linux") {
         return None;

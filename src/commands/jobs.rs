@@ -50,7 +50,8 @@ pub fn run(Args { agent, status, limit }: Args, location: &Location, json: bool)
     Ok(())
 }
 
-/// Reading changes nothing, so a job that a dead owner left still shows as running.
+/// Notes that no owner is running these jobs. Reading changes nothing, so a job that a dead owner left still
+/// shows as running.
 pub(super) fn note_orphans(location: &Location, jobs: &[Job]) -> Result<()> {
     let any_running = jobs.iter().any(|job| job.status == JobStatus::Running);
     if any_running && Lock::holder(&location.state()?).is_none() {

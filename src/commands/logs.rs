@@ -52,7 +52,8 @@ pub(super) struct Feed {
 #[derive(Clone, Copy)]
 struct Printer {
     json: bool,
-    /// Lines of several jobs are brief, and each says which job it is from.
+    /// How much of each entry is printed. Lines of several jobs are brief, and each says which job it is
+    /// from.
     detail: Detail,
 }
 

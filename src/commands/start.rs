@@ -118,7 +118,7 @@ pub async fn run(args: Args, location: &Location) -> Result<()> {
     Ok(())
 }
 
-/// What would otherwise show only when a job is due.
+/// Warns of what would otherwise fail only when a job is due.
 fn warn_of_obstacles(fleet: &Fleet, no_sandbox: bool) {
     if let Err(why) = find_claude(&fleet.environment) {
         tracing::warn!("{why}");
@@ -135,7 +135,7 @@ fn warn_of_obstacles(fleet: &Fleet, no_sandbox: bool) {
     }
 }
 
-/// The FleetSupervisor logs how it went.
+/// Reloads the config, and tells systemd. The FleetSupervisor logs how it went.
 async fn reload(fleet: FleetHandle) {
     let _ =
         NotifyState::monotonic_usec_now().and_then(|now| sd_notify::notify(&[NotifyState::Reloading, now]));

@@ -13,7 +13,8 @@ use super::protocol::{Connection, Envelope, Hello, PROTOCOL, Request, VERSION, m
 use crate::location::Location;
 use crate::output;
 
-/// An owner that is starting answers only once it has recovered the state directory.
+/// How long to wait for the owner's hello. One that is starting answers only once it has recovered the state
+/// directory.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A connection to the owner, good for one request.
@@ -27,7 +28,7 @@ pub struct Client {
 pub struct Lost;
 
 impl Client {
-    /// `None` if nothing owns the state directory.
+    /// Connects to the owner, or returns `None` if nothing owns the state directory.
     pub async fn connect(state: &StateDir) -> Result<Option<Self>> {
         Self::connect_within(state, PATIENCE).await
     }
@@ -42,7 +43,8 @@ impl Client {
         Ok(client)
     }
 
-    /// Two fleet files in one folder share a state directory by default, and must not be taken for each other.
+    /// Refuses an owner that runs another fleet. Two fleet files in one folder share a state directory by
+    /// default, and must not be taken for each other.
     pub fn check_fleet(&self, location: &Location, state: &StateDir) -> Result<()> {
         let names_a_fleet = location.config.is_some() || location.state.is_none();
         if names_a_fleet
@@ -112,7 +114,7 @@ impl Client {
         self.owner.mode == Some(Mode::Supervisor)
     }
 
-    /// Fails with a [`Refusal`] from the owner, or with [`Lost`].
+    /// Sends a request and reads its answer. Fails with a [`Refusal`] from the owner, or with [`Lost`].
     pub async fn request<T: DeserializeOwned>(&mut self, request: Request) -> Result<T> {
         self.connection.send(&Envelope { protocol: PROTOCOL, request }).await.map_err(|_| Lost)?;
         match self.connection.receive::<Result<T, Refusal>>().await {

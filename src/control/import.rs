@@ -1,4 +1,4 @@
-//! Moving in from herdctl, which the first command to find its files does.
+//! Imports herdctl's history. The first command that finds its files does so.
 
 use anyhow::Result;
 use drover_actors::RefusalCode;

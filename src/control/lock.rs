@@ -10,7 +10,7 @@ use drover_actors::StateDir;
 use sha2::{Digest, Sha256};
 use tokio::net::UnixListener;
 
-/// A socket's address has room for little more than 100 bytes.
+/// The longest path for a socket, whose address has room for little more than 100 bytes.
 const MAX_SOCKET_PATH: usize = 100;
 
 pub struct Lock {
@@ -20,7 +20,7 @@ pub struct Lock {
 }
 
 impl Lock {
-    /// `None` if another process holds it.
+    /// Takes the lock and binds the socket, or returns `None` if another process holds the lock.
     ///
     /// The socket is bound at once, so that a client waits for an owner that is still starting
     /// instead of concluding that there is none.
@@ -61,8 +61,8 @@ impl Drop for Lock {
     }
 }
 
-/// In the state directory if that fits. Otherwise in /tmp, and not TMPDIR, on which a service and a
-/// shell may differ.
+/// The socket's path: in the state directory if that fits, and otherwise in /tmp. TMPDIR is not used, as a
+/// service and a shell may differ on it.
 pub(super) fn socket(state: &StateDir) -> Result<PathBuf> {
     let beside = state.path().join("drover.sock");
     if beside.as_os_str().len() <= MAX_SOCKET_PATH {

@@ -16,6 +16,7 @@ use crate::location::Location;
 /// How long the lock may be held by a process that is not listening.
 const HANDOVER_DEADLINE: Duration = Duration::from_secs(30);
 
+/// This process's hold on a state directory, with the fleet that it runs there.
 pub struct Owner {
     pub fleet: FleetHandle,
     server: AbortOnDropHandle<()>,
@@ -23,13 +24,14 @@ pub struct Owner {
     _lock: Lock,
 }
 
-/// A state directory either has an owner, or is ours to own.
+/// Who owns a state directory: another process, or now this one.
 pub enum Reached {
     Other(Client),
     Vacant(Lock, UnixListener),
 }
 
 impl Reached {
+    /// Connects to the directory's owner, or takes its lock if there is none.
     pub async fn at(state: &StateDir, connect: impl AsyncFn() -> Result<Option<Client>>) -> Result<Self> {
         let start = Instant::now();
         while start.elapsed() < HANDOVER_DEADLINE {
@@ -114,7 +116,7 @@ pub async fn change<T: DeserializeOwned>(location: &Location, request: Request) 
     answer
 }
 
-/// Both would run the same schedules.
+/// Refuses a state directory in which herdctl is running, since both would run the same schedules.
 pub(super) fn refuse_live_herdctl(state: &StateDir) -> Result<()> {
     let Some(pid) = state.live_herdctl() else { return Ok(()) };
     let folder = state.path().display();

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-/// Raised with every change that the other side would misread.
+/// The protocol's version, raised with every change that the other side would misread.
 pub const PROTOCOL: u32 = 1;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
 
-/// Its first three fields are the same in every protocol.
+/// What the owner says first on each connection. The first three fields are the same in every protocol.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Hello {
     pub protocol: u32,
@@ -54,7 +54,7 @@ pub enum Request {
     },
     Prune(Retention),
     Reload,
-    /// The connection stays open until the owner has exited.
+    /// Stops the owner. The connection stays open until it has exited.
     Stop {
         grace_seconds: u64,
     },

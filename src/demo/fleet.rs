@@ -52,8 +52,8 @@ pub struct Written {
     pub expected: Vec<(&'static str, ExitReason)>,
 }
 
-/// Without an image, the sandboxed agent is left out. A `lasting` fleet runs more often, and has an agent
-/// that waits for a person.
+/// Writes the demo's fleet into `folder`. Without an image, the sandboxed agent is left out. A `lasting`
+/// fleet runs more often, and has an agent that waits for a person.
 pub fn write(folder: &Path, image: Option<&ImageName>, lasting: bool) -> io::Result<Written> {
     let interval = if lasting { "3m" } else { "1h" };
     let mut fleet = format!(

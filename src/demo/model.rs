@@ -212,7 +212,7 @@ fn used_up<'a>(reset: &'a str, kind: &'a str) -> [(&'static str, &'a str); 3] {
     ]
 }
 
-/// Content is either a list of blocks, or a string that stands for one.
+/// The blocks of some content, which is either a list of them or a string that stands for one.
 fn blocks(content: &Value) -> &[Value] {
     content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice)
 }

@@ -18,6 +18,7 @@ pub enum Grade {
     Fail,
 }
 
+/// Takes each check's result as soon as it is known.
 pub type Report<'a> = &'a mut dyn FnMut(Check);
 
 impl Check {
@@ -33,7 +34,7 @@ impl Check {
         Self { status: Grade::Fail, ..Self::warn(name, detail, fix) }
     }
 
-    /// From one of drover's messages, which give their advice after a semicolon.
+    /// A failed check from one of drover's messages, which give their advice after a semicolon.
     pub(super) fn failed_with(name: impl Into<String>, message: &str) -> Self {
         let (detail, fix) = message.split_once("; ").unwrap_or((message, "see docs/troubleshooting.md"));
         Self::fail(name, detail, fix)

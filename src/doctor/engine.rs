@@ -59,7 +59,7 @@ pub(super) async fn check(environment: &Environment, report: Report<'_>) -> Opti
     Some(facts)
 }
 
-/// The scripted model listens on the host's loopback.
+/// Whether a container can reach the scripted model on the host's loopback. Reports a warning if not.
 pub(super) fn reaches_loopback(engine: &EngineFacts, agent: &Agent, report: Report) -> bool {
     if !engine.shares_kernel {
         let detail = "it cannot be proved, as an engine in a VM does not reach the scripted model";

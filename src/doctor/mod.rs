@@ -139,7 +139,7 @@ async fn claude(environment: &Environment, home: &Path) -> Check {
     }
 }
 
-/// Agents that fare alike share a line.
+/// Checks each agent's credential. Agents with the same result share a line.
 async fn credentials(fleet: &Fleet, no_history: &Path, report: Report<'_>) -> Result<()> {
     let status = Status::of_stopped_fleet(fleet, false, &drover_actors::StateDir::at(no_history)?).await?;
     let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();

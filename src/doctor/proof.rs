@@ -13,7 +13,8 @@ use drover_config::{
 use super::check::{Check, Report};
 use crate::demo;
 
-/// Builtins only, since an image needs nothing but bash.
+/// The script that inspects a sandbox from inside. It uses only builtins, since an image needs nothing but
+/// bash.
 const PROBE: &str = r#"RUN: echo uid=$UID; [ -w /workspace ] && echo writes-workspace; while read -r key value _; do case $key$value in CapBnd:0000000000000000) echo no-capabilities;; NoNewPrivs:1) echo no-new-privileges;; esac; done < /proc/self/status; while read -r _ at _ how _; do [[ $at = / && $how = ro* ]] && echo read-only-root; done < /proc/mounts; [[ $ANTHROPIC_API_KEY = drover-placeholder-* ]] && echo placeholder; mapfile routes < /proc/net/route; ((${#routes[@]} < 2)) && echo no-network; true
 SAY: {output}"#;
 

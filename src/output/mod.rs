@@ -33,7 +33,7 @@ pub const BUSY: Style = AnsiColor::Cyan.on_default();
 #[error("stdout was closed")]
 struct Closed;
 
-/// Characters that take no room, and so can carry text that a reader does not see.
+/// Whether a character takes no room, and so can carry text that a reader does not see.
 fn is_invisible(c: char) -> bool {
     matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
 }
@@ -62,7 +62,7 @@ pub fn json_text(value: &serde_json::Value) -> String {
     escaped(&value.to_string())
 }
 
-/// JSON lets some of the characters that steer a terminal through, and the invisible ones.
+/// Escapes the terminal controls and invisible characters that JSON lets through.
 fn escaped(json: &str) -> String {
     let mut text = String::new();
     for c in json.chars() {

@@ -3,10 +3,11 @@
 //! Colour is dropped. Every other character that steers a terminal is shown as a symbol. Redaction sees
 //! through the same sequences, so text that is joined here holds no secret.
 
-/// Longer parameters are no colour's.
+/// The length of the longest escape sequence that counts as a colour.
 const MAX_COLOUR_BYTES: usize = 48;
 
-/// A whole escape sequence is shown at the end of its line, where it breaks up no word.
+/// `text` made safe for a terminal. A whole escape sequence is shown at the end of its line, where it breaks
+/// up no word.
 pub fn plain(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for line in text.split_inclusive('\n') {
@@ -31,7 +32,7 @@ pub fn plain(text: &str) -> String {
     shown
 }
 
-/// `grep` and `tput` put the last two around their colours.
+/// Whether a sequence sets a colour, or is one of the two that `grep` and `tput` put around their colours.
 fn is_colour(sequence: &str) -> bool {
     sequence.starts_with("\x1b[") && sequence.ends_with('m') && sequence.len() <= MAX_COLOUR_BYTES
         || matches!(sequence, "\x1b[K" | "\x1b(B")

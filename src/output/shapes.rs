@@ -18,7 +18,7 @@ pub fn jobs(jobs: &[Job], total: u32, limit: u32) -> Value {
     json!({"jobs": jobs, "total": total, "limit": limit})
 }
 
-/// A job that ended by itself meanwhile was not cancelled.
+/// The answer to a cancel, or a refusal if the job ended by itself meanwhile.
 pub fn cancelled(job: &Job, force: bool) -> Result<Value, Refusal> {
     if job.status != JobStatus::Cancelled {
         let message = format!("{} ended before it could be cancelled: it is {}", job.id, verdict(job));

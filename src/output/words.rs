@@ -7,7 +7,7 @@ pub fn started_by(job: &Job) -> String {
     job.schedule.clone().unwrap_or_else(|| job.trigger_type.to_string())
 }
 
-/// Such as `failed (max_turns)`.
+/// A job's status, with the reason for a failure, such as `failed (max_turns)`.
 pub fn verdict(job: &Job) -> String {
     match job.exit_reason {
         Some(reason) if job.status == JobStatus::Failed => format!("{} ({reason})", job.status),
@@ -23,7 +23,7 @@ pub fn date_time(time: Timestamp) -> String {
     local(time, "%F %T")
 }
 
-/// Such as `docker (broker)`.
+/// Where an agent's jobs run and how they get their credential, such as `docker (broker)`.
 pub fn place(agent: &AgentStatus) -> String {
     agent.payment.auth.map_or(agent.sandbox.to_string(), |auth| format!("{} ({auth})", agent.sandbox))
 }
@@ -94,7 +94,7 @@ pub fn cost_of(job: &Job) -> Option<String> {
     job.cost_usd.map(|amount| cost(amount, job.cost_estimated))
 }
 
-/// Such as `$1.20 of $5.00`.
+/// An amount with its budget, if there is one, such as `$1.20 of $5.00`.
 pub fn spent(amount: f64, budget: Option<f64>) -> String {
     dollars(amount) + &budget.map(|budget| format!(" of {}", dollars(budget))).unwrap_or_default()
 }
@@ -111,7 +111,7 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     if start.chars().count() > limit { format!("{start:.0$}…", limit - 1) } else { start.to_owned() }
 }
 
-/// `names` are variables.
+/// The warning that the environment overrides these variables of `.env`.
 pub fn overridden(names: &[String]) -> String {
     format!(".env is overridden by the environment that drover was started in: {}", names.join(", "))
 }

@@ -27,7 +27,7 @@ use crate::output::shapes;
 
 const MAX_ROWS: u32 = 1000;
 
-/// Changes that come faster are told as one.
+/// The shortest time between two events. Changes that come faster are told as one.
 const EVENT_PACE: Duration = Duration::from_millis(250);
 
 type Fleet = State<FleetHandle>;
@@ -129,7 +129,7 @@ pub(super) fn routes() -> Router<FleetHandle> {
         .layer(axum::middleware::map_response(as_json))
 }
 
-/// axum words its own refusals as plain text.
+/// Turns axum's own refusals, which are plain text, into JSON.
 async fn as_json(response: Response) -> Response {
     let status = response.status();
     if status.is_success()
@@ -143,7 +143,7 @@ async fn as_json(response: Response) -> Response {
     Failure::new(status, &message).into_response()
 }
 
-/// An agent that has left the fleet can still be asked about, if it has a history.
+/// Refuses an unknown agent. One that has left the fleet can still be asked about, if it has a history.
 async fn check_agent(fleet: &FleetHandle, name: Option<String>) -> Result<(), Failure> {
     let config = fleet.config().await?;
     let filter = JobFilter { agent: name.clone(), ..JobFilter::default() };
@@ -154,7 +154,7 @@ async fn check_agent(fleet: &FleetHandle, name: Option<String>) -> Result<(), Fa
     }
 }
 
-/// An empty body stands for `{}`.
+/// Parses a JSON body. An empty one stands for `{}`.
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
     let bad = |error| Failure::new(StatusCode::BAD_REQUEST, &format!("cannot read the body: {error}"));
     serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(bad)

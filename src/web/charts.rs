@@ -12,7 +12,7 @@ use crate::output;
 pub(super) const DAY: SignedDuration = SignedDuration::from_hours(24);
 pub(super) const DAYS_OF_COST: u16 = 14;
 
-/// A short job must still be seen, and be hit by a pointer.
+/// The least width of a mark, so that a short job can be seen, and be hit by a pointer.
 const NARROWEST: f64 = 0.5;
 
 pub(super) struct Timeline {
@@ -32,7 +32,7 @@ pub(super) struct Column {
     pub day: String,
     pub title: String,
     pub height: f64,
-    /// Only the highest and the latest have one.
+    /// The amount, on the highest column and the latest only.
     pub label: Option<String>,
 }
 

@@ -30,11 +30,11 @@ const HEADERS: [(HeaderName, &str); 4] = [
 
 pub(super) struct Guard {
     token: String,
-    /// A browser shares cookies between ports, so the name holds ours. The value is a digest, since a
-    /// token of the user's may hold characters that a cookie cannot.
+    /// The cookie, as `name=value`. A browser shares cookies between ports, so the name holds ours. The value
+    /// is a digest, since a token of the user's may hold characters that a cookie cannot.
     cookie: String,
-    /// Servers on other ports see the cookie too, so it only lets one read. A change also needs this,
-    /// which the page keeps where no other port can reach it.
+    /// What a change needs beside the cookie, which servers on other ports see too. The page keeps it where
+    /// no other port can reach it.
     key: String,
     names: Vec<String>,
 }
@@ -102,7 +102,8 @@ impl Guard {
         }
     }
 
-    /// Another site can point a name of its own at this machine, but it cannot own an address.
+    /// Whether `host` is an address or one of the dashboard's names. Another site can point a name of its own
+    /// at this machine, but it cannot own an address.
     fn knows(&self, host: &str) -> bool {
         host.parse::<Authority>().is_ok_and(|authority| {
             let name = authority.host();

@@ -13,7 +13,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-/// Past this, a new connection ends the oldest.
+/// The most open connections. Past this, a new one ends the oldest.
 const MAX_CONNECTIONS: usize = 512;
 const HEADER_DEADLINE: Duration = Duration::from_secs(10);
 const MAX_HEADER_BYTES: usize = 64 << 10;
@@ -24,7 +24,7 @@ pub struct Bound {
 }
 
 impl Bound {
-    /// `key` is the section of the fleet file.
+    /// Takes the port that `settings` names. `key` is their section of the fleet file.
     pub async fn to(settings: &Listener, key: &str) -> Result<Self> {
         let Listener { host, port, .. } = settings;
         let listener = TcpListener::bind((host.trim_matches(['[', ']']), *port)).await;

@@ -31,7 +31,7 @@ use self::guard::Guard;
 pub struct Dashboard {
     bound: Bound,
     guard: Guard,
-    /// It holds the token, unless that is the user's own.
+    /// The address to open. It holds the token, unless that is the user's own.
     pub url: String,
 }
 

@@ -75,7 +75,7 @@ struct ProblemPage {
     message: String,
 }
 
-/// A failure, for a person.
+/// An error that is shown as a page.
 struct Problem(Failure);
 
 type Page = Result<Html<String>, Problem>;

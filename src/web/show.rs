@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::output;
 
 pub(super) trait ShowTime {
-    /// Such as `5m ago` or `in 2h 10m`.
+    /// The time relative to now, such as `5m ago` or `in 2h 10m`.
     fn near(&self) -> String;
 }
 

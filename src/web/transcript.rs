@@ -30,7 +30,7 @@ pub(super) struct Entries {
     pub start: u64,
     end: u64,
     entries: Vec<Entry>,
-    /// The log's last line is among them.
+    /// Whether the log's last line is among the entries.
     is_closed: bool,
 }
 
@@ -59,7 +59,8 @@ async fn earlier(
     render(Entries::last(find_job(&fleet, id).await?, 0..at).await?)
 }
 
-/// A reader that falls behind is sent only the latest entries, and sees the gap from their `start`.
+/// Streams a job's new entries. A reader that falls behind is sent only the latest, and sees the gap from
+/// their `start`.
 async fn later(
     State(fleet): State<FleetHandle>,
     Path(id): Path<String>,

@@ -25,7 +25,7 @@ use super::guard::{bearer, hex, is_same};
 
 const BODY_DEADLINE: Duration = Duration::from_secs(15);
 
-/// For all the bodies that are being read, since a signature can be checked only at their end.
+/// The memory for all the bodies that are being read, since a signature can be checked only at their end.
 const BUFFER_BYTES: usize = 64 << 20;
 
 /// Each schedule takes a burst of this many calls, and then one a second.
@@ -128,7 +128,8 @@ async fn receive(
 }
 
 impl Webhooks {
-    /// Anyone can cause this, so it is logged at most once a minute.
+    /// The error for a caller that is not authorized. Anyone can cause it, so it is logged at most once a
+    /// minute.
     fn refuse(&self, why: &str) -> Failure {
         let mut logged_at = self.refusal_logged_at.lock().unwrap_or_else(PoisonError::into_inner);
         if logged_at.is_none_or(|then| then.elapsed() > Duration::from_secs(60)) {

@@ -58,7 +58,7 @@ fn nested<'a>(entries: &'a mut Entries, key: &str) -> Option<&'a mut Entries> {
     entries.get_mut(key)?.node.entries_mut()
 }
 
-/// Where both are written, the new spelling wins.
+/// Renames a key. Where both spellings are written, the new one wins.
 fn rename(entries: &mut Entries, old: &str, new: &str) {
     if let Some(entry) = entries.shift_remove(old) {
         entries.entry(new.into()).or_insert(entry);

@@ -25,7 +25,7 @@ impl<'a> Collector<'a> {
         Self { rules, secret: Vec::new(), plain: Vec::new(), doubtful: BTreeSet::new() }
     }
 
-    /// No rule exempts a credential, or a variable that is `private`.
+    /// Adds the fleet's variables. No rule exempts a credential, or a variable that is `private`.
     pub fn add_variables(&mut self, environment: &Environment, private: &BTreeSet<String>) {
         for (name, value) in environment.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()))
         {
@@ -50,7 +50,7 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// `label` is the name that the value has in sealed text.
+    /// Adds one value, and any secrets inside it. `label` is the name that it has in sealed text.
     fn add(&mut self, label: &str, name: &str, value: &str) {
         let is_in = |names: &[String]| names.iter().any(|listed| listed == name);
         let is_forced = is_in(&self.rules.always);

@@ -40,7 +40,8 @@ pub(super) fn load(process: &Environment, dotenv: &Path, report: &Report) -> (En
     (environment, overridden)
 }
 
-/// An address and a credential in `.env` belong together. One that the process brings is meant for another API.
+/// Refuses a credential from the process when `.env` has an API address with a credential of its own. The
+/// process's is meant for another API.
 fn check_gateway(
     process: &Environment,
     written: &BTreeMap<String, (String, usize)>,

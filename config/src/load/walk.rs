@@ -23,7 +23,7 @@ const MAX_AGENTS: usize = 20_000;
 
 #[derive(Default)]
 pub(super) struct Found {
-    /// `None` if the root file could not be parsed.
+    /// The root fleet's settings, or `None` if its file could not be parsed.
     pub settings: Option<FleetSettings>,
     pub agents: IndexMap<AgentName, Arc<Agent>>,
     pub files: BTreeSet<PathBuf>,
@@ -34,7 +34,7 @@ struct Walk<'a> {
     report: &'a Report,
     found: Found,
     fleet_files: HashSet<PathBuf>,
-    /// Many agents can share one file and differ in their overrides.
+    /// The agent files parsed so far, since many agents can share one and differ in their overrides.
     agent_files: HashMap<PathBuf, Option<Node>>,
     agent_references: usize,
     memory_limit: Option<Size>,

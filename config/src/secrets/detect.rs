@@ -28,7 +28,8 @@ pub(crate) fn looks_secret(name: &str) -> bool {
     !is_harmless && words.iter().any(is_secret)
 }
 
-/// In capitals, and without the digits at their ends. Both `api_key` and `apiKey` have two.
+/// The words of a name, in capitals and without the digits at their ends. Both `api_key` and `apiKey` have
+/// two.
 fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut before = ' ';

@@ -3,7 +3,7 @@
 use super::detect::{is_setting, is_word, looks_secret, without_scheme};
 use crate::environment::is_variable_name;
 
-/// For a value of several words, so that a long text is read in linear time.
+/// The limit on a value of several words, so that a long text is read in linear time.
 const MAX_PHRASE_BYTES: usize = 256;
 
 const QUOTES: [char; 2] = ['"', '\''];
@@ -15,7 +15,7 @@ pub(crate) fn secrets_inside(text: &str) -> Vec<String> {
     found
 }
 
-/// `$TOKEN` in a command only points at a secret.
+/// Whether a value only points at a secret, as `$TOKEN` in a command does.
 fn is_reference(value: &str) -> bool {
     value.strip_prefix('$').is_some_and(|name| {
         let is_one_case = name == name.to_uppercase() || name == name.to_lowercase();

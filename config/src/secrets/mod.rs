@@ -17,10 +17,11 @@ pub use spelling::escape_sequence;
 
 const MASK: &str = "[redacted]";
 
-/// Shorter values turn up in ordinary text by chance, and masking them would garble it.
+/// The length of the shortest secret. Shorter values turn up in ordinary text by chance, and masking them
+/// would garble it.
 pub(crate) const MIN_LENGTH: usize = 6;
 
-/// The fastest kind of matcher takes quadratic time to build for a longer secret.
+/// The longest secret for the fastest kind of matcher, which takes quadratic time to build.
 const MAX_LENGTH_FOR_DFA: usize = 1024;
 
 #[derive(Clone)]

@@ -64,7 +64,7 @@ impl SealedText {
     }
 }
 
-/// Long enough to tell a fleet's secrets apart, and too short to give one away.
+/// A checksum that is long enough to tell a fleet's secrets apart, and too short to give one away.
 fn checksum(name: &str, value: &str) -> u32 {
     let digest = Sha256::new().chain_update(name).chain_update([0]).chain_update(value).finalize();
     u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]])

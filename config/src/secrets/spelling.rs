@@ -83,7 +83,7 @@ pub fn escape_sequence(text: &str) -> Option<&str> {
     Some(&text[..text.len() - rest.len()])
 }
 
-/// `text` follows an escape character.
+/// What follows an escape sequence, given the `text` after its escape character.
 fn after_sequence(text: &str) -> Option<&str> {
     if let Some(parameters) = text.strip_prefix('[') {
         let rest = parameters.trim_start_matches(|c| matches!(c, '0'..='?'));

@@ -37,7 +37,7 @@ pub struct ClaudeOptions {
     pub permission_mode: PermissionMode,
     pub system_prompt: Option<String>,
     pub append_system_prompt: Option<String>,
-    /// Empty leaves every tool available.
+    /// The tools that are available. An empty list leaves every tool available.
     pub tools: Vec<String>,
     pub allowed_tools: Vec<String>,
     pub denied_tools: Vec<String>,
@@ -46,7 +46,7 @@ pub struct ClaudeOptions {
     pub plugins: Vec<Plugin>,
 }
 
-/// Serializes as an entry of Claude Code's `mcpServers`.
+/// An MCP server. It serializes as an entry of Claude Code's `mcpServers`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct McpServer {
@@ -58,14 +58,14 @@ pub struct McpServer {
     pub args: Vec<String>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub env: IndexMap<String, String>,
-    /// Claude Code passes over this key.
+    /// The server's working directory. Claude Code ignores this key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) url: Option<String>,
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub(crate) headers: IndexMap<String, String>,
-    /// For one tool call, in milliseconds.
+    /// The time limit for one tool call, in milliseconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<NonZeroU32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -126,7 +126,8 @@ impl ClaudeOptions {
     }
 }
 
-/// herdctl's defaults. `None` leaves the choice to `claude`, which loads all three.
+/// The setting sources that herdctl uses by default. `None` leaves the choice to `claude`, which loads all
+/// three.
 fn default_setting_sources(runtime: RuntimeKind) -> Option<Vec<SettingSource>> {
     match runtime {
         RuntimeKind::Sdk => Some(vec![SettingSource::Project]),
@@ -181,7 +182,7 @@ impl Read for McpServer {
     }
 }
 
-/// A bare name is left for PATH to find.
+/// Resolves the path of a server's program. A bare name is left for PATH to find.
 fn command(field: Field, text: &str) -> Result<String, Complaint> {
     if text.contains('/') {
         Ok(field.resolve(text)?.to_string_lossy().into_owned())

@@ -12,16 +12,16 @@ use super::{Agent, Billing, RuntimeKind, SecretKind};
 use crate::environment::Environment;
 use crate::text;
 
-/// Claude Code's state file also holds the history of every project.
+/// The most that is read of Claude Code's state file, which also holds the history of every project.
 const MAX_STATE_FILE_BYTES: u64 = 64 << 20;
 
 #[derive(Clone)]
 pub enum Credential {
     Secret(SecretKind, String),
     Login(Login),
-    /// `claude` signs its own requests to a cloud provider.
+    /// A cloud provider, to which `claude` signs its own requests.
     Provider(&'static Provider),
-    /// On the host `claude` may still find one, in a keychain or from a key helper.
+    /// No credential was found. On the host `claude` may still find one, in a keychain or from a key helper.
     NoneFound,
 }
 
@@ -31,9 +31,9 @@ pub enum Credential {
 pub struct Login {
     pub access_token: String,
     pub refresh_token: Option<String>,
-    /// In milliseconds.
+    /// When the access token expires, as a Unix time in milliseconds.
     expires_at: Option<f64>,
-    /// The token is an API key, from a login to the Claude Console.
+    /// Whether the token is an API key, from a login to the Claude Console.
     #[serde(skip)]
     is_console: bool,
 }
@@ -118,8 +118,8 @@ impl Credential {
         SecretKind::ALL.into_iter().map(SecretKind::variable).chain(PROVIDERS.iter().map(|one| one.switch))
     }
 
-    /// In a container, a credential in `docker.env` comes before any of the host's. If it stands beside an
-    /// address, the host's are not meant for that address.
+    /// Picks an agent's credential. In a container, one in `docker.env` comes before any of the host's. If it
+    /// stands beside an address, the host's are not meant for that address.
     pub fn choose(agent: &Agent, sandboxed: bool, environment: &Environment, login: Option<&Login>) -> Self {
         let own = |name: &str| if sandboxed { agent.docker.variable(name) } else { None };
         let console = || {
@@ -138,6 +138,7 @@ impl Credential {
             .unwrap_or(Self::NoneFound)
     }
 
+    /// The credential that the agent's billing and runtime prefer, out of these variables and this login.
     fn among<'a>(
         agent: &Agent,
         variable: impl Fn(&str) -> Option<&'a str>,

@@ -18,7 +18,7 @@ use crate::read::{Field, Read, Section};
 use crate::units::{Period, Size};
 use crate::words::words;
 
-/// These undo the sandbox, and an agent can often edit its own file.
+/// The keys that only a fleet file may set: they undo the sandbox, and an agent can often edit its own file.
 pub(crate) const FLEET_ONLY_KEYS: [&str; 4] = ["privileged", "host_config", "unsafe_mounts", "fallback"];
 
 const DEFAULT_PIDS_LIMIT: NonZeroU32 = NonZeroU32::new(1024).unwrap();
@@ -33,11 +33,11 @@ words!(#[non_exhaustive] DockerAuth, "a way to pass the credential" { Auto = "au
 #[non_exhaustive]
 pub struct Docker {
     pub enabled: bool,
-    /// `None` is drover's own image.
+    /// The image, or `None` for drover's own.
     pub image: Option<ImageName>,
     pub user: Option<User>,
     pub network: Network,
-    /// With a list, `network` is `none`.
+    /// The only hosts that the container can reach. With a list, `network` is `none`.
     pub egress: Option<Vec<EgressRule>>,
     pub ports: Vec<Port>,
     pub auth: DockerAuth,
@@ -56,7 +56,7 @@ pub struct Docker {
     pub workspace_mode: Access,
     pub volumes: Vec<Volume>,
     pub tmpfs: Vec<Tmpfs>,
-    /// Folders relative to the workspace.
+    /// The folders to shadow, relative to the workspace.
     pub shadow: Vec<PathBuf>,
 
     pub ephemeral: bool,

@@ -26,7 +26,7 @@ pub struct User {
 }
 
 impl User {
-    /// Stands in where a container's user would otherwise be root.
+    /// The user of a container that would otherwise run as root.
     pub const UNPRIVILEGED: Self = Self { uid: 65532, gid: 65532 };
 }
 
@@ -56,7 +56,7 @@ pub struct Tmpfs {
 pub struct Port {
     pub address: IpAddr,
     pub host: NonZeroU16,
-    /// Such as `80/tcp`.
+    /// The container's port and protocol, such as `80/tcp`.
     pub container: String,
 }
 

@@ -13,7 +13,7 @@ const DEFAULT_PORTS: [u16; 2] = [80, 443];
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EgressRule {
     hosts: Hosts,
-    /// `None` stands for the default ports.
+    /// The open port, or `None` for the default ports.
     port: Option<u16>,
 }
 
@@ -26,7 +26,7 @@ enum Hosts {
 }
 
 impl EgressRule {
-    /// `None` if the text would not pass as an entry.
+    /// Parses an entry of `docker.egress`, or returns `None` if it is not valid.
     pub fn new(text: &str) -> Option<Self> {
         let (host, port) = match text.rsplit_once(':') {
             Some((host, port)) if text.parse::<Ipv6Addr>().is_err() && !port.ends_with(']') => {

@@ -83,12 +83,13 @@ pub struct Listener {
 #[non_exhaustive]
 pub struct Limits {
     pub max_jobs: u32,
-    /// `None` is 80% of the host's.
+    /// The memory for all containers together. `None` is 80% of the host's.
     pub memory: Option<Size>,
     pub queue: u32,
-    /// `None` lets an agent have half of what the others leave of the queue.
+    /// The most jobs that one agent may queue. `None` lets it have half of what the others leave of the
+    /// queue.
     pub queue_per_agent: Option<u32>,
-    /// Of one job's log.
+    /// The limit on one job's log.
     pub log_size: Size,
     pub per_day_usd: Option<f64>,
 }

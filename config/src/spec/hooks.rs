@@ -155,7 +155,7 @@ impl HookAction {
     }
 }
 
-/// A bare number is milliseconds, as in herdctl.
+/// Reads a hook's `timeout`. A bare number is milliseconds, as in herdctl.
 fn timeout(hook: &mut Section, default_seconds: u64) -> Period {
     let parse = |text: &str| match text.parse::<u32>() {
         Ok(milliseconds @ 1..) => Ok(Period(Duration::from_millis(milliseconds.into()))),

@@ -9,7 +9,8 @@ pub(super) fn http_url(text: &str) -> Result<String, Complaint> {
         .map_err(|why| complaint(format!("`{text}` is not a URL: {why}"), help))
 }
 
-/// Stricter than the standard, under which a port that an empty variable left out means port 80.
+/// Checks an HTTP URL. It is stricter than the standard, under which a port that an empty variable left out
+/// means port 80.
 pub(crate) fn check_url(text: &str) -> Result<(), String> {
     let Some(("http" | "https", rest)) = text.trim().split_once("://") else {
         return Err("it does not start with `https://` or `http://`".into());

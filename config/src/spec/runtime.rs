@@ -11,6 +11,7 @@ words!(RuntimeKind, "a runtime" { Sdk = "sdk", Cli = "cli" });
 
 words!(Written, "a runtime" { Sdk = "sdk", Cli = "cli", Auto = "auto" });
 
+/// Something an agent can ask for that not every runtime supports.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Feature {
     Approvals,

@@ -26,7 +26,8 @@ pub struct Schedule {
     pub gate: Option<String>,
 }
 
-/// `Webhook` and `Chat` never come due. They are prompts for a webhook, or for `trigger --schedule`.
+/// When a schedule runs. `Webhook` and `Chat` never come due: they are prompts for a webhook, or for `trigger
+/// --schedule`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Timing {
@@ -68,7 +69,7 @@ impl Schedule {
     }
 }
 
-/// With every other key left out.
+/// A schedule with this timing, and every other key at its default.
 impl From<Timing> for Schedule {
     fn from(timing: Timing) -> Self {
         Self { timing, prompt: None, enabled: true, resume_session: false, catch_up: true, gate: None }
@@ -99,7 +100,7 @@ impl Timing {
 }
 
 impl Cron {
-    /// `None` if the expression would not pass as a schedule's `cron`.
+    /// Parses a schedule's `cron`, or returns `None` if it is not valid.
     pub fn new(expression: &str) -> Option<Self> {
         Self::parse(expression).ok()
     }

@@ -9,7 +9,7 @@ use super::node::{Entries, Entry, Node, Origin, Source, Value};
 
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
 
-/// Charged for every node, so that a flood of tiny ones meets the limit before it fills the memory.
+/// What each node counts towards the limit, so that a flood of tiny ones cannot fill the memory.
 const NODE_BYTES: usize = 16;
 
 pub(crate) struct Builder<'a> {
@@ -52,7 +52,8 @@ impl<'a> Builder<'a> {
         Ok(Node { origin: self.begin(0)?, value })
     }
 
-    /// After a failure the step stays on the key path, which then names the failed node.
+    /// Runs `read` with `step` added to the key path. After a failure the step stays, so that the path names
+    /// the failed node.
     fn below<T, E>(
         &mut self,
         step: fmt::Arguments,

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 
+/// A file's path and text.
 pub(crate) struct Source {
     pub path: PathBuf,
     pub text: String,
@@ -35,7 +36,7 @@ pub(crate) enum Value {
     Float(f64),
     List(Rc<[Node]>),
     Map(Rc<Entries>),
-    /// Its problem is already reported.
+    /// A value that could not be expanded. Its problem is already reported.
     Broken,
 }
 
@@ -50,7 +51,7 @@ pub(crate) struct Entry {
 /// What a null in the upper layer of a merge does.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Nulls {
-    /// It is an empty section, and says nothing.
+    /// The null is an empty section, and leaves the lower layer as it is.
     Ignore,
     Replace,
 }

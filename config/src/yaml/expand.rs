@@ -14,11 +14,11 @@ const SHELL_KEYS: [&str; 2] = ["command", "gate"];
 struct Expansion<'a> {
     pieces: Vec<&'a str>,
     unset: Vec<&'a str>,
-    /// The first place where the shell and Compose would give another result.
+    /// A warning for the first place where the shell and Compose would give another result.
     surprise: Option<Complaint>,
 }
 
-/// `key` is the one that `node` stands under.
+/// Expands the variables in `node` and below it. `key` is the one that `node` stands under.
 pub(super) fn expand(node: &mut Node, key: &str, environment: &Environment, report: &Report) {
     match &mut node.value {
         Value::Text(text) if text.contains("${") => {

@@ -10,7 +10,8 @@ use crate::environment::Environment;
 use crate::problem::{Place, Report, complaint};
 use crate::tree::{Builder, Node, Origin, Source, Value};
 
-/// libyaml takes quadratic time over nested brackets, long before serde_yaml's own depth check.
+/// The limit on nested brackets. libyaml takes quadratic time over them, long before serde_yaml's own depth
+/// check.
 const MAX_OPEN_BRACKETS: usize = 1000;
 
 /// The file's top-level map, or `None` once the reason is reported.

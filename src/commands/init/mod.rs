@@ -80,7 +80,7 @@ struct Init {
     written: Vec<PathBuf>,
 }
 
-/// With no subcommand it makes a fleet unless there is one, and then an agent.
+/// Runs `init`. With no subcommand it makes a fleet unless there is one, and then an agent.
 pub fn run(Args { command, yes, force }: Args, location: &Location, json: bool) -> Result<()> {
     let mut init = Init { asks: !yes && !json && terminal::is_interactive(), force, written: Vec::new() };
     let here = match &location.config {
@@ -132,7 +132,7 @@ impl Init {
         self.write(&file.with_file_name(FLEET_SCHEMA), &format!("{:#}\n", json_schema(Some(FileKind::Fleet))))
     }
 
-    /// Returns what to do next.
+    /// Writes an agent's file and adds it to the fleet. Returns what the user should do next.
     fn agent(&mut self, fleet_file: &Path, args: AgentArgs) -> Result<String> {
         if args.discord {
             output::note(
@@ -227,7 +227,7 @@ impl Init {
         Ok(())
     }
 
-    /// By renaming, so that a full disk cannot leave half a fleet file.
+    /// Writes a file by renaming a draft, so that a full disk cannot leave half a fleet file.
     fn write(&mut self, file: &Path, content: &str) -> Result<()> {
         let write = || {
             let real = file.canonicalize().or_else(|_| std::path::absolute(file))?;

@@ -12,7 +12,7 @@ pub(super) struct NewAgent {
     pub cron: Option<String>,
     pub runtime: Option<String>,
     pub permission_mode: Option<String>,
-    /// `None` leaves it to the fleet's defaults.
+    /// Whether the agent runs in Docker. `None` leaves that to the fleet's defaults.
     pub docker: Option<bool>,
 }
 

@@ -239,7 +239,8 @@ impl Attachment<'_> {
         printer.finish(job, impatience).await;
     }
 
-    /// This process has to stay until its hooks are delivered, and the jobs of other commands have ended.
+    /// Gives up the fleet, if this process runs it, once its hooks are delivered and the jobs of other
+    /// commands have ended.
     async fn step_down(&mut self) -> Result<()> {
         let Some(owner) = self.owner.take() else { return Ok(()) };
         let fleet = owner.fleet.clone();
