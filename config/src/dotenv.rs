@@ -10,7 +10,7 @@ pub(crate) struct Dotenv {
     /// Names and values, each with its line.
     pub variables: Vec<(String, String, usize)>,
     /// Lines that are unlikely to mean what their author thought.
-    pub flaws: Vec<(usize, &'static str)>,
+    pub warnings: Vec<(usize, &'static str)>,
 }
 
 pub(crate) fn parse(text: &str) -> Dotenv {
@@ -28,12 +28,14 @@ pub(crate) fn parse(text: &str) -> Dotenv {
                 .next()
                 .is_some_and(|first| QUOTES.contains(&first) && !written[1..].contains(first))
             {
-                parsed.flaws.push((number, "this line's quote is not closed, and so is part of the value"));
+                parsed
+                    .warnings
+                    .push((number, "this line's quote is not closed, and so is part of the value"));
             }
             parsed.variables.push((name.to_owned(), unquote(written), number));
             after = next_line(&from_value[written.len()..]);
         } else if !line.is_empty() && !line.starts_with('#') {
-            parsed.flaws.push((number, "this line sets no variable"));
+            parsed.warnings.push((number, "this line sets no variable"));
         }
         number += rest[..rest.len() - after.len()].matches('\n').count();
         rest = after;
@@ -91,12 +93,12 @@ mod tests {
             variables,
             [("A", "pa$$word"), ("B", "two words"), ("C", "x#y\nz"), ("D", "one\ntwo"), ("E", "")]
         );
-        assert!(parsed.flaws.is_empty());
+        assert!(parsed.warnings.is_empty());
     }
 
     #[test]
     fn bad_lines_are_numbered() {
-        let flaws = parse("A='1\n2'\nnonsense\nB=\"open\nC=3").flaws;
-        assert_eq!(flaws.iter().map(|(line, _)| *line).collect::<Vec<_>>(), [3, 4]);
+        let warnings = parse("A='1\n2'\nnonsense\nB=\"open\nC=3").warnings;
+        assert_eq!(warnings.iter().map(|(line, _)| *line).collect::<Vec<_>>(), [3, 4]);
     }
 }

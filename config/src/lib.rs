@@ -15,16 +15,16 @@ mod dotenv;
 mod edit;
 mod environment;
 mod load;
+mod macros;
 mod problem;
 mod read;
 mod schema;
+mod schema_parts;
 mod secrets;
-mod shape;
 mod spec;
 mod text;
 mod tree;
 mod units;
-mod words;
 mod yaml;
 
 pub use discover::{NotFound, discover};

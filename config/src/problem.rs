@@ -56,29 +56,29 @@ pub struct Problems {
 /// A mistake and its remedy, before it has a position.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{message}; {help}")]
-pub(crate) struct Complaint {
+pub(crate) struct Diagnostic {
     message: String,
     help: String,
 }
 
-pub(crate) fn complaint(message: impl Into<String>, help: impl Into<String>) -> Complaint {
-    Complaint { message: message.into(), help: help.into() }
+pub(crate) fn diagnostic(message: impl Into<String>, help: impl Into<String>) -> Diagnostic {
+    Diagnostic { message: message.into(), help: help.into() }
 }
 
 /// Where a problem is: at a node of the tree, or in a file.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Place {
+pub(crate) enum Position {
     Node(Origin),
-    Raw { file: PathBuf, line: Option<usize>, text: Option<String> },
+    File { file: PathBuf, line: Option<usize>, text: Option<String> },
 }
 
-impl Place {
+impl Position {
     pub fn file(file: &Path, line: Option<usize>) -> Self {
-        Self::Raw { file: file.to_owned(), line, text: None }
+        Self::File { file: file.to_owned(), line, text: None }
     }
 }
 
-impl From<&Origin> for Place {
+impl From<&Origin> for Position {
     fn from(origin: &Origin) -> Self {
         Self::Node(origin.clone())
     }
@@ -88,42 +88,42 @@ impl From<&Origin> for Place {
 /// agent.
 #[derive(Default)]
 pub(crate) struct Report {
-    found: RefCell<IndexSet<(Severity, Place, Complaint)>>,
+    found: RefCell<IndexSet<(Severity, Position, Diagnostic)>>,
     reading_layer: Cell<bool>,
     /// About how much memory the values that have been read take.
     bytes_read: Cell<usize>,
     /// The schema of the section that was read last. `None` unless a schema is being recorded.
-    shape: Option<RefCell<Value>>,
+    schema: Option<RefCell<Value>>,
 }
 
 impl Report {
-    pub fn describing() -> Self {
-        Self { shape: Some(RefCell::default()), ..Self::default() }
+    pub fn recording_schema() -> Self {
+        Self { schema: Some(RefCell::default()), ..Self::default() }
     }
 
-    pub fn shape(&self) -> Option<&RefCell<Value>> {
-        self.shape.as_ref()
+    pub fn schema(&self) -> Option<&RefCell<Value>> {
+        self.schema.as_ref()
     }
 
-    pub fn into_shape(self) -> Value {
-        self.shape.unwrap_or_default().into_inner()
+    pub fn into_schema(self) -> Value {
+        self.schema.unwrap_or_default().into_inner()
     }
 
     /// Reports a mistake in a value, whatever other layers say.
-    pub fn error(&self, place: impl Into<Place>, complaint: Complaint) {
-        self.found.borrow_mut().insert((Severity::Error, place.into(), complaint));
+    pub fn error(&self, position: impl Into<Position>, diagnostic: Diagnostic) {
+        self.found.borrow_mut().insert((Severity::Error, position.into(), diagnostic));
     }
 
     /// Reports a mistake that another layer could correct, such as a missing key, once the layers are merged.
-    pub fn error_if_final(&self, place: impl Into<Place>, complaint: Complaint) {
+    pub fn error_if_final(&self, position: impl Into<Position>, diagnostic: Diagnostic) {
         if !self.reading_layer.get() {
-            self.error(place, complaint);
+            self.error(position, diagnostic);
         }
     }
 
-    pub fn warn(&self, place: impl Into<Place>, complaint: Complaint) {
+    pub fn warn(&self, position: impl Into<Position>, diagnostic: Diagnostic) {
         if !self.reading_layer.get() {
-            self.found.borrow_mut().insert((Severity::Warning, place.into(), complaint));
+            self.found.borrow_mut().insert((Severity::Warning, position.into(), diagnostic));
         }
     }
 
@@ -134,7 +134,7 @@ impl Report {
         if had_room && self.is_full() {
             let message =
                 "with its variables and defaults filled in, the config is over the limit of 256 MiB";
-            let entry = (Severity::Error, origin.into(), complaint(message, "shorten what is repeated"));
+            let entry = (Severity::Error, origin.into(), diagnostic(message, "shorten what is repeated"));
             self.found.borrow_mut().insert_before(0, entry);
         }
         !self.is_full()
@@ -157,8 +157,8 @@ impl Report {
         found.sort_by_key(|(severity, ..)| *severity);
         let total = found.len();
         let mut reparsed = 0;
-        let affordable = found.into_iter().take(MAX_LISTED).take_while(|(_, place, _)| {
-            if let Place::Node(origin) = place {
+        let affordable = found.into_iter().take(MAX_LISTED).take_while(|(_, position, _)| {
+            if let Position::Node(origin) = position {
                 reparsed += origin.file_bytes();
             }
             reparsed <= MAX_REPARSED_BYTES
@@ -170,10 +170,10 @@ impl Report {
     }
 }
 
-fn locate((severity, place, complaint): (Severity, Place, Complaint), secrets: &Secrets) -> Problem {
-    let (file, line, key, text) = match place {
-        Place::Raw { file, line, text } => (file, line, None, text),
-        Place::Node(origin) => {
+fn locate((severity, position, diagnostic): (Severity, Position, Diagnostic), secrets: &Secrets) -> Problem {
+    let (file, line, key, text) = match position {
+        Position::File { file, line, text } => (file, line, None, text),
+        Position::Node(origin) => {
             let (line, key) = tree::locate(&origin).unzip();
             let text = line.and_then(|line| origin.line(line));
             (origin.file().to_owned(), line, key.filter(|key| !key.is_empty()), text)
@@ -186,7 +186,7 @@ fn locate((severity, place, complaint): (Severity, Place, Complaint), secrets: &
             None => text.into_owned(),
         }
     };
-    let (message, help) = (shown(&complaint.message, 1000), shown(&complaint.help, 1000));
+    let (message, help) = (shown(&diagnostic.message, 1000), shown(&diagnostic.help, 1000));
     Problem {
         severity,
         message,

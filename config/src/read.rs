@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
 use crate::environment::Environment;
-use crate::problem::{Complaint, Report, complaint};
-use crate::shape;
+use crate::problem::{Diagnostic, Report, diagnostic};
+use crate::schema_parts;
 use crate::tree::{Node, Value};
 
 /// What a list's item or a map's entry counts for, beside its text, towards the limit on the whole config.
@@ -22,7 +22,7 @@ pub(crate) trait Read: Sized {
     fn read(field: Field) -> Option<Self>;
 
     fn schema() -> Json {
-        shape::text()
+        schema_parts::text()
     }
 }
 
@@ -41,7 +41,7 @@ pub(crate) struct Section<'a> {
     present: bool,
     known: Vec<&'static str>,
     /// The section's schema, filled in only while one is being recorded.
-    shape: Json,
+    schema: Json,
 }
 
 impl<'a> Field<'a> {
@@ -49,20 +49,20 @@ impl<'a> Field<'a> {
         T::read(self)
     }
 
-    pub fn error(self, complaint: Complaint) {
-        self.report.error(&self.node.origin, complaint);
+    pub fn error(self, diagnostic: Diagnostic) {
+        self.report.error(&self.node.origin, diagnostic);
     }
 
-    pub fn error_if_final(self, complaint: Complaint) {
-        self.report.error_if_final(&self.node.origin, complaint);
+    pub fn error_if_final(self, diagnostic: Diagnostic) {
+        self.report.error_if_final(&self.node.origin, diagnostic);
     }
 
-    pub fn check<T>(self, result: Result<T, Complaint>) -> Option<T> {
-        result.map_err(|complaint| self.error(complaint)).ok()
+    pub fn check<T>(self, result: Result<T, Diagnostic>) -> Option<T> {
+        result.map_err(|diagnostic| self.error(diagnostic)).ok()
     }
 
     /// Reads any scalar as text, so that `5` and `"5"` mean the same.
-    pub fn parse<T>(self, parse: impl FnOnce(&str) -> Result<T, Complaint>) -> Option<T> {
+    pub fn parse<T>(self, parse: impl FnOnce(&str) -> Result<T, Diagnostic>) -> Option<T> {
         let text = match &self.node.value {
             Value::Float(number) => number.to_string(),
             _ => self.read()?,
@@ -81,8 +81,8 @@ impl<'a> Field<'a> {
         let mut section = Section::new(self, true);
         let result = read(&mut section);
         section.refuse_unknown_keys();
-        if let Some(shape) = self.report.shape() {
-            shape.replace(section.into_shape());
+        if let Some(schema) = self.report.schema() {
+            schema.replace(section.into_schema());
         }
         result
     }
@@ -114,14 +114,14 @@ impl<'a> Field<'a> {
     }
 
     /// Resolves `~`, and a relative path against the folder of the file that this node came from.
-    pub fn resolve(self, path: &str) -> Result<PathBuf, Complaint> {
+    pub fn resolve(self, path: &str) -> Result<PathBuf, Diagnostic> {
         let base = self.node.origin.file().parent().unwrap_or(Path::new("/"));
         let joined = match Path::new(path).strip_prefix("~") {
             _ if path.is_empty() => {
-                return Err(complaint("the path is empty", "write a path, or remove the key"));
+                return Err(diagnostic("the path is empty", "write a path, or remove the key"));
             }
             Ok(rest) => {
-                let no_home = || complaint("`~` is used, but HOME is not set", "write the whole path");
+                let no_home = || diagnostic("`~` is used, but HOME is not set", "write the whole path");
                 self.environment.home().ok_or_else(no_home)?.join(rest)
             }
             Err(_) => base.join(path),
@@ -139,8 +139,8 @@ impl<'a> Field<'a> {
         Self { node, ..self }
     }
 
-    pub fn warn(self, complaint: Complaint) {
-        self.report.warn(&self.node.origin, complaint);
+    pub fn warn(self, diagnostic: Diagnostic) {
+        self.report.warn(&self.node.origin, diagnostic);
     }
 
     fn has_room_for(self, bytes: usize) -> bool {
@@ -149,45 +149,49 @@ impl<'a> Field<'a> {
 
     fn expected<T>(self, kind: &str, help: &str) -> Option<T> {
         let found = match &self.node.value {
-            Value::Broken => return None,
+            Value::Invalid => return None,
             Value::Null => "nothing",
             Value::List(_) => "a list",
             Value::Map(_) => "a map",
             _ => "a single value",
         };
-        self.check(Err(complaint(format!("expected {kind}, found {found}"), help)))
+        self.check(Err(diagnostic(format!("expected {kind}, found {found}"), help)))
     }
 }
 
 impl<'a> Section<'a> {
     fn new(field: Field<'a>, present: bool) -> Self {
-        Self { field, present, known: Vec::new(), shape: Json::Null }
+        Self { field, present, known: Vec::new(), schema: Json::Null }
     }
 
     /// As [`Self::field`], for a value that is read in a way of its own.
-    pub fn shaped(&mut self, key: &'static str, shape: impl FnOnce() -> Json) -> Option<Field<'a>> {
-        if self.field.report.shape().is_some() && self.shape["properties"][key].is_null() {
-            self.shape["properties"][key] = shape();
+    pub fn field_with_schema(
+        &mut self,
+        key: &'static str,
+        schema: impl FnOnce() -> Json,
+    ) -> Option<Field<'a>> {
+        if self.field.report.schema().is_some() && self.schema["properties"][key].is_null() {
+            self.schema["properties"][key] = schema();
         }
         self.field(key)
     }
 
     /// Lets the schema take an old spelling of a key, which is renamed before it is read.
     pub fn alias(&mut self, old: &'static str, key: &str) {
-        if self.field.report.shape().is_some() {
-            self.shape["properties"][old] = self.shape["properties"][key].clone();
+        if self.field.report.schema().is_some() {
+            self.schema["properties"][old] = self.schema["properties"][key].clone();
         }
     }
 
-    fn into_shape(mut self) -> Json {
+    fn into_schema(mut self) -> Json {
         for key in self.known {
-            if self.shape["properties"][key].is_null() {
-                self.shape["properties"][key] = json!({});
+            if self.schema["properties"][key].is_null() {
+                self.schema["properties"][key] = json!({});
             }
         }
-        self.shape["type"] = json!(["object", "null"]);
-        self.shape["additionalProperties"] = false.into();
-        self.shape
+        self.schema["type"] = json!(["object", "null"]);
+        self.schema["additionalProperties"] = false.into();
+        self.schema
     }
 
     /// The value of `key`. A null counts as absent.
@@ -203,7 +207,7 @@ impl<'a> Section<'a> {
     }
 
     pub fn get<T: Read>(&mut self, key: &'static str) -> Option<T> {
-        self.shaped(key, T::schema)?.read()
+        self.field_with_schema(key, T::schema)?.read()
     }
 
     pub fn or_default<T: Read + Default>(&mut self, key: &'static str) -> T {
@@ -213,7 +217,7 @@ impl<'a> Section<'a> {
     pub fn require<T: Read>(&mut self, key: &'static str, example: &str) -> Option<T> {
         if self.field(key).is_none() && self.field.is_map() {
             self.field
-                .error_if_final(complaint(format!("`{key}` is missing"), format!("add `{key}: {example}`")));
+                .error_if_final(diagnostic(format!("`{key}` is missing"), format!("add `{key}: {example}`")));
         }
         self.get(key)
     }
@@ -225,21 +229,21 @@ impl<'a> Section<'a> {
             None => {
                 let mut empty = Section::new(self.field, false);
                 let result = read(&mut empty);
-                self.shaped(key, || empty.into_shape());
+                self.field_with_schema(key, || empty.into_schema());
                 result
             }
         }
     }
 
     /// Reports a clash between keys at `key`, or at the section if that key took its default.
-    pub fn conflict(&mut self, key: &'static str, complaint: Complaint) {
-        self.field(key).unwrap_or(self.field).error_if_final(complaint);
+    pub fn conflict(&mut self, key: &'static str, diagnostic: Diagnostic) {
+        self.field(key).unwrap_or(self.field).error_if_final(diagnostic);
     }
 
-    pub fn warn(&mut self, key: &'static str, complaint: Complaint) {
+    pub fn warn(&mut self, key: &'static str, diagnostic: Diagnostic) {
         let entry = self.field(key).and_then(|_| self.field.node.entries()?.get(key));
         if let Some(entry) = entry {
-            self.field.report.warn(&entry.key, complaint);
+            self.field.report.warn(&entry.key, diagnostic);
         }
     }
 
@@ -247,7 +251,7 @@ impl<'a> Section<'a> {
     pub fn ignore(&mut self, key: &'static str, why: &str) {
         self.warn(
             key,
-            complaint(format!("`{key}` has no effect: {why}"), "remove it to silence this warning"),
+            diagnostic(format!("`{key}` has no effect: {why}"), "remove it to silence this warning"),
         );
     }
 
@@ -258,12 +262,12 @@ impl<'a> Section<'a> {
         self.field.has_room_for(count * ITEM_BYTES);
         if count > MAX_UNKNOWN_KEYS_NAMED {
             let message = format!("{count} keys are unknown, of which only the first are named");
-            self.field.error(complaint(message, "check that this is the right file"));
+            self.field.error(diagnostic(message, "check that this is the right file"));
         }
         for (key, entry) in unknown.take(MAX_UNKNOWN_KEYS_NAMED) {
             if self.field.has_room_for(key.len() + self.known.len() * ITEM_BYTES) {
-                let complaint = complaint(format!("unknown key `{key}`"), suggest(key, &self.known));
-                self.field.report.error(&entry.key, complaint);
+                let diagnostic = diagnostic(format!("unknown key `{key}`"), suggest(key, &self.known));
+                self.field.report.error(&entry.key, diagnostic);
             }
         }
     }
@@ -290,14 +294,14 @@ impl Read for String {
     fn read(field: Field) -> Option<Self> {
         match &field.node.value {
             Value::Text(text) if text.contains('\0') => {
-                field.check(Err(complaint("the text holds a NUL character", "remove it")))
+                field.check(Err(diagnostic("the text holds a NUL character", "remove it")))
             }
             Value::Text(text) => field.has_room_for(text.len()).then(|| text.to_string()),
             Value::Bool(flag) => Some(flag.to_string()),
             Value::Integer(number) => Some(number.to_string()),
             // By now `1.10` has become 1.1.
             Value::Float(_) => {
-                field.check(Err(complaint("expected text, found a decimal number", "put it in quotes")))
+                field.check(Err(diagnostic("expected text, found a decimal number", "put it in quotes")))
             }
             _ => field.expected("a single value", "write it on the key's line, in quotes if it holds `: `"),
         }
@@ -306,41 +310,42 @@ impl Read for String {
 
 impl Read for bool {
     fn schema() -> Json {
-        shape::scalar(json!({"type": "boolean"}), "true|false|yes|no|on|off")
+        schema_parts::scalar(json!({"type": "boolean"}), "true|false|yes|no|on|off")
     }
 
     fn read(field: Field) -> Option<Self> {
         field.parse(|text| match text.to_lowercase().as_str() {
             "true" | "yes" | "on" => Ok(true),
             "false" | "no" | "off" => Ok(false),
-            _ => Err(complaint(format!("`{text}` is neither true nor false"), "write `true` or `false`")),
+            _ => Err(diagnostic(format!("`{text}` is neither true nor false"), "write `true` or `false`")),
         })
     }
 }
 
 impl Read for NonZeroU32 {
     fn schema() -> Json {
-        shape::scalar(json!({"type": "integer", "minimum": 1}), "[0-9]+")
+        schema_parts::scalar(json!({"type": "integer", "minimum": 1}), "[0-9]+")
     }
 
     fn read(field: Field) -> Option<Self> {
         field.parse(|text| {
-            text.parse()
-                .map_err(|_| complaint(format!("`{text}` is not a count"), "write a whole number, 1 or more"))
+            text.parse().map_err(|_| {
+                diagnostic(format!("`{text}` is not a count"), "write a whole number, 1 or more")
+            })
         })
     }
 }
 
 impl Read for f64 {
     fn schema() -> Json {
-        shape::scalar(json!({"type": "number", "exclusiveMinimum": 0}), "[0-9.]+")
+        schema_parts::scalar(json!({"type": "number", "exclusiveMinimum": 0}), "[0-9.]+")
     }
 
     fn read(field: Field) -> Option<Self> {
         field.parse(|text| {
             let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
             number.ok_or_else(|| {
-                complaint(format!("`{text}` is not a number above zero"), "write one like `1.5`")
+                diagnostic(format!("`{text}` is not a number above zero"), "write one like `1.5`")
             })
         })
     }
@@ -354,7 +359,7 @@ impl Read for PathBuf {
 
 impl<T: Read> Read for Vec<T> {
     fn schema() -> Json {
-        shape::list(T::schema())
+        schema_parts::list(T::schema())
     }
 
     fn read(field: Field) -> Option<Self> {
@@ -364,7 +369,7 @@ impl<T: Read> Read for Vec<T> {
 
 impl<T: Read> Read for IndexMap<String, T> {
     fn schema() -> Json {
-        shape::map(T::schema())
+        schema_parts::map(T::schema())
     }
 
     fn read(field: Field) -> Option<Self> {
@@ -385,17 +390,17 @@ impl Read for Json {
             Value::Integer(number) => serde_json::Number::from_i128(*number).into(),
             Value::List(_) => field.read::<Vec<Self>>()?.into(),
             Value::Map(_) => field.read::<IndexMap<String, Self>>()?.into_iter().collect(),
-            Value::Text(_) | Value::Broken => field.read::<String>()?.into(),
+            Value::Text(_) | Value::Invalid => field.read::<String>()?.into(),
         })
     }
 }
 
 /// The schema of a section, recorded from the keys that `read` asks it for.
-pub(crate) fn shape_of_section(read: impl FnOnce(Field)) -> Json {
-    let report = Report::describing();
+pub(crate) fn section_schema(read: impl FnOnce(Field)) -> Json {
+    let report = Report::recording_schema();
     let environment = Environment::default();
     if let Some(node) = crate::yaml::parse(Path::new("/"), String::new(), &environment, &report) {
         read(Field { node: &node, report: &report, environment: &environment });
     }
-    report.into_shape()
+    report.into_schema()
 }

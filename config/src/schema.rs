@@ -7,8 +7,8 @@ use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 use crate::load;
-use crate::read::shape_of_section;
-use crate::shape::reference;
+use crate::read::section_schema;
+use crate::schema_parts::reference;
 use crate::spec::{Agent, AgentContext, FLEET_ONLY_KEYS, Zone};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,13 +22,13 @@ pub fn json_schema(kind: Option<FileKind>) -> Value {
     let zone = Zone(TimeZone::UTC);
     let context =
         AgentContext { file: Path::new("/"), fleet_path: &[], zone: &zone, has_subscription: false };
-    let layer = shape_of_section(|field| drop(Agent::read(field, &context)));
+    let layer = section_schema(|field| drop(Agent::read(field, &context)));
     let mut agent = layer.clone();
     agent["required"] = json!(["name"]);
     if let Some(docker) = agent["properties"]["docker"]["properties"].as_object_mut() {
         docker.retain(|key, _| !FLEET_ONLY_KEYS.contains(&key.as_str()));
     }
-    let mut fleet = shape_of_section(load::describe_fleet);
+    let mut fleet = section_schema(load::record_fleet_schema);
     for file in [&mut agent, &mut fleet] {
         file["patternProperties"] = json!({"^x-": {}});
     }

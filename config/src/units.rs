@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde::de::{Deserialize, Deserializer, Error};
 
-use crate::problem::{Complaint, complaint};
+use crate::macros::serialize_as_text;
+use crate::problem::{Diagnostic, diagnostic};
 use crate::read::{Field, Read};
-use crate::words::serialize_as_text;
 
 const DAY: u64 = 86_400;
 
@@ -37,12 +37,12 @@ pub enum Retention {
 }
 
 impl Retention {
-    fn parse(text: &str) -> Result<Self, Complaint> {
+    fn parse(text: &str) -> Result<Self, Diagnostic> {
         if let Ok(count) = text.parse() {
             return Ok(Self::Count(count));
         }
         Period::parse(text).map(Self::Age).map_err(|_| {
-            complaint(format!("`{text}` is neither an age nor a count"), "write one like `30d` or `1000`")
+            diagnostic(format!("`{text}` is neither an age nor a count"), "write one like `30d` or `1000`")
         })
     }
 }
@@ -52,22 +52,24 @@ impl Period {
         Self(Duration::from_secs(seconds))
     }
 
-    pub(crate) fn parse(text: &str) -> Result<Self, Complaint> {
+    pub(crate) fn parse(text: &str) -> Result<Self, Diagnostic> {
         let help = match text.parse::<u64>() {
             Ok(1..) => format!("add a unit, such as `{text}s` or `{text}m`"),
             _ => "write one like `90s`, `1h30m` or `5 minutes`".to_owned(),
         };
         // To humantime `5M` is five months; to herdctl it is five minutes.
         match humantime::parse_duration(&text.to_lowercase()) {
-            Ok(duration) if duration > LONGEST => Err(complaint(format!("`{text}` is over 100 years"), help)),
+            Ok(duration) if duration > LONGEST => {
+                Err(diagnostic(format!("`{text}` is over 100 years"), help))
+            }
             Ok(duration) if !duration.is_zero() => Ok(Self(duration)),
-            _ => Err(complaint(format!("`{text}` is not a duration above zero"), help)),
+            _ => Err(diagnostic(format!("`{text}` is not a duration above zero"), help)),
         }
     }
 }
 
 impl Size {
-    fn parse(text: &str) -> Result<Self, Complaint> {
+    fn parse(text: &str) -> Result<Self, Diagnostic> {
         let lower = text.to_lowercase();
         let (number, unit) = lower.split_at(lower.find(|c: char| c.is_alphabetic()).unwrap_or(lower.len()));
         let factor = SIZE_UNITS
@@ -79,7 +81,7 @@ impl Size {
             factor.zip(number.trim().parse::<f64>().ok()).map(|(factor, number)| number * factor as f64);
         match bytes {
             Some(bytes) if (1.0..i64::MAX as f64).contains(&bytes) => Ok(Self(bytes as u64)),
-            _ => Err(complaint(format!("`{text}` is not a size"), "write one like `512m`, `2g` or `1.5GB`")),
+            _ => Err(diagnostic(format!("`{text}` is not a size"), "write one like `512m`, `2g` or `1.5GB`")),
         }
     }
 }
@@ -103,7 +105,7 @@ impl Read for Retention {
     fn read(field: Field) -> Option<Self> {
         field.parse(|text| {
             if text.trim_end().ends_with('M') {
-                field.warn(complaint(
+                field.warn(diagnostic(
                     format!("`{text}` is in minutes"),
                     "write `min` for those, or days, as in `180d`",
                 ));
@@ -126,7 +128,7 @@ impl FromStr for Retention {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        Self::parse(text).map_err(|complaint| complaint.to_string())
+        Self::parse(text).map_err(|diagnostic| diagnostic.to_string())
     }
 }
 

@@ -2,17 +2,17 @@
 
 use std::rc::Rc;
 
-use crate::problem::{Report, complaint};
+use crate::problem::{Report, diagnostic};
 use crate::read::Field;
 use crate::spec::{Agent, AgentContext, FLEET_ONLY_KEYS};
 use crate::tree::{Entries, Entry, Node, Value};
 
 /// Gives the layer's keys their current spelling, and checks the values that it holds.
 ///
-/// A value that a higher layer replaces is still checked, so it is no surprise on the day it applies.
+/// A value that a higher layer replaces is still checked, so it is no warning on the day it applies.
 pub(super) fn prepare(field: Field, context: &AgentContext) -> Node {
     let mut layer = field.node.clone();
-    respell(&mut layer, field.report);
+    rename_old_keys(&mut layer, field.report);
     field.report.for_layer(|| Agent::read(field.at(&layer), context));
     layer
 }
@@ -25,7 +25,8 @@ pub(super) fn of_one_key(key: &str, node: &Node) -> Node {
 
 pub(super) fn refuse_name(defaults: &Node, report: &Report) {
     if let Some(name) = defaults.entries().and_then(|entries| entries.get("name")) {
-        report.error(&name.key, complaint("`name` cannot have a default", "name each agent in its own file"));
+        report
+            .error(&name.key, diagnostic("`name` cannot have a default", "name each agent in its own file"));
     }
 }
 
@@ -35,14 +36,14 @@ pub(super) fn refuse_fleet_only_keys(agent_file: &Node, report: &Report) {
         docker.into_iter().flatten().filter(|(key, _)| FLEET_ONLY_KEYS.contains(&key.as_ref()))
     {
         let help = "move it to the fleet file, under `defaults.docker` or this agent's `overrides.docker`";
-        report.error(&entry.key, complaint(format!("an agent file may not set `docker.{key}`"), help));
+        report.error(&entry.key, diagnostic(format!("an agent file may not set `docker.{key}`"), help));
     }
 }
 
-fn respell(layer: &mut Node, report: &Report) {
+fn rename_old_keys(layer: &mut Node, report: &Report) {
     let Some(entries) = layer.entries_mut() else { return };
     if let Some(old) = entries.get("workspace") {
-        report.warn(&old.key, complaint("`workspace` is an old spelling", "write `working_directory`"));
+        report.warn(&old.key, diagnostic("`workspace` is an old spelling", "write `working_directory`"));
     }
     rename(entries, "workspace", "working_directory");
     if let Some(docker) = nested(entries, "docker") {

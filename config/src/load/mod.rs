@@ -10,10 +10,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::environment::Environment;
-use crate::problem::{Place, Problems, Report, complaint};
+use crate::problem::{Position, Problems, Report, diagnostic};
 use crate::spec::{Agent, Fleet, FleetSettings, Timing};
 
-pub(crate) use walk::describe_fleet;
+pub(crate) use walk::record_fleet_schema;
 
 #[non_exhaustive]
 pub struct Loaded {
@@ -26,7 +26,7 @@ pub fn load(file: &Path, process_environment: &Environment) -> Result<Loaded, Pr
     let report = Report::default();
     let (environment, overridden_variables) =
         variables::load(process_environment, &file.with_file_name(".env"), &report);
-    let walk::Found { settings, agents, files } = walk::from_root(file, &environment, &report);
+    let walk::WalkResult { settings, agents, files } = walk::from_root(file, &environment, &report);
 
     if let Some(settings) = &settings {
         check_listeners(settings, agents.values(), file, &report);
@@ -73,7 +73,7 @@ fn check_listeners<'a>(
 ) {
     if webhooks.enabled && web.port != 0 && (&web.host, web.port) == (&webhooks.host, webhooks.port) {
         let message = format!("the dashboard and the webhooks both have the port {}", web.port);
-        report.warn(Place::file(file, None), complaint(message, "change `web.port` or `webhooks.port`"));
+        report.warn(Position::file(file, None), diagnostic(message, "change `web.port` or `webhooks.port`"));
     }
     if webhooks.enabled {
         return;
@@ -86,8 +86,8 @@ fn check_listeners<'a>(
         {
             let message = format!("nothing listens for the webhook schedule `{name}`");
             report.warn(
-                Place::file(&agent.file, None),
-                complaint(message, "set `webhooks.enabled` and `webhooks.secret_env` in the fleet file"),
+                Position::file(&agent.file, None),
+                diagnostic(message, "set `webhooks.enabled` and `webhooks.secret_env` in the fleet file"),
             );
         }
     }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::environment::Environment;
-use crate::problem::{Place, Report, complaint};
+use crate::problem::{Position, Report, diagnostic};
 use crate::secrets::detect::{is_setting, is_word, looks_secret, without_scheme};
-use crate::secrets::inside::{secrets_inside, tokens_in_path};
+use crate::secrets::embedded::{embedded_secrets, tokens_in_path};
 use crate::secrets::{MIN_LENGTH, Secrets};
 use crate::spec::{Agent, Credential, Redact};
 
@@ -17,12 +17,12 @@ pub(super) struct Collector<'a> {
     /// Values that only look secret by their names.
     plain: Vec<(String, String)>,
     /// The names of secrets whose values are ordinary words.
-    doubtful: BTreeSet<String>,
+    ordinary_words: BTreeSet<String>,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(rules: &'a Redact) -> Self {
-        Self { rules, secret: Vec::new(), plain: Vec::new(), doubtful: BTreeSet::new() }
+        Self { rules, secret: Vec::new(), plain: Vec::new(), ordinary_words: BTreeSet::new() }
     }
 
     /// Adds the fleet's variables. No rule exempts a credential, or a variable that is `private`.
@@ -65,25 +65,25 @@ impl<'a> Collector<'a> {
             }
             let is_ordinary = whole.len() <= 16 && whole.split(['.', '/']).all(is_word);
             if !is_forced && whole.len() >= MIN_LENGTH && is_ordinary {
-                self.doubtful.insert(name.to_owned());
+                self.ordinary_words.insert(name.to_owned());
             }
         } else if looks_secret(name) {
             self.plain.push(labelled(whole));
         }
         let list = if is_exempt { &mut self.plain } else { &mut self.secret };
-        list.extend(secrets_inside(value).iter().map(|secret| labelled(secret)));
+        list.extend(embedded_secrets(value).iter().map(|secret| labelled(secret)));
     }
 
     pub fn finish(self, file: &Path, report: &Report) -> Secrets {
-        for name in self.doubtful {
+        for name in self.ordinary_words {
             let message = format!("{name} holds an ordinary word, which is redacted wherever it turns up");
             let help =
                 "list the name under `redact.never` if it is no secret, or under `redact.always` if it is";
-            report.warn(Place::file(file, None), complaint(message, help));
+            report.warn(Position::file(file, None), diagnostic(message, help));
         }
         Secrets::default().with_plain(self.plain).with(self.secret).unwrap_or_else(|error| {
             let message = format!("there are too many secrets to redact: {error}");
-            report.error(Place::file(file, None), complaint(message, "split the fleet"));
+            report.error(Position::file(file, None), diagnostic(message, "split the fleet"));
             Secrets::default()
         })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::environment::Environment;
-use crate::problem::{Place, Report, complaint};
+use crate::problem::{Position, Report, diagnostic};
 use crate::spec::{BASE_URL, Login, SecretKind, check_url};
 use crate::{dotenv, text};
 
@@ -22,19 +22,22 @@ pub(super) fn load(process: &Environment, dotenv: &Path, report: &Report) -> (En
                 let message =
                     format!("{name} in .env is overridden by the environment that drover was started in");
                 let help = "unset it there and start drover again, or remove this line";
-                report.warn(Place::file(dotenv, Some(line)), complaint(message, help));
+                report.warn(Position::file(dotenv, Some(line)), diagnostic(message, help));
                 overridden.push(name);
             }
         }
     }
     if let Some(Err(why)) = environment.get(BASE_URL).map(check_url) {
         let help = "correct it in the environment or in .env, as in `https://example.com:8443`";
-        report.error(Place::file(dotenv, None), complaint(format!("{BASE_URL} is not a URL: {why}"), help));
+        report
+            .error(Position::file(dotenv, None), diagnostic(format!("{BASE_URL} is not a URL: {why}"), help));
     }
     if environment.get(BASE_URL).is_some_and(|url| url.trim_end_matches('/').ends_with("/v1")) {
         let message = format!("{BASE_URL} ends in /v1, and claude adds /v1/messages to it");
-        report
-            .warn(Place::file(dotenv, None), complaint(message, "remove it, in the environment or in .env"));
+        report.warn(
+            Position::file(dotenv, None),
+            diagnostic(message, "remove it, in the environment or in .env"),
+        );
     }
     environment.set_console_key(Login::read_console_key(&environment));
     (environment, overridden)
@@ -62,8 +65,8 @@ fn check_gateway(
         );
         let help = format!("unset it, or export {BASE_URL} beside it");
         report.error(
-            Place::file(dotenv, written.get(BASE_URL).map(|(_, line)| *line)),
-            complaint(message, help),
+            Position::file(dotenv, written.get(BASE_URL).map(|(_, line)| *line)),
+            diagnostic(message, help),
         );
     }
 }
@@ -74,15 +77,15 @@ fn read_dotenv(path: &Path, report: &Report) -> BTreeMap<String, (String, usize)
     let text = if path.is_file() { text::read(path) } else { Ok(String::new()) };
     let parsed = dotenv::parse(&text.unwrap_or_else(|why| {
         report.error(
-            Place::file(path, None),
-            complaint(format!("cannot read .env: {why}"), "mend or remove it"),
+            Position::file(path, None),
+            diagnostic(format!("cannot read .env: {why}"), "mend or remove it"),
         );
         String::new()
     }));
-    for (line, message) in parsed.flaws {
+    for (line, message) in parsed.warnings {
         report.warn(
-            Place::file(path, Some(line)),
-            complaint(message, "write `NAME=value`, and close any quotes"),
+            Position::file(path, Some(line)),
+            diagnostic(message, "write `NAME=value`, and close any quotes"),
         );
     }
     parsed.variables.into_iter().map(|(name, value, line)| (name, (value, line))).collect()

@@ -11,18 +11,18 @@ use serde_json::{Value, json};
 
 use super::layer;
 use crate::environment::Environment;
-use crate::problem::{Place, Report, complaint};
+use crate::problem::{Position, Report, diagnostic};
 use crate::read::{Field, Section};
 use crate::spec::{Agent, AgentContext, AgentName, FleetSettings, Name, Zone};
 use crate::spec::{Login, SecretKind};
 use crate::tree::{Node, Nulls};
-use crate::{Size, shape, text, yaml};
+use crate::{Size, schema_parts, text, yaml};
 
 const MAX_DEPTH: usize = 16;
 const MAX_AGENTS: usize = 20_000;
 
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct WalkResult {
     /// The root fleet's settings, or `None` if its file could not be parsed.
     pub settings: Option<FleetSettings>,
     pub agents: IndexMap<AgentName, Arc<Agent>>,
@@ -32,7 +32,7 @@ pub(super) struct Found {
 struct Walk<'a> {
     environment: &'a Environment,
     report: &'a Report,
-    found: Found,
+    found: WalkResult,
     fleet_files: HashSet<PathBuf>,
     /// The agent files parsed so far, since many agents can share one and differ in their overrides.
     agent_files: HashMap<PathBuf, Option<Node>>,
@@ -56,18 +56,18 @@ struct Reference<'a> {
     overrides: Option<Field<'a>>,
 }
 
-pub(super) fn from_root(file: &Path, environment: &Environment, report: &Report) -> Found {
+pub(super) fn from_root(file: &Path, environment: &Environment, report: &Report) -> WalkResult {
     let mut walk = Walk::new(environment, report);
     walk.fleet_files.insert(canonical(file));
     let has_subscription = environment.get(SecretKind::SubscriptionToken.variable()).is_some()
         || Login::read(environment).is_some();
     let scope =
         Scope { fleet_path: Vec::new(), defaults: None, zone: Zone(TimeZone::system()), has_subscription };
-    walk.found.settings = walk.parse(file, Place::file(file, None)).map(|root| walk.fleet(&root, scope));
+    walk.found.settings = walk.parse(file, Position::file(file, None)).map(|root| walk.fleet(&root, scope));
     walk.found
 }
 
-pub(crate) fn describe_fleet(field: Field) {
+pub(crate) fn record_fleet_schema(field: Field) {
     let scope =
         Scope { fleet_path: Vec::new(), defaults: None, zone: Zone(TimeZone::UTC), has_subscription: false };
     Walk::new(field.environment, field.report).fleet(field.node, scope);
@@ -78,7 +78,7 @@ impl<'a> Walk<'a> {
         Self {
             environment,
             report,
-            found: Found::default(),
+            found: WalkResult::default(),
             fleet_files: HashSet::new(),
             agent_files: HashMap::new(),
             agent_references: 0,
@@ -86,7 +86,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn parse(&mut self, file: &Path, named_at: Place) -> Option<Node> {
+    fn parse(&mut self, file: &Path, named_at: Position) -> Option<Node> {
         if self.report.is_full() {
             return None;
         }
@@ -96,7 +96,7 @@ impl<'a> Walk<'a> {
             Err(why) => {
                 let help = "check the file and its path, which is relative to the file that names it";
                 self.report
-                    .error(named_at, complaint(format!("cannot read {}: {why}", file.display()), help));
+                    .error(named_at, diagnostic(format!("cannot read {}: {why}", file.display()), help));
                 None
             }
         }
@@ -116,7 +116,9 @@ impl<'a> Walk<'a> {
             scope.add_defaults(file, node.origin.file());
 
             let agents = file
-                .shaped("agents", || Reference::schema(json!({"overrides": shape::reference("layer")})))
+                .field_with_schema("agents", || {
+                    Reference::schema(json!({"overrides": schema_parts::reference("layer")}))
+                })
                 .and_then(|agents| agents.list(Some))
                 .unwrap_or_default();
             if self.has_room_for(&agents) {
@@ -130,7 +132,9 @@ impl<'a> Walk<'a> {
             }
             let mut siblings = HashSet::new();
             for field in file
-                .shaped("fleets", || Reference::schema(json!({"name": shape::text(), "overrides": {}})))
+                .field_with_schema("fleets", || {
+                    Reference::schema(json!({"name": schema_parts::text(), "overrides": {}}))
+                })
                 .and_then(|fleets| fleets.list(Some))
                 .unwrap_or_default()
             {
@@ -148,7 +152,7 @@ impl<'a> Walk<'a> {
     fn has_room_for(&mut self, agents: &[Field]) -> bool {
         let one_too_many = MAX_AGENTS.checked_sub(self.agent_references).and_then(|room| agents.get(room));
         if let Some(field) = one_too_many {
-            field.error(complaint(
+            field.error(diagnostic(
                 "the fleet is over the limit of 20,000 agents",
                 "split it between supervisors",
             ));
@@ -175,7 +179,7 @@ impl<'a> Walk<'a> {
                 format!("`{}` needs {} of memory, but `limits.memory` is {limit}", agent.name, docker.memory);
             reference
                 .field
-                .error(complaint(message, "raise `limits.memory`, or lower the agent's `docker.memory`"));
+                .error(diagnostic(message, "raise `limits.memory`, or lower the agent's `docker.memory`"));
         }
         match self.found.agents.entry(agent.name.clone()) {
             Entry::Vacant(entry) => drop(entry.insert(Arc::new(agent))),
@@ -183,7 +187,7 @@ impl<'a> Walk<'a> {
                 let (first, second) = (first.get().file.display(), agent.file.display());
                 let message = format!("duplicate agent name `{}`, in {first} and {second}", agent.name);
                 let help = "change one `name`, in the agent's file or with `overrides: {name: …}`";
-                reference.field.error(complaint(message, help));
+                reference.field.error(diagnostic(message, help));
             }
         }
     }
@@ -210,11 +214,11 @@ impl<'a> Walk<'a> {
         let Reference { field, path, overrides } = reference;
         if scope.fleet_path.len() >= MAX_DEPTH {
             let message = format!("sub-fleets are nested past the limit of {MAX_DEPTH}");
-            return field.error(complaint(message, "flatten them"));
+            return field.error(diagnostic(message, "flatten them"));
         }
         if !self.fleet_files.insert(canonical(&path)) {
             let message = format!("cycle of fleets: {} is already part of this fleet", path.display());
-            return field.error(complaint(message, "include each fleet file once"));
+            return field.error(diagnostic(message, "include each fleet file once"));
         }
         let Some(mut file) = self.parse(&path, (&field.node.origin).into()) else { return };
         if let Some(overrides) = overrides {
@@ -232,7 +236,7 @@ impl<'a> Walk<'a> {
         let name = name.map_or_else(|| path.display().to_string(), |Name(name)| name);
         if !siblings.insert(name.clone()) {
             let help = "give this entry a `name` of its own";
-            return field.error(complaint(format!("duplicate sub-fleet name `{name}`"), help));
+            return field.error(diagnostic(format!("duplicate sub-fleet name `{name}`"), help));
         }
         let mut scope = scope.clone();
         scope.fleet_path.push(name);
@@ -252,10 +256,12 @@ impl Scope {
 
     /// Takes in a fleet file's top-level `docker`, and its `defaults` above that.
     fn add_defaults(&mut self, file: &mut Section, path: &Path) {
-        if let Some(docker) = file.shaped("docker", || shape::reference("layer/properties/docker")) {
+        if let Some(docker) =
+            file.field_with_schema("docker", || schema_parts::reference("layer/properties/docker"))
+        {
             self.add_layer(docker.at(&layer::of_one_key("docker", docker.node)), path);
         }
-        if let Some(defaults) = file.shaped("defaults", || shape::reference("layer")) {
+        if let Some(defaults) = file.field_with_schema("defaults", || schema_parts::reference("layer")) {
             layer::refuse_name(defaults.node, defaults.report);
             self.add_layer(defaults, path);
         }
@@ -274,8 +280,8 @@ impl Scope {
 
 impl<'a> Reference<'a> {
     fn schema(mut keys: Value) -> Value {
-        keys["path"] = shape::text();
-        shape::list(
+        keys["path"] = schema_parts::text();
+        schema_parts::list(
             json!({"type": "object", "properties": keys, "required": ["path"], "additionalProperties": false}),
         )
     }

@@ -1,7 +1,7 @@
 //! Knows a fleet's secrets, and takes them out of text.
 
 pub(crate) mod detect;
-pub(crate) mod inside;
+pub(crate) mod embedded;
 mod sealed;
 mod spelling;
 
@@ -35,7 +35,7 @@ struct Secret {
 pub struct Secrets {
     /// Each value that sealed text may name, masked or not.
     known: Vec<Secret>,
-    /// For each of the matcher's patterns, its place in `known`.
+    /// For each of the matcher's patterns, its index in `known`.
     masked: Vec<usize>,
     matcher: Option<AhoCorasick>,
 }
@@ -127,23 +127,23 @@ impl Secrets {
     /// Where secrets stand in `text`, in order: as they are, or broken up by something that a reader does not see.
     fn find(&self, text: &str) -> Vec<(Range<usize>, &Secret)> {
         let mut found: Vec<_> = self.matches(text).collect();
-        if !spelling::may_hide_something(text) || spelling::visible_runs(text).nth(1).is_none() {
+        if !spelling::may_have_invisible(text) || spelling::visible_runs(text).nth(1).is_none() {
             return found;
         }
         let visible: String = spelling::visible_runs(text).map(|run| &text[run]).collect();
         let mut runs = spelling::visible_runs(text);
         let mut run = 0..0;
         let mut before = 0;
-        let mut place_in_text = |place: usize| {
-            while place >= before + run.len()
+        let mut offset_in_text = |index: usize| {
+            while index >= before + run.len()
                 && let Some(next) = runs.next()
             {
                 before += std::mem::replace(&mut run, next).len();
             }
-            run.start + place - before
+            run.start + index - before
         };
         for (range, secret) in self.matches(&visible) {
-            found.push((place_in_text(range.start)..place_in_text(range.end - 1) + 1, secret));
+            found.push((offset_in_text(range.start)..offset_in_text(range.end - 1) + 1, secret));
         }
         found.sort_by_key(|(range, _)| (range.start, usize::MAX - range.end));
         found.dedup_by(|(next, _), (kept, _)| next.start < kept.end);

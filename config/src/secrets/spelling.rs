@@ -45,7 +45,7 @@ fn escape(text: &str, is_escaped: fn(char) -> bool, write: fn(u16) -> String) ->
 }
 
 /// A quick check for whether `text` could hold an escape sequence or an invisible character.
-pub(super) fn may_hide_something(text: &str) -> bool {
+pub(super) fn may_have_invisible(text: &str) -> bool {
     let is_control = |byte: u8| byte.is_ascii_control() && !matches!(byte, b'\n' | b'\t');
     // In UTF-8, every other invisible character starts with one of these bytes.
     let may_start_invisible = |byte: u8| matches!(byte, 0xc2 | 0xe2 | 0xef);
@@ -60,7 +60,7 @@ pub(super) fn visible_runs(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let rest = text.get(at..).filter(|rest| !rest.is_empty())?;
-        let mut candidates = rest.match_indices(|c| c == '\\' || takes_no_room(c));
+        let mut candidates = rest.match_indices(|c| c == '\\' || is_invisible(c));
         let hidden = candidates.find_map(|(start, _)| Some((start, hidden_length(&rest[start..])?)));
         let (length, skipped) = hidden.unwrap_or((rest.len(), 0));
         let run = at..at + length;
@@ -74,7 +74,7 @@ fn hidden_length(text: &str) -> Option<usize> {
     let after_escape =
         ["\x1b", r"\u001b", r"\u001B"].into_iter().find_map(|escape| text.strip_prefix(escape));
     let sequence = after_escape.and_then(after_sequence).map(|rest| text.len() - rest.len());
-    sequence.or(text.chars().next().filter(|c| takes_no_room(*c)).map(char::len_utf8))
+    sequence.or(text.chars().next().filter(|c| is_invisible(*c)).map(char::len_utf8))
 }
 
 /// The whole escape sequence that `text` starts with. A secret is found even if these break it up.
@@ -96,7 +96,7 @@ fn after_sequence(text: &str) -> Option<&str> {
     }
 }
 
-fn takes_no_room(c: char) -> bool {
+fn is_invisible(c: char) -> bool {
     c.is_control() && !matches!(c, '\n' | '\t')
         || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
@@ -107,10 +107,10 @@ mod tests {
 
     #[test]
     fn the_quick_check_passes_over_nothing_that_is_hidden() {
-        let invisible = ('\0'..=char::MAX).filter(|c| takes_no_room(*c)).map(String::from);
+        let invisible = ('\0'..=char::MAX).filter(|c| is_invisible(*c)).map(String::from);
         for hidden in invisible.chain([r"\u001b[0m", r"\u001B[0m"].map(String::from)) {
-            assert!(may_hide_something(&format!("a{hidden}b")), "{hidden:?}");
+            assert!(may_have_invisible(&format!("a{hidden}b")), "{hidden:?}");
         }
-        assert!(!may_hide_something("plain,\tand\ncafé"));
+        assert!(!may_have_invisible("plain,\tand\ncafé"));
     }
 }

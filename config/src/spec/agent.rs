@@ -11,15 +11,15 @@ use super::{
     AgentName, Billing, ClaudeOptions, Docker, HookAction, Hooks, Name, PermissionMode, RuntimeKind,
     Schedule, SecretKind, Zone,
 };
-use crate::problem::complaint;
-use crate::read::{Field, Section, shape_of_section};
-use crate::shape;
+use crate::macros::keyword_enum;
+use crate::problem::diagnostic;
+use crate::read::{Field, Section, section_schema};
+use crate::schema_parts;
 use crate::units::{Period, Timeout};
-use crate::words::words;
 
-words!(#[non_exhaustive] SessionMode, "a session mode" { Fresh = "fresh_per_job", Persistent = "persistent" });
-words!(#[non_exhaustive] OnUsageLimit, "a response to a usage limit" { Wait = "wait", Fail = "fail" });
-words!(#[non_exhaustive] Approvals, "a way to handle approvals" { Deny = "deny", Ask = "ask" });
+keyword_enum!(#[non_exhaustive] SessionMode, "a session mode" { Fresh = "fresh_per_job", Persistent = "persistent" });
+keyword_enum!(#[non_exhaustive] OnUsageLimit, "a response to a usage limit" { Wait = "wait", Fail = "fail" });
+keyword_enum!(#[non_exhaustive] Approvals, "a way to handle approvals" { Deny = "deny", Ask = "ask" });
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Agent {
@@ -123,7 +123,7 @@ impl Agent {
             RuntimeKind::choose(agent, &used, billing, context.has_subscription || has_own_token);
         let schedule = |name: &str, field: Field| {
             if name.trim().is_empty() || name.contains(char::is_control) {
-                field.error(complaint(
+                field.error(diagnostic(
                     format!("{name:?} cannot name a schedule"),
                     "write a name like `daily`",
                 ));
@@ -143,8 +143,11 @@ impl Agent {
                     .collect()
             }),
             working_directory: agent
-                .shaped("working_directory", || {
-                    shape::either(shape::text(), shape_of_section(|field| drop(working_directory(field))))
+                .field_with_schema("working_directory", || {
+                    schema_parts::either(
+                        schema_parts::text(),
+                        section_schema(|field| drop(working_directory(field))),
+                    )
                 })
                 .and_then(working_directory)
                 .unwrap_or_else(|| context.file.with_file_name("").components().collect()),
@@ -161,7 +164,9 @@ impl Agent {
             }),
             budget: agent.section("budget", Budget::read),
             schedules: agent
-                .shaped("schedules", || shape::map(shape_of_section(|field| drop(schedule("any", field)))))
+                .field_with_schema("schedules", || {
+                    schema_parts::map(section_schema(|field| drop(schedule("any", field))))
+                })
                 .and_then(|field| field.named(schedule))
                 .unwrap_or_default(),
             docker,
@@ -174,18 +179,18 @@ impl Agent {
             chat_variables: agent.get("chat").map(|chat| token_variables(&chat)).unwrap_or_default(),
         };
         agent.alias("workspace", "working_directory");
-        spec.warn_of_idle_keys(agent);
+        spec.warn_of_unused_keys(agent);
         name.map(|_| spec)
     }
 
-    fn warn_of_idle_keys(&self, agent: &mut Section) {
+    fn warn_of_unused_keys(&self, agent: &mut Section) {
         agent.ignore("chat", "drover has no chat connectors");
         agent.ignore("work_source", "drover has no work sources");
         agent.ignore("repo", "drover clones nothing");
         if self.approvals == Approvals::Deny && !self.hooks.on_approval.is_empty() {
             agent.warn(
                 "hooks",
-                complaint(
+                diagnostic(
                     "`on_approval` hooks never run with `approvals: deny`",
                     "write `approvals: ask`, or remove them",
                 ),

@@ -1,8 +1,8 @@
 //! How an agent's jobs are paid for.
 
-use crate::words::words;
+use crate::macros::keyword_enum;
 
-words!(Billing, "a way of billing" { Auto = "auto", Api = "api", Subscription = "subscription" });
+keyword_enum!(Billing, "a way of billing" { Auto = "auto", Api = "api", Subscription = "subscription" });
 
 impl Billing {
     /// What a job's cost means when it is billed this way.

@@ -9,12 +9,12 @@ use serde_json::Value;
 
 use super::RuntimeKind;
 use super::http_url::http_url;
-use crate::problem::{Complaint, complaint};
-use crate::read::{Field, Read, Section, shape_of_section};
-use crate::shape;
-use crate::words::words;
+use crate::macros::keyword_enum;
+use crate::problem::{Diagnostic, diagnostic};
+use crate::read::{Field, Read, Section, section_schema};
+use crate::schema_parts;
 
-words!(#[non_exhaustive] PermissionMode, "a permission mode that claude accepts" {
+keyword_enum!(#[non_exhaustive] PermissionMode, "a permission mode that claude accepts" {
     Default = "default",
     AcceptEdits = "acceptEdits",
     BypassPermissions = "bypassPermissions",
@@ -23,11 +23,11 @@ words!(#[non_exhaustive] PermissionMode, "a permission mode that claude accepts"
     Auto = "auto",
 });
 
-words!(#[non_exhaustive] SettingSource, "a setting source" { User = "user", Project = "project", Local = "local" });
+keyword_enum!(#[non_exhaustive] SettingSource, "a setting source" { User = "user", Project = "project", Local = "local" });
 
-words!(Transport, "an MCP transport" { Stdio = "stdio", Sse = "sse", Http = "http", StreamableHttp = "streamable-http" });
+keyword_enum!(Transport, "an MCP transport" { Stdio = "stdio", Sse = "sse", Http = "http", StreamableHttp = "streamable-http" });
 
-words!(PluginKind, "a kind of plugin" { Local = "local" });
+keyword_enum!(PluginKind, "a kind of plugin" { Local = "local" });
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -89,20 +89,20 @@ impl ClaudeOptions {
         let tools: Option<Vec<String>> = agent.get("tools");
         if tools.as_ref().is_some_and(Vec::is_empty) {
             let help = "list the tools to keep, or use `denied_tools`";
-            agent.warn("tools", complaint("an empty `tools` list leaves every tool available", help));
+            agent.warn("tools", diagnostic("an empty `tools` list leaves every tool available", help));
         }
         for key in ["tools", "allowed_tools", "denied_tools"] {
             let names: Vec<String> = agent.or_default(key);
             if let Some(rule) = names.iter().find(|rule| rule.contains('(') && !rule.contains(')')) {
                 let message = format!("the bracket in `{rule}` is not closed");
-                agent.warn(key, complaint(message, "put a rule that holds a comma in quotes"));
+                agent.warn(key, diagnostic(message, "put a rule that holds a comma in quotes"));
             }
             if let Some(name) = names.iter().find(|name| {
                 name.starts_with(char::is_lowercase) && !name.starts_with("mcp__") && *name != "default"
             }) {
                 agent.warn(
                     key,
-                    complaint(
+                    diagnostic(
                         format!("`{name}` names no tool"),
                         "tools begin with a capital, as `Bash` does, or with `mcp__`",
                     ),
@@ -137,7 +137,7 @@ fn default_setting_sources(runtime: RuntimeKind) -> Option<Vec<SettingSource>> {
 
 impl Read for McpServer {
     fn schema() -> Value {
-        shape_of_section(|field| drop(Self::read(field)))
+        section_schema(|field| drop(Self::read(field)))
     }
 
     fn read(field: Field) -> Option<Self> {
@@ -151,7 +151,7 @@ impl Read for McpServer {
                 }
             };
             server.require::<String>(needed, example);
-            let idle: &[_] = if transport == Transport::Stdio {
+            let unused_keys: &[_] = if transport == Transport::Stdio {
                 &["url", "headers"]
             } else {
                 &["command", "args", "env", "cwd"]
@@ -162,9 +162,9 @@ impl Read for McpServer {
             if program.is_some_and(|text| text.split_once(' ').is_some_and(|(first, _)| !first.contains('/')))
             {
                 let help = "write only the program here, and the rest under `args`";
-                server.warn("command", complaint("the command holds a space, and no shell reads it", help));
+                server.warn("command", diagnostic("the command holds a space, and no shell reads it", help));
             }
-            for key in idle {
+            for key in unused_keys {
                 server.ignore(key, &format!("the server is of `type: {transport}`"));
             }
             Some(Self {
@@ -183,7 +183,7 @@ impl Read for McpServer {
 }
 
 /// Resolves the path of a server's program. A bare name is left for PATH to find.
-fn command(field: Field, text: &str) -> Result<String, Complaint> {
+fn command(field: Field, text: &str) -> Result<String, Diagnostic> {
     if text.contains('/') {
         Ok(field.resolve(text)?.to_string_lossy().into_owned())
     } else {
@@ -193,7 +193,7 @@ fn command(field: Field, text: &str) -> Result<String, Complaint> {
 
 impl Read for Plugin {
     fn schema() -> Value {
-        shape::either(shape::text(), shape_of_section(|field| drop(Self::read(field))))
+        schema_parts::either(schema_parts::text(), section_schema(|field| drop(Self::read(field))))
     }
 
     fn read(field: Field) -> Option<Self> {

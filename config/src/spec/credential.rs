@@ -130,16 +130,16 @@ impl Credential {
             Some(Self::Login(Login { access_token, refresh_token: None, expires_at: None, is_console: true }))
         };
         if sandboxed && agent.docker.has_own_api() {
-            return Self::among(agent, own, None).unwrap_or(Self::NoneFound);
+            return Self::preferred(agent, own, None).unwrap_or(Self::NoneFound);
         }
-        Self::among(agent, own, None)
-            .or_else(|| Self::among(agent, |name| environment.get(name), login))
+        Self::preferred(agent, own, None)
+            .or_else(|| Self::preferred(agent, |name| environment.get(name), login))
             .or_else(console)
             .unwrap_or(Self::NoneFound)
     }
 
     /// The credential that the agent's billing and runtime prefer, out of these variables and this login.
-    fn among<'a>(
+    fn preferred<'a>(
         agent: &Agent,
         variable: impl Fn(&str) -> Option<&'a str>,
         login: Option<&Login>,

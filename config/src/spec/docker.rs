@@ -13,10 +13,10 @@ use super::{
     sensitive_mount,
 };
 use crate::environment::is_variable_name;
-use crate::problem::{Complaint, complaint};
+use crate::macros::keyword_enum;
+use crate::problem::{Diagnostic, diagnostic};
 use crate::read::{Field, Read, Section};
 use crate::units::{Period, Size};
-use crate::words::words;
 
 /// The keys that only a fleet file may set: they undo the sandbox, and an agent can often edit its own file.
 pub(crate) const FLEET_ONLY_KEYS: [&str; 4] = ["privileged", "host_config", "unsafe_mounts", "fallback"];
@@ -24,10 +24,10 @@ pub(crate) const FLEET_ONLY_KEYS: [&str; 4] = ["privileged", "host_config", "uns
 const DEFAULT_PIDS_LIMIT: NonZeroU32 = NonZeroU32::new(1024).unwrap();
 const DEFAULT_MAX_CONTAINERS: NonZeroU32 = NonZeroU32::new(5).unwrap();
 
-words!(#[non_exhaustive] Network, "a network mode" { None = "none", Bridge = "bridge", Host = "host" });
-words!(Keep, "a choice of containers to keep" { Failed = "failed", All = "all", None = "none" });
-words!(#[non_exhaustive] Fallback, "a fallback" { None = "none", Host = "host" });
-words!(#[non_exhaustive] DockerAuth, "a way to pass the credential" { Auto = "auto", Broker = "broker", Env = "env", File = "file" });
+keyword_enum!(#[non_exhaustive] Network, "a network mode" { None = "none", Bridge = "bridge", Host = "host" });
+keyword_enum!(Keep, "a choice of containers to keep" { Failed = "failed", All = "all", None = "none" });
+keyword_enum!(#[non_exhaustive] Fallback, "a fallback" { None = "none", Host = "host" });
+keyword_enum!(#[non_exhaustive] DockerAuth, "a way to pass the credential" { Auto = "auto", Broker = "broker", Env = "env", File = "file" });
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -86,11 +86,11 @@ impl Docker {
             ports: docker.or_default("ports"),
             auth: docker.get("auth").unwrap_or(DockerAuth::Auto),
             env: docker
-                .shaped("env", IndexMap::<String, String>::schema)
+                .field_with_schema("env", IndexMap::<String, String>::schema)
                 .and_then(|env| env.named(variable))
                 .unwrap_or_default(),
             labels: docker
-                .shaped("labels", IndexMap::<String, String>::schema)
+                .field_with_schema("labels", IndexMap::<String, String>::schema)
                 .and_then(|labels| labels.named(label))
                 .unwrap_or_default(),
             oci_runtime: docker.get("oci_runtime"),
@@ -105,7 +105,7 @@ impl Docker {
             volumes: docker.or_default("volumes"),
             tmpfs: docker.or_default("tmpfs"),
             shadow: docker
-                .shaped("shadow", Vec::<String>::schema)
+                .field_with_schema("shadow", Vec::<String>::schema)
                 .and_then(|list| list.list(|item| item.parse(shadow)))
                 .unwrap_or_default(),
             ephemeral: docker.get("ephemeral").unwrap_or(!persistent),
@@ -125,7 +125,7 @@ impl Docker {
                     format!("`docker.{key}` has no effect: Docker is off, so the agent runs on the host");
                 docker.warn(
                     key,
-                    complaint(message, "add `enabled: true`, or `enabled: false` if that is meant"),
+                    diagnostic(message, "add `enabled: true`, or `enabled: false` if that is meant"),
                 );
             }
         }
@@ -135,7 +135,7 @@ impl Docker {
         for (key, effect) in spec.escape_hatches() {
             docker.warn(
                 key,
-                complaint(format!("`docker.{key}` weakens the sandbox: {effect}"), "remove it if you can"),
+                diagnostic(format!("`docker.{key}` weakens the sandbox: {effect}"), "remove it if you can"),
             );
         }
         spec
@@ -170,18 +170,18 @@ impl Docker {
             ("memory", memory < Size(128 << 20), memory < Size(256 << 20), memory.to_string(), "256m"),
             ("pids_limit", pids < 16, pids < 64, pids.to_string(), "64"),
         ];
-        for (key, hopeless, tight, value, least) in floors {
+        for (key, too_low, tight, value, least) in floors {
             let help = format!("write `{key}: {least}` or more");
-            if hopeless {
-                docker.conflict(key, complaint(format!("claude cannot run with `{key}: {value}`"), help));
+            if too_low {
+                docker.conflict(key, diagnostic(format!("claude cannot run with `{key}: {value}`"), help));
             } else if tight {
-                docker.warn(key, complaint(format!("`{key}: {value}` leaves little room for tools"), help));
+                docker.warn(key, diagnostic(format!("`{key}: {value}` leaves little room for tools"), help));
             }
         }
         if self.cpus.is_some() && (self.cpu_period.is_some() || self.cpu_quota.is_some()) {
             docker.conflict(
                 "cpus",
-                complaint("`cpus` is set beside `cpu_period` or `cpu_quota`", "keep only `cpus`"),
+                diagnostic("`cpus` is set beside `cpu_period` or `cpu_quota`", "keep only `cpus`"),
             );
         }
     }
@@ -190,15 +190,15 @@ impl Docker {
         if !self.ports.is_empty() && self.egress.is_some() {
             docker.conflict(
                 "ports",
-                complaint("ports cannot be published with `egress`", "remove one of the two"),
+                diagnostic("ports cannot be published with `egress`", "remove one of the two"),
             );
         } else if !self.ports.is_empty() && self.network != Network::Bridge {
             let message = format!("ports cannot be published with `network: {}`", self.network);
-            docker.conflict("ports", complaint(message, "write `network: bridge`, or remove `ports`"));
+            docker.conflict("ports", diagnostic(message, "write `network: bridge`, or remove `ports`"));
         }
         if self.egress.is_some() && self.host_config.contains_key("NetworkMode") {
             let message = "`host_config.NetworkMode` would open a way around `egress`";
-            docker.conflict("egress", complaint(message, "remove one of the two"));
+            docker.conflict("egress", diagnostic(message, "remove one of the two"));
         }
     }
 
@@ -209,11 +209,11 @@ impl Docker {
             if targets.contains(&target) {
                 docker.conflict(
                     key,
-                    complaint(format!("two mounts have the target {target}"), "keep one of them"),
+                    diagnostic(format!("two mounts have the target {target}"), "keep one of them"),
                 );
             } else if target.to_string() == "/workspace" {
                 let help = "set `working_directory` to change what is mounted there";
-                docker.conflict(key, complaint("/workspace is taken by the working directory", help));
+                docker.conflict(key, diagnostic("/workspace is taken by the working directory", help));
             }
             targets.push(target);
         }
@@ -227,7 +227,7 @@ impl Docker {
                 let help = "mount something narrower, or set `docker.unsafe_mounts: true` in the fleet file";
                 docker.conflict(
                     "volumes",
-                    complaint(format!("mounting {} would expose {exposed}", path.display()), help),
+                    diagnostic(format!("mounting {} would expose {exposed}", path.display()), help),
                 );
             }
         }
@@ -236,7 +236,7 @@ impl Docker {
 
 fn variable(name: &str, field: Field) -> Option<String> {
     if !is_variable_name(name) {
-        field.error(complaint(format!("`{name}` is not a variable name"), "use letters, digits and `_`"));
+        field.error(diagnostic(format!("`{name}` is not a variable name"), "use letters, digits and `_`"));
     }
     let value: String = field.read()?;
     if name == BASE_URL && !value.is_empty() {
@@ -247,7 +247,7 @@ fn variable(name: &str, field: Field) -> Option<String> {
 
 fn label(name: &str, field: Field) -> Option<String> {
     if name.starts_with("drover.") {
-        field.error(complaint(
+        field.error(diagnostic(
             format!("the label `{name}` is reserved"),
             "use a name that does not start with `drover.`",
         ));
@@ -255,12 +255,12 @@ fn label(name: &str, field: Field) -> Option<String> {
     field.read()
 }
 
-fn shadow(text: &str) -> Result<PathBuf, Complaint> {
+fn shadow(text: &str) -> Result<PathBuf, Diagnostic> {
     let path: PathBuf = Path::new(text).components().filter(|part| *part != Component::CurDir).collect();
     if path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_))) {
         return Ok(path);
     }
-    Err(complaint(
+    Err(diagnostic(
         format!("`{text}` is not a folder in the workspace"),
         "write a relative path like `node_modules`",
     ))

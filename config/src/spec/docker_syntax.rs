@@ -5,11 +5,11 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-use crate::problem::{Complaint, complaint};
+use crate::macros::{keyword_enum, serialize_as_text};
+use crate::problem::{Diagnostic, diagnostic};
 use crate::read::{Field, Read};
-use crate::words::{serialize_as_text, words};
 
-words!(Access, "a mount mode" { ReadWrite = "rw", ReadOnly = "ro" });
+keyword_enum!(Access, "a mount mode" { ReadWrite = "rw", ReadOnly = "ro" });
 
 /// An absolute path inside a container. It is not a `Path`, so the host cannot open it by mistake.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -96,21 +96,21 @@ impl ContainerPath {
         Path::new(&self.0).strip_prefix(&folder.0).ok()
     }
 
-    fn parse(text: &str) -> Result<Self, Complaint> {
+    fn parse(text: &str) -> Result<Self, Diagnostic> {
         let path = Self::from_root(text);
         if text.starts_with('/') && path.0 != "/" && !text.split('/').any(|part| part == "..") {
             return Ok(path);
         }
         let help = "write an absolute path below the container's root, such as `/data`";
-        Err(complaint(format!("`{text}` is not a place to mount something"), help))
+        Err(diagnostic(format!("`{text}` is not a place to mount something"), help))
     }
 }
 
 impl ImageName {
     pub fn new(text: &str) -> Option<Self> {
         let allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
-        let part_is_sound = |part: &str| part.starts_with(|c: char| c.is_ascii_alphanumeric());
-        (text.chars().all(allowed) && text.split('/').all(part_is_sound)).then(|| Self(text.to_owned()))
+        let is_valid_part = |part: &str| part.starts_with(|c: char| c.is_ascii_alphanumeric());
+        (text.chars().all(allowed) && text.split('/').all(is_valid_part)).then(|| Self(text.to_owned()))
     }
 
     pub fn as_str(&self) -> &str {
@@ -121,7 +121,7 @@ impl ImageName {
 impl Read for ImageName {
     fn read(field: Field) -> Option<Self> {
         let bad =
-            |text: &str| complaint(format!("`{text}` is not an image name"), "write one like `debian:12`");
+            |text: &str| diagnostic(format!("`{text}` is not an image name"), "write one like `debian:12`");
         field.parse(|text| Self::new(text).ok_or_else(|| bad(text)))
     }
 }
@@ -132,7 +132,7 @@ impl Read for User {
             let (uid, gid) = text.split_once(':').unwrap_or((text, text));
             let id = |text: &str| text.parse::<i32>().ok().and_then(|id| u32::try_from(id).ok());
             id(uid).zip(id(gid)).map(|(uid, gid)| Self { uid, gid }).ok_or_else(|| {
-                complaint(
+                diagnostic(
                     format!("`{text}` is not a user id"),
                     "write `UID` or `UID:GID`, such as \"1000:1000\"",
                 )
@@ -147,7 +147,7 @@ impl Read for Volume {
             let bad = || {
                 let help = "write `source:/target` or `source:/target:ro`, where the source is a path \
                             (`./data`, `~/data`, `/srv/data`) or the name of a Docker volume";
-                complaint(format!("`{text}` is not a volume"), help)
+                diagnostic(format!("`{text}` is not a volume"), help)
             };
             let (source, target, access) = match text.split(':').collect::<Vec<_>>()[..] {
                 [source, target] | [source, target, "rw"] => (source, target, Access::ReadWrite),
@@ -199,7 +199,7 @@ impl Read for Port {
     fn read(field: Field) -> Option<Self> {
         let help = "write `port`, `host:container` or `address:host:container`, with ports from 1 to 65535";
         field.parse(|text| {
-            Self::parse(text).ok_or_else(|| complaint(format!("`{text}` is not a port mapping"), help))
+            Self::parse(text).ok_or_else(|| diagnostic(format!("`{text}` is not a port mapping"), help))
         })
     }
 }

@@ -4,9 +4,9 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 use std::num::NonZeroU16;
 
-use crate::problem::complaint;
+use crate::macros::serialize_as_text;
+use crate::problem::diagnostic;
 use crate::read::{Field, Read};
-use crate::words::serialize_as_text;
 
 const DEFAULT_PORTS: [u16; 2] = [80, 443];
 
@@ -84,7 +84,7 @@ impl Hosts {
 impl Read for EgressRule {
     fn read(field: Field) -> Option<Self> {
         let help = "write `host`, `host:port` or \"*.domain\", with no scheme and no path";
-        field.parse(|text| Self::new(text).ok_or_else(|| complaint(format!("`{text}` is not a host"), help)))
+        field.parse(|text| Self::new(text).ok_or_else(|| diagnostic(format!("`{text}` is not a host"), help)))
     }
 }
 

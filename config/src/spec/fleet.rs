@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::credential::{Credential, Login};
 use super::{Agent, AgentName, Zone};
 use crate::environment::Environment;
-use crate::problem::complaint;
+use crate::problem::diagnostic;
 use crate::read::{Read, Section};
 use crate::secrets::Secrets;
 use crate::secrets::detect::mask_by_key;
@@ -202,11 +202,15 @@ impl Limits {
 impl RestartBudget {
     fn read(restart: &mut Section) -> Self {
         let count = |text: &str| {
-            text.parse()
-                .map_err(|_| complaint(format!("`{text}` is not a count"), "write a whole number, 0 or more"))
+            text.parse().map_err(|_| {
+                diagnostic(format!("`{text}` is not a count"), "write a whole number, 0 or more")
+            })
         };
         Self {
-            max: restart.shaped("max", String::schema).and_then(|max| max.parse(count)).unwrap_or(5),
+            max: restart
+                .field_with_schema("max", String::schema)
+                .and_then(|max| max.parse(count))
+                .unwrap_or(5),
             within: restart.get("within").unwrap_or(Period::seconds(60)),
         }
     }
@@ -238,15 +242,15 @@ impl Listener {
         let name: String = section.get(key)?;
         if section.field(key)?.environment.get(&name).is_none() {
             let help = "set it in the environment or in .env, and write only its name here, without `${}`";
-            section.warn(key, complaint(format!("{name} is not set, so {consequence}"), help));
+            section.warn(key, diagnostic(format!("{name} is not set, so {consequence}"), help));
         }
         Some(name)
     }
 
     fn read(section: &mut Section, default_port: u16) -> Self {
-        let bad = |text: &str| complaint(format!("`{text}` is not a port"), "write a number up to 65535");
+        let bad = |text: &str| diagnostic(format!("`{text}` is not a port"), "write a number up to 65535");
         let port = section
-            .shaped("port", String::schema)
+            .field_with_schema("port", String::schema)
             .and_then(|port| port.parse(|text| text.parse().map_err(|_| bad(text))));
         Self {
             enabled: section.or_default("enabled"),

@@ -7,16 +7,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::http_url::http_url;
-use crate::problem::complaint;
-use crate::read::{Field, Read, Section, shape_of_section};
+use crate::macros::keyword_enum;
+use crate::problem::diagnostic;
+use crate::read::{Field, Read, Section, section_schema};
 use crate::units::Period;
-use crate::words::words;
 
-words!(Kind, "a type of hook" { Shell = "shell", Webhook = "webhook", Discord = "discord", Slack = "slack" });
+keyword_enum!(HookType, "a type of hook" { Shell = "shell", Webhook = "webhook", Discord = "discord", Slack = "slack" });
 
-words!(#[non_exhaustive] Method, "a method for a webhook" { Post = "POST", Put = "PUT" });
+keyword_enum!(#[non_exhaustive] Method, "a method for a webhook" { Post = "POST", Put = "PUT" });
 
-words!(#[non_exhaustive] HookEvent, "a hook event" {
+keyword_enum!(#[non_exhaustive] HookEvent, "a hook event" {
     Completed = "completed",
     Failed = "failed",
     Timeout = "timeout",
@@ -57,13 +57,13 @@ impl Hooks {
         use HookEvent::*;
         let mut list = |key, possible: &[HookEvent]| {
             let list: Vec<Hook> = hooks.or_default(key);
-            let is_idle = |hook: &Hook| {
+            let never_runs = |hook: &Hook| {
                 !hook.on_events.is_empty() && !hook.on_events.iter().any(|event| possible.contains(event))
             };
-            if list.iter().any(is_idle) {
+            if list.iter().any(never_runs) {
                 let words: Vec<_> = possible.iter().map(ToString::to_string).collect();
                 let help = format!("its `on_events` must hold one of these: {}", words.join(", "));
-                hooks.warn(key, complaint(format!("a hook under `{key}` can never run"), help));
+                hooks.warn(key, diagnostic(format!("a hook under `{key}` can never run"), help));
             }
             list
         };
@@ -91,7 +91,7 @@ impl Hooks {
 
 impl Read for Hook {
     fn schema() -> Value {
-        shape_of_section(|field| drop(Self::read(field)))
+        section_schema(|field| drop(Self::read(field)))
     }
 
     fn read(field: Field) -> Option<Self> {
@@ -103,7 +103,7 @@ impl Read for Hook {
                 let help = "write a dotted path, such as `metadata.urgent`; it takes no operators";
                 hook.warn(
                     "when",
-                    complaint("this `when` names nothing in the payload, so the hook never runs", help),
+                    diagnostic("this `when` names nothing in the payload, so the hook never runs", help),
                 );
             }
             let continue_on_error = hook.get("continue_on_error").unwrap_or(true);
@@ -129,25 +129,25 @@ impl HookAction {
             return None;
         };
         Some(match kind {
-            Kind::Shell => {
+            HookType::Shell => {
                 let timeout = timeout(hook, 30);
                 Self::Shell { command: hook.require("command", "./notify.sh")?, timeout }
             }
-            Kind::Webhook => {
+            HookType::Webhook => {
                 let timeout = timeout(hook, 10);
                 let headers = hook.or_default("headers");
                 let method = hook.get("method").unwrap_or(Method::Post);
                 hook.require::<String>("url", "https://example.com/hook")?;
                 Self::Webhook { url: hook.field("url")?.parse(http_url)?, method, headers, timeout }
             }
-            Kind::Discord => {
+            HookType::Discord => {
                 let token = hook.require("bot_token_env", "DISCORD_BOT_TOKEN");
                 Self::Discord {
                     channel_id: hook.require("channel_id", "\"1234567890\"")?,
                     bot_token_env: token?,
                 }
             }
-            Kind::Slack => {
+            HookType::Slack => {
                 let bot_token_env = hook.get("bot_token_env").unwrap_or_else(|| "SLACK_BOT_TOKEN".into());
                 Self::Slack { channel_id: hook.require("channel_id", "C0123456789")?, bot_token_env }
             }
@@ -166,7 +166,7 @@ fn timeout(hook: &mut Section, default_seconds: u64) -> Period {
         && let Ok(number @ 1..1000) = text.parse::<u32>()
     {
         let help = format!("write `{number}s`, or `{number}ms` if that is meant");
-        hook.warn("timeout", complaint(format!("`timeout: {number}` is in milliseconds"), help));
+        hook.warn("timeout", diagnostic(format!("`timeout: {number}` is in milliseconds"), help));
     }
     hook.field("timeout").and_then(|field| field.parse(parse)).unwrap_or(Period::seconds(default_seconds))
 }

@@ -1,12 +1,12 @@
 //! Checks the addresses of APIs, MCP servers and webhooks.
 
-use crate::problem::{Complaint, complaint};
+use crate::problem::{Diagnostic, diagnostic};
 
-pub(super) fn http_url(text: &str) -> Result<String, Complaint> {
+pub(super) fn http_url(text: &str) -> Result<String, Diagnostic> {
     let help = "write one like `https://example.com:8443/path`";
     check_url(text)
         .map(|()| text.into())
-        .map_err(|why| complaint(format!("`{text}` is not a URL: {why}"), help))
+        .map_err(|why| diagnostic(format!("`{text}` is not a URL: {why}"), help))
 }
 
 /// Checks an HTTP URL. It is stricter than the standard, under which a port that an empty variable left out

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::problem::{Complaint, complaint};
+use crate::problem::{Diagnostic, diagnostic};
 use crate::read::{Field, Read};
 
 const MAX_LENGTH: usize = 100;
@@ -20,7 +20,7 @@ pub(crate) struct Name(pub String);
 pub struct AgentName(Arc<str>);
 
 impl Name {
-    pub fn parse(text: &str) -> Result<Self, Complaint> {
+    pub fn parse(text: &str) -> Result<Self, Diagnostic> {
         let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
         if text.starts_with(|c: char| c.is_ascii_alphanumeric())
             && text.chars().all(allowed)
@@ -30,7 +30,7 @@ impl Name {
         }
         let help =
             format!("use up to {MAX_LENGTH} letters, digits, `-` and `_`, starting with a letter or digit");
-        Err(complaint(format!("`{text}` cannot be used as a name"), help))
+        Err(diagnostic(format!("`{text}` cannot be used as a name"), help))
     }
 }
 
@@ -43,7 +43,7 @@ impl Read for Name {
 impl AgentName {
     /// Says what is wrong with `text` as an agent's own name.
     pub fn check(text: &str) -> Result<(), String> {
-        Name::parse(text).map(drop).map_err(|complaint| complaint.to_string())
+        Name::parse(text).map(drop).map_err(|diagnostic| diagnostic.to_string())
     }
 }
 

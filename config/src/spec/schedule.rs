@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use crate::problem::{Complaint, complaint};
+use crate::macros::{keyword_enum, serialize_as_text};
+use crate::problem::{Diagnostic, diagnostic};
 use crate::read::{Field, Read, Section, did_you_mean};
 use crate::units::Period;
-use crate::words::{serialize_as_text, words};
 
-words!(Kind, "a type of schedule" { Interval = "interval", Cron = "cron", Webhook = "webhook", Chat = "chat" });
+keyword_enum!(ScheduleType, "a type of schedule" { Interval = "interval", Cron = "cron", Webhook = "webhook", Chat = "chat" });
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -81,20 +81,24 @@ impl Timing {
         let has_cron = schedule.get::<Cron>("cron").is_some();
         schedule.alias("expression", "cron");
         if schedule.get("interval").is_some_and(|interval: Period| interval < Period::seconds(1)) {
-            schedule.conflict("interval", complaint("the interval is under a second", "write `1s` or more"));
+            schedule.conflict("interval", diagnostic("the interval is under a second", "write `1s` or more"));
         }
         let timezone = schedule.get("timezone").unwrap_or_else(|| fleet_zone.clone());
         let kind = schedule.require("type", if has_cron { "cron" } else { "interval" })?;
-        for (key, owner) in [("interval", Kind::Interval), ("cron", Kind::Cron), ("timezone", Kind::Cron)] {
+        for (key, owner) in [
+            ("interval", ScheduleType::Interval),
+            ("cron", ScheduleType::Cron),
+            ("timezone", ScheduleType::Cron),
+        ] {
             if kind != owner {
                 schedule.ignore(key, &format!("the schedule's type is {kind}"));
             }
         }
         Some(match kind {
-            Kind::Interval => Self::Interval { interval: schedule.require("interval", "1h")? },
-            Kind::Cron => Self::Cron { cron: schedule.require("cron", "\"0 9 * * *\"")?, timezone },
-            Kind::Webhook => Self::Webhook,
-            Kind::Chat => Self::Chat,
+            ScheduleType::Interval => Self::Interval { interval: schedule.require("interval", "1h")? },
+            ScheduleType::Cron => Self::Cron { cron: schedule.require("cron", "\"0 9 * * *\"")?, timezone },
+            ScheduleType::Webhook => Self::Webhook,
+            ScheduleType::Chat => Self::Chat,
         })
     }
 }
@@ -123,11 +127,11 @@ impl Cron {
             .map(|found| found.timestamp())
     }
 
-    fn parse(text: &str) -> Result<Self, Complaint> {
+    fn parse(text: &str) -> Result<Self, Diagnostic> {
         let bad = |why: String| {
             let help = "write five fields: minute (0-59), hour (0-23), day of the month, month and weekday, \
                         such as \"30 9 * * 1-5\"; or `@hourly`, `@daily`, `@weekly`, `@monthly` or `@yearly`";
-            complaint(format!("`{text}` is not a cron expression: {why}"), help)
+            diagnostic(format!("`{text}` is not a cron expression: {why}"), help)
         };
         let fields = text.split_whitespace().count();
         if fields != 5 && !text.starts_with('@') {
@@ -176,7 +180,7 @@ impl Read for Zone {
                 let names: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
                 let help = did_you_mean(text, &names.iter().map(String::as_str).collect::<Vec<_>>())
                     .unwrap_or_else(|| "write an IANA name, such as `Europe/Berlin` or `UTC`".into());
-                complaint(format!("`{text}` is not a time zone"), help)
+                diagnostic(format!("`{text}` is not a time zone"), help)
             })
         })
     }

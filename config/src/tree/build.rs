@@ -54,7 +54,7 @@ impl<'a> Builder<'a> {
 
     /// Runs `read` with `step` added to the key path. After a failure the step stays, so that the path names
     /// the failed node.
-    fn below<T, E>(
+    fn with_key_step<T, E>(
         &mut self,
         step: fmt::Arguments,
         read: impl FnOnce(&mut Self) -> Result<T, E>,
@@ -126,7 +126,7 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
         let origin = self.begin(0)?;
         let mut items = Vec::new();
         while let Some(item) =
-            self.below(format_args!("[{}]", items.len()), |me| access.next_element_seed(me))?
+            self.with_key_step(format_args!("[{}]", items.len()), |me| access.next_element_seed(me))?
         {
             items.push(item);
         }
@@ -144,7 +144,7 @@ impl<'de> Visitor<'de> for &mut Builder<'_> {
                 Value::Bool(flag) => flag.to_string().into(),
                 _ => return Err(Error::custom("a key must be plain text")),
             };
-            let node = self.below(format_args!(".{name}"), |me| access.next_value_seed(me))?;
+            let node = self.with_key_step(format_args!(".{name}"), |me| access.next_value_seed(me))?;
             match node.value {
                 Value::List(ref maps) if &*name == "<<" => merged.extend(maps.iter().cloned()),
                 _ if &*name == "<<" => merged.push(node),

@@ -37,7 +37,7 @@ pub(crate) enum Value {
     List(Rc<[Node]>),
     Map(Rc<Entries>),
     /// A value that could not be expanded. Its problem is already reported.
-    Broken,
+    Invalid,
 }
 
 pub(crate) type Entries = IndexMap<Rc<str>, Entry>;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::environment::{Environment, is_variable_name};
-use crate::problem::{Complaint, Report, complaint};
+use crate::problem::{Diagnostic, Report, diagnostic};
 use crate::tree::{Node, Value};
 
 /// Keys whose values a shell runs, and so reads the forms that are left as they are.
@@ -15,7 +15,7 @@ struct Expansion<'a> {
     pieces: Vec<&'a str>,
     unset: Vec<&'a str>,
     /// A warning for the first place where the shell and Compose would give another result.
-    surprise: Option<Complaint>,
+    warning: Option<Diagnostic>,
 }
 
 /// Expands the variables in `node` and below it. `key` is the one that `node` stands under.
@@ -23,22 +23,22 @@ pub(super) fn expand(node: &mut Node, key: &str, environment: &Environment, repo
     match &mut node.value {
         Value::Text(text) if text.contains("${") => {
             let text = text.clone();
-            let Expansion { pieces, unset, surprise } = Expansion::of(&text, environment);
+            let Expansion { pieces, unset, warning } = Expansion::of(&text, environment);
             for name in &unset {
                 let help = format!(
                     "set it in the environment or in .env beside the root fleet file, give a fallback (`${{{name}:-value}}`), \
                      or write `$${{{name}}}` to keep the text as it is"
                 );
-                report.error(&node.origin, complaint(format!("the variable {name} is not set"), help));
+                report.error(&node.origin, diagnostic(format!("the variable {name} is not set"), help));
             }
-            if let Some(surprise) = surprise
+            if let Some(warning) = warning
                 && !SHELL_KEYS.contains(&key)
             {
-                report.warn(&node.origin, surprise);
+                report.warn(&node.origin, warning);
             }
             let size = pieces.iter().map(|piece| piece.len()).sum();
-            let is_sound = unset.is_empty() && report.has_room_for(&node.origin, size);
-            node.value = if is_sound { Value::Text(pieces.concat().into()) } else { Value::Broken };
+            let is_valid = unset.is_empty() && report.has_room_for(&node.origin, size);
+            node.value = if is_valid { Value::Text(pieces.concat().into()) } else { Value::Invalid };
         }
         Value::List(items) => {
             Rc::make_mut(items).iter_mut().for_each(|item| expand(item, key, environment, report))
@@ -81,8 +81,8 @@ impl<'a> Expansion<'a> {
         }
         if ["-", "?", "+", ":?", ":+"].iter().any(|operator| rest.starts_with(operator)) {
             let help = "only `${NAME}` and `${NAME:-fallback}` are; write `$${` if the text is meant to stay";
-            self.surprise.get_or_insert_with(|| {
-                complaint(format!("this form of `${{{name}…}}` is not expanded"), help)
+            self.warning.get_or_insert_with(|| {
+                diagnostic(format!("this form of `${{{name}…}}` is not expanded"), help)
             });
             return None;
         }
@@ -93,10 +93,10 @@ impl<'a> Expansion<'a> {
         let value = environment.raw(name);
         if fallback.is_some_and(|fallback| fallback.contains("${")) {
             let message = format!("the fallback for {name} ends at its first `}}`, and is not expanded");
-            self.surprise.get_or_insert(complaint(message, "write a plain fallback"));
+            self.warning.get_or_insert(diagnostic(message, "write a plain fallback"));
         } else if value == Some("") && fallback.is_some_and(|fallback| !fallback.is_empty()) {
             let message = format!("{name} is set but empty, so its fallback is not used");
-            self.surprise.get_or_insert(complaint(message, "unset it to get the fallback"));
+            self.warning.get_or_insert(diagnostic(message, "unset it to get the fallback"));
         }
         match value.or(fallback) {
             Some(value) => self.pieces.push(value),

@@ -7,7 +7,7 @@ use serde::de::DeserializeSeed;
 
 use super::expand::expand;
 use crate::environment::Environment;
-use crate::problem::{Place, Report, complaint};
+use crate::problem::{Position, Report, diagnostic};
 use crate::tree::{Builder, Node, Origin, Source, Value};
 
 /// The limit on nested brackets. libyaml takes quadratic time over them, long before serde_yaml's own depth
@@ -22,7 +22,7 @@ pub(crate) fn parse(path: &Path, text: String, environment: &Environment, report
         root.value = Value::Map(Rc::default());
     }
     let Some(entries) = root.entries_mut() else {
-        report.error(&root.origin, complaint("the file is not a map of keys", "write `key: value` lines"));
+        report.error(&root.origin, diagnostic("the file is not a map of keys", "write `key: value` lines"));
         return None;
     };
     // As in Compose files, `x-` keys only hold anchors.
@@ -32,14 +32,14 @@ pub(crate) fn parse(path: &Path, text: String, environment: &Environment, report
 }
 
 fn document(source: &Rc<Source>, report: &Report) -> Option<Node> {
-    let at_line = |line: Option<usize>| Place::Raw {
+    let at_line = |line: Option<usize>| Position::File {
         file: source.path.clone(),
         line,
         text: line.and_then(|line| source.line(line)),
     };
     if let Some(line) = line_nested_too_deeply(&source.text) {
         let message = format!("brackets are nested past the limit of {MAX_OPEN_BRACKETS}");
-        report.error(at_line(Some(line)), complaint(message, "close them"));
+        report.error(at_line(Some(line)), diagnostic(message, "close them"));
         return None;
     }
     let mut first = None;
@@ -50,17 +50,17 @@ fn document(source: &Rc<Source>, report: &Report) -> Option<Node> {
             Err(error) => {
                 let line = error.location().map(|location| location.line());
                 let help = syntax_help(&line.and_then(|line| source.line(line)).unwrap_or_default());
-                report.error(at_line(line), complaint(format!("cannot read the YAML: {error}"), help));
+                report.error(at_line(line), diagnostic(format!("cannot read the YAML: {error}"), help));
                 return None;
             }
         };
         if first.is_some() && !node.is_null() {
             let help = "remove the `---` between them; each agent has a file of its own";
-            report.error(at_line(None), complaint("the file holds more than one YAML document", help));
+            report.error(at_line(None), diagnostic("the file holds more than one YAML document", help));
             return None;
         }
         for (origin, key) in &builder.duplicates {
-            report.error(origin, complaint(format!("duplicate key `{key}`"), "keep one of the two"));
+            report.error(origin, diagnostic(format!("duplicate key `{key}`"), "keep one of the two"));
         }
         first.get_or_insert(node);
     }

@@ -8,7 +8,7 @@ const MAX_PHRASE_BYTES: usize = 256;
 
 const QUOTES: [char; 2] = ['"', '\''];
 
-pub(crate) fn secrets_inside(text: &str) -> Vec<String> {
+pub(crate) fn embedded_secrets(text: &str) -> Vec<String> {
     let mut found = named_values(text);
     found.extend(logins(text).chain(flag_values(text)).map(String::from));
     found.retain(|secret| !is_reference(secret));

@@ -1,7 +1,7 @@
 //! Macros for the types that are written as text in a config file.
 
 /// Declares an enum that is written as one word, with one spelling for reading, showing and serializing it.
-macro_rules! words {
+macro_rules! keyword_enum {
     ($(#[$meta:meta])* $name:ident, $what:literal { $($(#[$variant_meta:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -17,13 +17,13 @@ macro_rules! words {
 
         impl $crate::read::Read for $name {
             fn schema() -> serde_json::Value {
-                $crate::shape::scalar(serde_json::json!({"enum": [$($word),+]}), "")
+                $crate::schema_parts::scalar(serde_json::json!({"enum": [$($word),+]}), "")
             }
 
             fn read(field: $crate::read::Field) -> Option<Self> {
                 field.parse(|text| match text {
                     $($word => Ok(Self::$variant),)+
-                    _ => Err($crate::problem::complaint(
+                    _ => Err($crate::problem::diagnostic(
                         format!("`{text}` is not {}", $what),
                         $crate::read::suggest(text, &[$($word),+]),
                     )),
@@ -44,4 +44,4 @@ macro_rules! serialize_as_text {
     )+};
 }
 
-pub(crate) use {serialize_as_text, words};
+pub(crate) use {keyword_enum, serialize_as_text};

@@ -10,9 +10,9 @@ pub(crate) fn text() -> Value {
     json!({"type": ["string", "integer", "boolean", "null"]})
 }
 
-/// A single value of this shape, or text that matches `as_text`, or text with a variable in it.
-pub(crate) fn scalar(shape: Value, as_text: &str) -> Value {
-    json!({"anyOf": [shape, {"type": ["string", "null"], "pattern": format!(r"\$\{{|^({as_text})$")}]})
+/// A single value of this schema, or text that matches `as_text`, or text with a variable in it.
+pub(crate) fn scalar(schema: Value, as_text: &str) -> Value {
+    json!({"anyOf": [schema, {"type": ["string", "null"], "pattern": format!(r"\$\{{|^({as_text})$")}]})
 }
 
 pub(crate) fn list(item: Value) -> Value {
