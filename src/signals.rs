@@ -31,7 +31,7 @@ impl Signals {
 
     /// Exits with `code` at the next signal, for a command that only prints. It works even while that is
     /// stuck on a full pipe or a slow terminal.
-    pub fn exit_at_the_next(code: u8) -> io::Result<()> {
+    pub fn exit_on_signal(code: u8) -> io::Result<()> {
         let mut signals = Self::listen()?;
         tokio::spawn(async move {
             signals.next().await;
@@ -41,7 +41,7 @@ impl Signals {
     }
 
     /// Waits for a signal to stop. Hangups are ignored, so that a job outlasts its terminal.
-    pub async fn stop(&mut self) {
+    pub async fn next_stop(&mut self) {
         while self.next().await != Received::Stop {}
     }
 

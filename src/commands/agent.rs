@@ -61,24 +61,24 @@ fn info(fleet: &Fleet, agent: &Agent) -> Result<()> {
     let claude = &agent.claude;
     let mut facts = Table::default();
     let shown = |text: &String| excerpt(&fleet.secrets.redact(text), 200);
-    facts.fact("about", agent.description.as_ref().map(shown));
-    facts.fact("file", Some(agent.file.display()));
-    facts.fact("workspace", Some(agent.working_directory.display()));
-    facts.fact("runtime", Some(agent.runtime));
-    facts.fact("model", claude.model.as_ref());
-    facts.fact("permissions", Some(claude.permission_mode));
-    facts.fact("allowed", joined(&claude.allowed_tools));
-    facts.fact("denied", joined(&claude.denied_tools));
-    facts.fact("MCP servers", joined(claude.mcp_servers.keys()));
+    facts.field("about", agent.description.as_ref().map(shown));
+    facts.field("file", Some(agent.file.display()));
+    facts.field("workspace", Some(agent.working_directory.display()));
+    facts.field("runtime", Some(agent.runtime));
+    facts.field("model", claude.model.as_ref());
+    facts.field("permissions", Some(claude.permission_mode));
+    facts.field("allowed", joined(&claude.allowed_tools));
+    facts.field("denied", joined(&claude.denied_tools));
+    facts.field("MCP servers", joined(claude.mcp_servers.keys()));
     let sandbox = agent.sandbox().map(|docker| match &docker.egress {
         Some(hosts) => {
             format!("docker, {}, reaches {}", docker.memory, joined(hosts).unwrap_or("only the model".into()))
         }
         None => format!("docker, {}, network {}", docker.memory, docker.network),
     });
-    facts.fact("sandbox", Some(sandbox.unwrap_or("none: it runs on the host".into())));
+    facts.field("sandbox", Some(sandbox.unwrap_or("none: it runs on the host".into())));
     let budgets = [(agent.budget.per_job_usd, "job"), (agent.budget.per_day_usd, "day")];
-    facts.fact(
+    facts.field(
         "budget",
         joined(
             budgets
@@ -86,9 +86,9 @@ fn info(fleet: &Fleet, agent: &Agent) -> Result<()> {
                 .filter_map(|(limit, unit)| Some(format!("{} a {unit}", output::dollars((*limit)?)))),
         ),
     );
-    facts.fact("prompt", agent.default_prompt.as_ref().map(shown));
+    facts.field("prompt", agent.default_prompt.as_ref().map(shown));
     for (name, schedule) in &agent.schedules {
-        facts.fact("schedule", Some(format_args!("{name}: {}", schedule.timing)));
+        facts.field("schedule", Some(format_args!("{name}: {}", schedule.timing)));
     }
     output::line(styled(BOLD, &agent.name))?;
     facts.print()

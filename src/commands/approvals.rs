@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::control::{Client, Request};
 use crate::location::Location;
-use crate::output::{self, BOLD, DIM, WARY, styled};
+use crate::output::{self, BOLD, DIM, WARNING, styled};
 use crate::terminal::Keyboard;
 
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub struct Deny {
 
 /// Puts one job's approvals to the person at the terminal, one at a time.
 #[derive(Default)]
-pub(super) struct Asker {
+pub(super) struct ApprovalPrompt {
     keyboard: Option<Keyboard>,
     asking: Option<String>,
 }
@@ -72,14 +72,14 @@ async fn answer(id: String, answer: Answer, location: &Location, json: bool) -> 
 
 /// The whole tool call, as JSON, in which no character can hide another.
 fn call(approval: &Approval) -> String {
-    styled(WARY, format_args!("  {} {}", approval.tool, output::json_text(&approval.input)))
+    styled(WARNING, format_args!("  {} {}", approval.tool, output::json_text(&approval.input)))
 }
 
-impl Asker {
+impl ApprovalPrompt {
     /// Sends the answer that has been typed, if any, and then asks about the job's next approval.
     ///
     /// `changed` is whether the job's log has mentioned an approval since the last call.
-    pub async fn attend(&mut self, state: &StateDir, job: &JobId, changed: bool) {
+    pub async fn update(&mut self, state: &StateDir, job: &JobId, changed: bool) {
         if let Some(keyboard) = &mut self.keyboard
             && let Some(typed) = keyboard.answer()
             && let Some(id) = self.asking.take()

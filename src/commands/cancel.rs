@@ -5,7 +5,7 @@ use drover_actors::Job;
 
 use crate::control::{self, Request};
 use crate::location::Location;
-use crate::output::{self, shapes};
+use crate::output::{self, payloads};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +23,7 @@ pub struct Args {
 
 pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     let request = Request::Cancel { job: location.job(&args.id)?.id, force: args.force };
-    let job: Job = control::change(location, request).await?;
-    let shape = shapes::cancelled(&job, args.force)?;
-    if json { output::json(&shape) } else { output::line(format_args!("Cancelled {}.", job.id)) }
+    let job: Job = control::request_change(location, request).await?;
+    let payload = payloads::cancelled(&job, args.force)?;
+    if json { output::json(&payload) } else { output::line(format_args!("Cancelled {}.", job.id)) }
 }

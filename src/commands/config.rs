@@ -5,7 +5,7 @@ use drover_config::{FileKind, Loaded, json_schema};
 use serde_json::json;
 
 use crate::location::Location;
-use crate::output::{self, GOOD, count, plain, styled};
+use crate::output::{self, SUCCESS, count, plain, styled};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -44,7 +44,7 @@ pub fn run(command: Command, location: &Location, json: bool) -> Result<()> {
             let schedules = count(fleet.agents.values().map(|agent| agent.schedules.len()).sum(), "schedule");
             let file = plain(&fleet.file.to_string_lossy());
             let agents = count(fleet.agents.len(), "agent");
-            output::line(format_args!("{} {file} is valid: {agents}, {schedules}", styled(GOOD, "✓")))
+            output::line(format_args!("{} {file} is valid: {agents}, {schedules}", styled(SUCCESS, "✓")))
         }
     }
 }

@@ -24,7 +24,7 @@ pub async fn run(location: &Location, json: bool) -> Result<()> {
             Cell::new(container.state),
             Cell::new(format_args!("{:.40}", container.image)),
             Cell::or_dash(container.created_at.map(output::date_time)),
-            Cell::or_dash(container.job.map(|job| format!("{}, {}", job.id, output::verdict(&job)))),
+            Cell::or_dash(container.job.map(|job| format!("{}, {}", job.id, output::outcome(&job)))),
         ]);
     }
     table.print()

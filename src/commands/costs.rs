@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use drover_actors::{Cost, CostFilter, History};
 
 use crate::location::Location;
-use crate::output::{self, BOLD, BUSY, Cell, DIM, Table, shapes, styled};
+use crate::output::{self, ACTIVE, BOLD, Cell, DIM, Table, payloads, styled};
 
 const BAR_WIDTH: f64 = 24.0;
 
@@ -43,7 +43,7 @@ pub fn run(Args { by, agent, days }: Args, location: &Location, json: bool) -> R
         location.check_agent(agent, !costs.by_agent.is_empty())?;
     }
     if json {
-        return output::json(&shapes::costs(&costs, &filter));
+        return output::json(&payloads::costs(&costs, &filter));
     }
     let Cost { cost_usd, estimated_usd, subscription_usd, .. } = costs.total;
     output::line(format_args!("{} since {}", styled(BOLD, output::dollars(cost_usd)), filter.since))?;
@@ -68,9 +68,9 @@ pub fn run(Args { by, agent, days }: Args, location: &Location, json: bool) -> R
     Ok(())
 }
 
-fn print(title: &str, group: &BTreeMap<String, Cost>, dearest_first: bool) -> Result<()> {
+fn print(title: &str, group: &BTreeMap<String, Cost>, highest_first: bool) -> Result<()> {
     let mut rows: Vec<_> = group.iter().collect();
-    if dearest_first {
+    if highest_first {
         rows.sort_by(|(_, one), (_, other)| other.cost_usd.total_cmp(&one.cost_usd));
     }
     let highest = group.values().map(|cost| cost.cost_usd).fold(f64::MIN_POSITIVE, f64::max);
@@ -81,7 +81,7 @@ fn print(title: &str, group: &BTreeMap<String, Cost>, dearest_first: bool) -> Re
             Cell::new(output::cost(cost.cost_usd, cost.estimated_usd > 0.0)),
             Cell::new(rounded(cost.input_tokens)),
             Cell::new(rounded(cost.output_tokens)),
-            Cell::styled(BUSY, bar(cost.cost_usd / highest)),
+            Cell::styled(ACTIVE, bar(cost.cost_usd / highest)),
         ]);
     }
     output::line("")?;

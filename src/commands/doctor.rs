@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::doctor::{self, Check, Grade};
+use crate::doctor::{self, Check, CheckStatus};
 use crate::location::Location;
-use crate::output::{self, BAD, DIM, GOOD, WARY, count, plain, styled};
+use crate::output::{self, DIM, ERROR, SUCCESS, WARNING, count, plain, styled};
 use crate::signals::{INTERRUPTED, Signals};
 
 pub async fn run(location: &Location, json: bool) -> Result<ExitCode> {
@@ -20,11 +20,11 @@ pub async fn run(location: &Location, json: bool) -> Result<ExitCode> {
         checks.push(check);
     };
     tokio::select! {
-        examined = doctor::examine(location, &mut report) => examined?,
+        checked = doctor::run_checks(location, &mut report) => checked?,
         _ = signals.next() => return Ok(ExitCode::from(INTERRUPTED)),
     }
-    let [failures, warnings] =
-        [Grade::Fail, Grade::Warn].map(|grade| checks.iter().filter(|check| check.status == grade).count());
+    let [failures, warnings] = [CheckStatus::Fail, CheckStatus::Warn]
+        .map(|status| checks.iter().filter(|check| check.status == status).count());
     if json {
         output::json(&json!({"success": failures == 0, "checks": checks}))?;
     } else {
@@ -35,9 +35,9 @@ pub async fn run(location: &Location, json: bool) -> Result<ExitCode> {
 
 fn print(check: &Check) {
     let mark = match check.status {
-        Grade::Ok => styled(GOOD, "✓"),
-        Grade::Warn => styled(WARY, "!"),
-        Grade::Fail => styled(BAD, "✗"),
+        CheckStatus::Ok => styled(SUCCESS, "✓"),
+        CheckStatus::Warn => styled(WARNING, "!"),
+        CheckStatus::Fail => styled(ERROR, "✗"),
     };
     let fix = check
         .fix

@@ -23,7 +23,8 @@ pub(super) fn name(text: &str) -> Result<ImageName, &'static str> {
 }
 
 pub async fn run(Command::Build { base }: Command, location: &Location, json: bool) -> Result<()> {
-    let built = build_default_image(&location.environment(), base.as_ref(), &|news| output::note(news)).await;
+    let built =
+        build_default_image(&location.environment(), base.as_ref(), &|progress| output::note(progress)).await;
     let image = built.map_err(|why| anyhow!(why))?;
     if json {
         output::json(&json!({"success": true, "image": image}))

@@ -28,7 +28,7 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<ExitCode
         if !json {
             output::line("")?;
         }
-        Signals::exit_at_the_next(INTERRUPTED)?;
+        Signals::exit_on_signal(INTERRUPTED)?;
         super::logs::of_job(job, None, true, location, json).await?;
     }
     Ok(ExitCode::SUCCESS)
@@ -38,27 +38,27 @@ fn print(job: &Job) -> Result<()> {
     output::line(format_args!(
         "{}  {}",
         styled(BOLD, &job.id),
-        styled(output::status_style(job.status), output::verdict(job))
+        styled(output::status_style(job.status), output::outcome(job))
     ))?;
     let mut table = Table::default();
-    table.fact("agent", Some(&job.agent));
-    table.fact("trigger", Some(job.trigger_type));
-    table.fact("schedule", job.schedule.as_ref());
-    table.fact("runtime", Some(job.runtime));
-    table.fact("sandbox", job.sandbox);
-    table.fact("container", job.container_id.as_ref().map(|id| format!("{id:.12}")));
+    table.field("agent", Some(&job.agent));
+    table.field("trigger", Some(job.trigger_type));
+    table.field("schedule", job.schedule.as_ref());
+    table.field("runtime", Some(job.runtime));
+    table.field("sandbox", job.sandbox);
+    table.field("container", job.container_id.as_ref().map(|id| format!("{id:.12}")));
     if job.started_at.is_none() {
-        table.fact("queued", Some(output::date_time(job.created_at)));
+        table.field("queued", Some(output::date_time(job.created_at)));
     }
-    table.fact("started", job.started_at.map(output::date_time));
-    table.fact("took", job.duration_seconds.map(output::duration));
-    table.fact(
+    table.field("started", job.started_at.map(output::date_time));
+    table.field("took", job.duration_seconds.map(output::duration));
+    table.field(
         "billing",
         job.billing
             .zip(job.credential.as_ref())
             .map(|(billing, source)| format!("{billing}, from {source}: {}", billing.note())),
     );
-    table.fact(
+    table.field(
         "cost",
         job.usage.as_ref().map(|usage| {
             let total = usage.total;
@@ -72,16 +72,16 @@ fn print(job: &Job) -> Result<()> {
             )
         }),
     );
-    table.fact("peak memory", job.peak_memory_bytes.map(bytesize::ByteSize));
-    table.fact("session", job.session_id);
-    table.fact("forked from", job.forked_from);
-    table.fact("log", Some(job.output_file.display()));
-    table.fact("prompt", Some(excerpt(&job.prompt, 300)));
+    table.field("peak memory", job.peak_memory_bytes.map(bytesize::ByteSize));
+    table.field("session", job.session_id);
+    table.field("forked from", job.forked_from);
+    table.field("log", Some(job.output_file.display()));
+    table.field("prompt", Some(excerpt(&job.prompt, 300)));
     for denial in &job.permission_denials {
-        table.fact("denied", Some(excerpt(&format!("{} {}", denial.tool, denial.input), 120)));
+        table.field("denied", Some(excerpt(&format!("{} {}", denial.tool, denial.input), 120)));
     }
     for host in &job.blocked_hosts {
-        table.fact("blocked", Some(format_args!("{host} (the log says what to add to `docker.egress`)")));
+        table.field("blocked", Some(format_args!("{host} (the log says what to add to `docker.egress`)")));
     }
     for hook in &job.hooks {
         let tries = if hook.attempts > 1 { format!(" after {} tries", hook.attempts) } else { String::new() };
@@ -90,7 +90,7 @@ fn print(job: &Job) -> Result<()> {
             .as_ref()
             .filter(|detail| !detail.is_empty())
             .map(|detail| format!(": {}", excerpt(detail, 200)));
-        table.fact(
+        table.field(
             "hook",
             Some(format_args!(
                 "{} ({}) {}{tries}{}",
@@ -101,8 +101,8 @@ fn print(job: &Job) -> Result<()> {
             )),
         );
     }
-    job.warnings.iter().for_each(|warning| table.fact("warning", Some(warning)));
-    table.fact("summary", job.summary.as_ref());
-    table.fact("error", job.error.as_ref());
+    job.warnings.iter().for_each(|warning| table.field("warning", Some(warning)));
+    table.field("summary", job.summary.as_ref());
+    table.field("error", job.error.as_ref());
     table.print()
 }

@@ -5,7 +5,7 @@ use drover_actors::{History, HookStatus, Job, JobFilter, JobStatus};
 
 use crate::control::Lock;
 use crate::location::Location;
-use crate::output::{self, Cell, DIM, Table, WARY, shapes, styled};
+use crate::output::{self, Cell, DIM, Table, WARNING, payloads, styled};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,7 +34,7 @@ pub fn run(Args { agent, status, limit }: Args, location: &Location, json: bool)
     }
     note_orphans(location, &jobs)?;
     if json {
-        return output::json(&shapes::jobs(&jobs, total, limit));
+        return output::json(&payloads::jobs(&jobs, total, limit));
     }
     if total == 0 {
         let is_filtered = filter.agent.is_some() || filter.status.is_some();
@@ -70,9 +70,9 @@ pub(super) fn print(jobs: &[Job]) -> Result<()> {
             Cell::new(&job.id),
             Cell::new(&job.agent),
             Cell::new(output::started_by(job)),
-            match was_hindered(job) {
-                true => Cell::styled(WARY, format_args!("{} !", job.status)),
-                false => Cell::styled(output::status_style(job.status), output::verdict(job)),
+            match completed_with_warnings(job) {
+                true => Cell::styled(WARNING, format_args!("{} !", job.status)),
+                false => Cell::styled(output::status_style(job.status), output::outcome(job)),
             },
             Cell::or_dash(job.started_at.map(|time| output::local(time, "%m-%d %T"))),
             Cell::or_dash(job.duration_seconds.map(output::duration)),
@@ -81,7 +81,7 @@ pub(super) fn print(jobs: &[Job]) -> Result<()> {
         ]);
     }
     table.print()?;
-    if jobs.iter().any(was_hindered) {
+    if jobs.iter().any(completed_with_warnings) {
         output::line(styled(
             DIM,
             "! had a warning, a tool call denied, a host blocked or a hook fail; `drover job ID` says which.",
@@ -90,7 +90,7 @@ pub(super) fn print(jobs: &[Job]) -> Result<()> {
     Ok(())
 }
 
-fn was_hindered(job: &Job) -> bool {
+fn completed_with_warnings(job: &Job) -> bool {
     let hook_failed = job.hooks.iter().any(|hook| hook.status == HookStatus::Failed);
     job.status == JobStatus::Completed
         && (hook_failed

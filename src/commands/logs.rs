@@ -10,7 +10,7 @@ use drover_actors::{History, Job, JobFilter, JobStatus, LogLine, LogReader, Stat
 use crate::control::Lock;
 use crate::location::Location;
 use crate::output::event::{self, Detail};
-use crate::output::{self, DIM, shapes, styled};
+use crate::output::{self, DIM, payloads, styled};
 use crate::signals::Signals;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -59,7 +59,7 @@ struct Printer {
 
 pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     if args.follow {
-        Signals::exit_at_the_next(0)?;
+        Signals::exit_on_signal(0)?;
     }
     match &args.job {
         Some(id) => of_job(location.job(id)?, args.lines, args.follow, location, json).await,
@@ -194,7 +194,7 @@ impl Followed {
 impl Printer {
     fn print(self, job: &Job, line: &LogLine) -> Result<()> {
         if self.json {
-            return output::json(&shapes::log_entry(job, line));
+            return output::json(&payloads::log_entry(job, line));
         }
         let time = output::local(line.timestamp, "%T");
         let suffix = job.id.as_str().rsplit('-').next().unwrap_or_default();

@@ -30,7 +30,7 @@ pub async fn run(
         (Some(agent), None) => (format!("the schedules of {agent}"), PauseScope::Agent(agent)),
         (None, _) => ("all schedules".to_owned(), PauseScope::Fleet),
     };
-    control::change::<()>(location, Request::SetPaused { scope, paused }).await?;
+    control::request_change::<()>(location, Request::SetPaused { scope, paused }).await?;
     if json {
         return output::json(
             &json!({"success": true, "paused": paused, "agent": agent, "schedule": schedule}),

@@ -30,7 +30,7 @@ pub async fn run(Args { keep, dry_run }: Args, location: &Location, json: bool) 
         keep.context("nothing says what to keep; give --keep, or set `history.keep` in the fleet file")?;
     let Pruned { jobs, bytes, .. } = match dry_run {
         true => History::open(&location.state()?)?.prunable(keep)?,
-        false => control::change(location, Request::Prune(keep)).await?,
+        false => control::request_change(location, Request::Prune(keep)).await?,
     };
     if json {
         return output::json(&json!({"success": true, "dryRun": dry_run, "jobs": jobs, "bytes": bytes}));

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::control::{Client, Request};
 use crate::location::Location;
-use crate::output::{self, BAD, GOOD, WARY, styled};
+use crate::output::{self, ERROR, SUCCESS, WARNING, styled};
 
 pub async fn run(location: &Location, json: bool) -> Result<()> {
     let changes: Changes = Client::supervisor(location, "`reload`").await?.request(Request::Reload).await?;
@@ -18,9 +18,9 @@ pub async fn run(location: &Location, json: bool) -> Result<()> {
     output::line("Reloaded:")?;
     changes.lines().iter().try_for_each(|line| {
         let style = match line.chars().next() {
-            Some('+') => GOOD,
-            Some('-') => WARY,
-            Some('!') => BAD.bold(),
+            Some('+') => SUCCESS,
+            Some('-') => WARNING,
+            Some('!') => ERROR.bold(),
             _ => Style::new(),
         };
         output::line(styled(style, format_args!("  {line}")))

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use drover_actors::{Attended, History, RefusalCode, SessionSummary, resume_session};
 
 use crate::location::Location;
-use crate::output::{self, Cell, DIM, Table, shapes, styled};
+use crate::output::{self, Cell, DIM, Table, payloads, styled};
 use crate::signals::Signals;
 use crate::terminal;
 
@@ -46,7 +46,7 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<ExitCode
     if let Some(Command::Resume { id }) = args.command {
         return resume(find(&sessions, id.as_deref(), location)?, location).await;
     }
-    if json { output::json(&shapes::sessions(&sessions)) } else { print(&sessions, args.verbose) }
+    if json { output::json(&payloads::sessions(&sessions)) } else { print(&sessions, args.verbose) }
         .map(|()| ExitCode::SUCCESS)
 }
 
@@ -114,7 +114,7 @@ async fn resume(session: &SessionSummary, location: &Location) -> Result<ExitCod
     // Ctrl-C is for `claude`.
     let _ignored = Signals::listen()?;
     let site = (fleet, agent, location.state()?.create()?);
-    match resume_session(site, session, terminal::name().as_deref(), &|news| output::note(news))
+    match resume_session(site, session, terminal::name().as_deref(), &|progress| output::note(progress))
         .await
         .map_err(|why| anyhow!(why))?
     {

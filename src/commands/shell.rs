@@ -24,6 +24,7 @@ pub async fn run(Args { agent, command }: Args, location: &Location) -> Result<E
     ensure!(agent.sandbox().is_some(), "{} has no sandbox: it runs on the host, in {workspace}", agent.name);
     let command = if command.is_empty() { vec!["bash".into()] } else { command };
     let site = (fleet, agent, location.state()?.create()?);
-    let opened = Shell::open(site, command, terminal::name().as_deref(), &|news| output::note(news)).await;
+    let opened =
+        Shell::open(site, command, terminal::name().as_deref(), &|progress| output::note(progress)).await;
     terminal::attach(opened.map_err(|why| anyhow!(why))?).await
 }

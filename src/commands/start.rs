@@ -8,12 +8,12 @@ use drover_config::{Fleet, Loaded};
 use sd_notify::NotifyState;
 use tokio::net::UnixListener;
 
-use crate::control::{Client, Lock, Owner, Reached, Request};
+use crate::control::{Client, Lock, Owner, Ownership, Request};
 use crate::location::{Location, sandbox_is_switched_off};
 use crate::logging::{self, Format};
 use crate::output::count;
 use crate::signals::{Received, Signals};
-use crate::web::{Bound, Dashboard, webhooks};
+use crate::web::{BoundListener, Dashboard, webhooks};
 
 const DRAIN: Duration = Duration::from_secs(30);
 
@@ -72,12 +72,12 @@ pub async fn run(args: Args, location: &Location) -> Result<()> {
     if no_sandbox {
         tracing::warn!("the sandbox is switched off: Docker agents run on the host");
     }
-    warn_of_obstacles(&fleet, no_sandbox);
+    warn_of_missing_prerequisites(&fleet, no_sandbox);
     let schedules = fleet.agents.values().map(|agent| agent.schedules.len()).sum();
     let summary =
         format!("supervising {} with {}", count(fleet.agents.len(), "agent"), count(schedules, "schedule"));
     let file = fleet.file.clone();
-    // Bound before anything runs, so that a port in use stops the start.
+    // BoundListener before anything runs, so that a port in use stops the start.
     let dashboard = args.web.bind(&fleet).await?;
     match &dashboard {
         Some(dashboard) if tracing::enabled!(tracing::Level::INFO) => {
@@ -90,7 +90,7 @@ pub async fn run(args: Args, location: &Location) -> Result<()> {
     let mut for_webhooks = None;
     if fleet.settings.webhooks.enabled {
         webhooks::secret(&fleet)?;
-        let bound = for_webhooks.insert(Bound::to(&fleet.settings.webhooks, "webhooks").await?);
+        let bound = for_webhooks.insert(BoundListener::bind(&fleet.settings.webhooks, "webhooks").await?);
         tracing::info!("webhooks: http://{}/hooks/<agent>/<schedule>", bound.address);
     }
     let owner = Owner::start(lock, listener, fleet, Mode::Supervisor, no_sandbox).await?;
@@ -119,7 +119,7 @@ pub async fn run(args: Args, location: &Location) -> Result<()> {
 }
 
 /// Warns of what would otherwise fail only when a job is due.
-fn warn_of_obstacles(fleet: &Fleet, no_sandbox: bool) {
+fn warn_of_missing_prerequisites(fleet: &Fleet, no_sandbox: bool) {
     if let Err(why) = find_claude(&fleet.environment) {
         tracing::warn!("{why}");
     }
@@ -147,9 +147,9 @@ async fn reload(fleet: FleetHandle) {
 async fn take_over(state: &StateDir) -> Result<(Lock, UnixListener)> {
     let mut asked = None;
     loop {
-        let mut client = match Reached::at(state, async || Client::connect(state).await).await? {
-            Reached::Vacant(lock, listener) => return Ok((lock, listener)),
-            Reached::Other(client) => client,
+        let mut client = match Ownership::acquire(state, async || Client::connect(state).await).await? {
+            Ownership::Acquired(lock, listener) => return Ok((lock, listener)),
+            Ownership::OwnedBy(client) => client,
         };
         let pid = client.owner.pid;
         if client.is_supervisor() {

@@ -12,7 +12,7 @@ use drover_config::{Billing, DockerAuth, Size};
 use crate::control::{Client, Request};
 use crate::location::{Location, sandbox_is_switched_off};
 use crate::output::{
-    self, BAD, BOLD, BUSY, Cell, DIM, GOOD, Table, WARY, count, excerpt, relative, shapes, styled,
+    self, ACTIVE, BOLD, Cell, DIM, ERROR, SUCCESS, Table, WARNING, count, excerpt, payloads, relative, styled,
 };
 use crate::signals::Signals;
 
@@ -36,7 +36,7 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     if !args.watch {
         return show(&args, fetch(location).await?, json);
     }
-    Signals::exit_at_the_next(0)?;
+    Signals::exit_on_signal(0)?;
     loop {
         let status = fetch(location).await?;
         if !json && io::stdout().is_terminal() {
@@ -53,7 +53,7 @@ fn show(args: &Args, mut status: Status, json: bool) -> Result<()> {
     }
     let one = if args.agent.is_some() { status.agents.first() } else { None };
     match one {
-        Some(agent) if json => output::json(&shapes::agent(&status, agent)),
+        Some(agent) if json => output::json(&payloads::agent(&status, agent)),
         _ if json => output::json(&status),
         _ if args.tree => print_tree(&status),
         Some(agent) => print_agent(&status, agent),
@@ -76,23 +76,23 @@ fn print_header(status: &Status) -> Result<()> {
     let fleet = &status.fleet;
     let state = match (fleet.state, fleet.pid, fleet.uptime_seconds) {
         (FleetState::Running, Some(pid), Some(uptime)) => {
-            let state = if fleet.stopping { styled(WARY, "stopping") } else { styled(GOOD, "running") };
+            let state = if fleet.stopping { styled(WARNING, "stopping") } else { styled(SUCCESS, "running") };
             format!("{state} (pid {pid}, up {})", output::duration(uptime as f64))
         }
-        _ => format!("{} (`drover start` runs its schedules)", styled(WARY, "stopped")),
+        _ => format!("{} (`drover start` runs its schedules)", styled(WARNING, "stopped")),
     };
     let name = styled(BOLD, fleet.name.as_deref().unwrap_or("Fleet"));
     let spent = output::spent(fleet.spent_today_usd, fleet.daily_budget_usd);
     output::line(format_args!("{name}: {state}, {spent} spent today"))?;
     if let Some(why) = &fleet.last_error {
-        output::line(styled(BAD, format_args!("No job is being launched: {why}")))?;
+        output::line(styled(ERROR, format_args!("No job is being launched: {why}")))?;
     }
     if !fleet.overridden_variables.is_empty() {
-        output::line(styled(WARY, output::overridden(&fleet.overridden_variables)))?;
+        output::line(styled(WARNING, output::overridden(&fleet.overridden_variables)))?;
     }
     for Approval { agent, tool, id, .. } in &status.approvals {
         output::line(styled(
-            WARY,
+            WARNING,
             format_args!("{agent} waits for approval of {tool} ({id}); `drover approvals` shows the call"),
         ))?;
     }
@@ -115,7 +115,7 @@ fn print_fleet(status: &Status) -> Result<()> {
             Cell::new(load(agent)),
             Cell::new(agent.runtime),
             Cell::or_dash(agent.payment.billing),
-            Cell::new(output::place(agent)),
+            Cell::new(output::sandbox_label(agent)),
             agent
                 .last_job_status
                 .map_or(Cell::styled(DIM, "-"), |last| Cell::styled(output::status_style(last), last)),
@@ -129,17 +129,15 @@ fn print_fleet(status: &Status) -> Result<()> {
             output::line(styled(DIM, format_args!("{billing}: {}", billing.note())))?;
         }
     }
-    let remarks: Vec<_> = status
+    let notes: Vec<_> = status
         .agents
         .iter()
-        .flat_map(|agent| remarks(agent, 140).into_iter().map(move |remark| (agent, remark)))
+        .flat_map(|agent| notes(agent, 140).into_iter().map(move |note| (agent, note)))
         .collect();
-    if !remarks.is_empty() {
+    if !notes.is_empty() {
         output::line("")?;
     }
-    remarks
-        .iter()
-        .try_for_each(|(agent, remark)| output::line(format_args!("{}: {remark}", agent.qualified_name)))
+    notes.iter().try_for_each(|(agent, note)| output::line(format_args!("{}: {note}", agent.qualified_name)))
 }
 
 fn print_agent(status: &Status, agent: &AgentStatus) -> Result<()> {
@@ -150,19 +148,19 @@ fn print_agent(status: &Status, agent: &AgentStatus) -> Result<()> {
         styled(state_style(agent.status), agent.status)
     ))?;
     let mut facts = Table::default();
-    facts.fact("about", agent.description.as_ref());
+    facts.field("about", agent.description.as_ref());
     let payment = &agent.payment;
     let because = agent.runtime_reason.as_ref().map(|why| format!(" (auto: {why})"));
-    facts.fact("runtime", Some(format_args!("{}{}", agent.runtime, because.unwrap_or_default())));
-    facts.fact("billing", payment.billing.map(|billing| format!("{billing}: {}", billing.note())));
+    facts.field("runtime", Some(format_args!("{}{}", agent.runtime, because.unwrap_or_default())));
+    facts.field("billing", payment.billing.map(|billing| format!("{billing}: {}", billing.note())));
     let held = match payment.auth {
         Some(DockerAuth::Broker) => ", kept outside the container by the broker".into(),
         Some(auth) => format!(", passed into the container (`auth: {auth}`)"),
         None => String::new(),
     };
-    facts.fact("credential", Some(format_args!("{}{held}", payment.credential)));
-    facts.fact("sandbox", Some(agent.sandbox));
-    facts.fact(
+    facts.field("credential", Some(format_args!("{}{held}", payment.credential)));
+    facts.field("sandbox", Some(agent.sandbox));
+    facts.field(
         "memory",
         agent.memory.as_ref().map(|memory| {
             let (peak, limit, advice) =
@@ -170,20 +168,20 @@ fn print_agent(status: &Status, agent: &AgentStatus) -> Result<()> {
             format!("recent jobs peaked at {peak} of {limit}; recommended: `docker.memory: {advice}`")
         }),
     );
-    facts.fact("workspace", Some(agent.working_directory.display()));
-    facts.fact("jobs", Some(load(agent)));
-    agent.running.iter().for_each(|job| facts.fact("running", Some(&job.job_id)));
-    facts.fact(
+    facts.field("workspace", Some(agent.working_directory.display()));
+    facts.field("jobs", Some(load(agent)));
+    agent.running.iter().for_each(|job| facts.field("running", Some(&job.job_id)));
+    facts.field(
         "last job",
         agent.last_job_id.as_ref().zip(agent.last_job_status).map(|(id, status)| format!("{id} ({status})")),
     );
-    facts.fact("today", Some(spent_today(agent)));
-    facts.fact(
+    facts.field("today", Some(spent_today(agent)));
+    facts.field(
         "restarts",
         agent.last_crash.as_ref().map(|crash| format!("{} (last crash: {crash})", agent.restarts)),
     );
     facts.print()?;
-    remarks(agent, 2000).iter().try_for_each(output::line)?;
+    notes(agent, 2000).iter().try_for_each(output::line)?;
     if agent.schedules.is_empty() {
         return Ok(());
     }
@@ -242,7 +240,8 @@ fn print_tree(status: &Status) -> Result<()> {
 }
 
 fn restarts(restarts: u32, last_crash: Option<&str>) -> String {
-    let crash = last_crash.map(|crash| styled(WARY, format_args!(", last crash: {}", excerpt(crash, 200))));
+    let crash =
+        last_crash.map(|crash| styled(WARNING, format_args!(", last crash: {}", excerpt(crash, 200))));
     count(restarts as usize, "restart") + &crash.unwrap_or_default()
 }
 
@@ -251,16 +250,16 @@ fn spent_today(agent: &AgentStatus) -> String {
 }
 
 /// What a person should know about an agent, as styled lines.
-fn remarks(agent: &AgentStatus, width: usize) -> Vec<String> {
+fn notes(agent: &AgentStatus, width: usize) -> Vec<String> {
     let about = if agent.status == AgentState::Quarantined { "" } else { "its last job failed: " };
-    let mut remarks: Vec<_> = agent
+    let mut notes: Vec<_> = agent
         .error_message
         .iter()
-        .map(|error| styled(BAD, format_args!("{about}{}", excerpt(error, width))))
+        .map(|error| styled(ERROR, format_args!("{about}{}", excerpt(error, width))))
         .collect();
-    remarks.extend(output::cautions(agent).into_iter().map(|caution| styled(WARY, caution)));
+    notes.extend(output::agent_warnings(agent).into_iter().map(|warning| styled(WARNING, warning)));
     for job in agent.waiting.iter().take(WAITING_SHOWN) {
-        remarks.push(output::plain(&format!(
+        notes.push(output::plain(&format!(
             "{} waits: {}",
             job.job_id,
             job.reason.as_deref().unwrap_or_default()
@@ -268,9 +267,9 @@ fn remarks(agent: &AgentStatus, width: usize) -> Vec<String> {
     }
     let hidden = agent.waiting.len().saturating_sub(WAITING_SHOWN);
     if hidden > 0 {
-        remarks.push(format!("{hidden} more wait"));
+        notes.push(format!("{hidden} more wait"));
     }
-    remarks
+    notes
 }
 
 fn load(agent: &AgentStatus) -> String {
@@ -282,7 +281,7 @@ fn load(agent: &AgentStatus) -> String {
 fn state_style(state: AgentState) -> Style {
     match state {
         AgentState::Idle => Style::new(),
-        AgentState::Running => BUSY,
-        _ => BAD,
+        AgentState::Running => ACTIVE,
+        _ => ERROR,
     }
 }

@@ -29,7 +29,7 @@ pub struct Args {
 pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     let state = location.state()?;
     let grace_seconds = if args.force { 0 } else { args.timeout.into() };
-    let patience = Duration::from_secs(grace_seconds) + CANCEL_ALLOWANCE;
+    let time_limit = Duration::from_secs(grace_seconds) + CANCEL_ALLOWANCE;
     let missing =
         || RefusalCode::NotRunning.because(format!("drover is not running for {}", state.path().display()));
 
@@ -41,7 +41,7 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
                 let _ = client.request::<()>(Request::Stop { grace_seconds }).await;
                 client.closed().await;
             };
-            if timeout(patience, stopped).await.is_err() {
+            if timeout(time_limit, stopped).await.is_err() {
                 output::note("it did not stop in time, so it is killed");
                 signal(&state, pid, Signal::KILL).await?;
             }
@@ -57,7 +57,7 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
             output::note(format_args!(
                 "drover (pid {pid}) cannot be reached over its socket, so it is sent a signal"
             ));
-            if args.force || timeout(patience, signal(&state, pid, Signal::TERM)).await.is_err() {
+            if args.force || timeout(time_limit, signal(&state, pid, Signal::TERM)).await.is_err() {
                 signal(&state, pid, Signal::KILL).await?;
             }
             pid

@@ -15,7 +15,7 @@ use crate::output;
 
 /// How long to wait for the owner's hello. One that is starting answers only once it has recovered the state
 /// directory.
-const PATIENCE: Duration = Duration::from_secs(60);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A connection to the owner, good for one request.
 pub struct Client {
@@ -25,12 +25,12 @@ pub struct Client {
 
 #[derive(Debug, thiserror::Error)]
 #[error("the running drover went away before it answered")]
-pub struct Lost;
+pub struct ConnectionLost;
 
 impl Client {
     /// Connects to the owner, or returns `None` if nothing owns the state directory.
     pub async fn connect(state: &StateDir) -> Result<Option<Self>> {
-        Self::connect_within(state, PATIENCE).await
+        Self::connect_within(state, HELLO_TIMEOUT).await
     }
 
     /// Connects to the owner, provided that it runs the fleet which `location` names.
@@ -67,7 +67,7 @@ impl Client {
         Ok(Self::connect_to_fleet(location).await?.filter(Self::is_supervisor).ok_or(missing)?)
     }
 
-    pub async fn connect_within(state: &StateDir, patience: Duration) -> Result<Option<Self>> {
+    pub async fn connect_within(state: &StateDir, timeout: Duration) -> Result<Option<Self>> {
         let socket = lock::socket(state)?;
         let mut connection = match UnixStream::connect(&socket).await {
             Ok(stream) => Connection::new(stream),
@@ -83,7 +83,7 @@ impl Client {
                 return Err(error).with_context(|| format!("cannot connect to {}", socket.display()));
             }
         };
-        let owner: Hello = match tokio::time::timeout(patience, connection.receive()).await {
+        let owner: Hello = match tokio::time::timeout(timeout, connection.receive()).await {
             Ok(Ok(hello)) => hello,
             Ok(Err(error)) if error.kind() == ErrorKind::InvalidData => {
                 return Err(RefusalCode::VersionMismatch
@@ -114,15 +114,15 @@ impl Client {
         self.owner.mode == Some(Mode::Supervisor)
     }
 
-    /// Sends a request and reads its answer. Fails with a [`Refusal`] from the owner, or with [`Lost`].
+    /// Sends a request and reads its answer. Fails with a [`Refusal`] from the owner, or with [`ConnectionLost`].
     pub async fn request<T: DeserializeOwned>(&mut self, request: Request) -> Result<T> {
-        self.connection.send(&Envelope { protocol: PROTOCOL, request }).await.map_err(|_| Lost)?;
+        self.connection.send(&Envelope { protocol: PROTOCOL, request }).await.map_err(|_| ConnectionLost)?;
         match self.connection.receive::<Result<T, Refusal>>().await {
             Ok(answer) => Ok(answer?),
             Err(error) if error.kind() == ErrorKind::InvalidData => {
                 Err(error).context("cannot read the answer")
             }
-            Err(_) => Err(Lost.into()),
+            Err(_) => Err(ConnectionLost.into()),
         }
     }
 

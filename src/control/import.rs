@@ -4,7 +4,7 @@ use anyhow::Result;
 use drover_actors::RefusalCode;
 
 use super::owner::refuse_live_herdctl;
-use super::{Client, Reached};
+use super::{Client, Ownership};
 use crate::location::Location;
 use crate::output::{self, count};
 
@@ -22,8 +22,8 @@ pub async fn import_herdctl(location: &Location) -> Result<()> {
         loaded => loaded.ok().map(|loaded| loaded.fleet),
     };
     // A drover that is importing at this moment answers nobody, and lets go when it is done.
-    let Reached::Vacant(lock, _listener) =
-        Reached::at(&state, async || Client::connect(&state).await).await?
+    let Ownership::Acquired(lock, _listener) =
+        Ownership::acquire(&state, async || Client::connect(&state).await).await?
     else {
         return Ok(());
     };

@@ -11,8 +11,8 @@ mod owner;
 mod protocol;
 mod server;
 
-pub use client::{Client, Lost};
+pub use client::{Client, ConnectionLost};
 pub use import::import_herdctl;
 pub use lock::Lock;
-pub use owner::{Owner, Reached, change};
+pub use owner::{Owner, Ownership, request_change};
 pub use protocol::Request;

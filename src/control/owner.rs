@@ -25,21 +25,24 @@ pub struct Owner {
 }
 
 /// Who owns a state directory: another process, or now this one.
-pub enum Reached {
-    Other(Client),
-    Vacant(Lock, UnixListener),
+pub enum Ownership {
+    OwnedBy(Client),
+    Acquired(Lock, UnixListener),
 }
 
-impl Reached {
+impl Ownership {
     /// Connects to the directory's owner, or takes its lock if there is none.
-    pub async fn at(state: &StateDir, connect: impl AsyncFn() -> Result<Option<Client>>) -> Result<Self> {
+    pub async fn acquire(
+        state: &StateDir,
+        connect: impl AsyncFn() -> Result<Option<Client>>,
+    ) -> Result<Self> {
         let start = Instant::now();
         while start.elapsed() < HANDOVER_DEADLINE {
             if let Some(client) = connect().await? {
-                return Ok(Self::Other(client));
+                return Ok(Self::OwnedBy(client));
             }
             if let Some((lock, listener)) = Lock::try_take(state)? {
-                return Ok(Self::Vacant(lock, listener));
+                return Ok(Self::Acquired(lock, listener));
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
@@ -83,11 +86,13 @@ impl Owner {
 
     /// Connects to the fleet's owner. If there is none, this process becomes a one-off owner, which
     /// is put in `owner` and must be seen to its end.
-    pub async fn reach(location: &Location, owner: &mut Option<Self>) -> Result<Client> {
+    pub async fn connect_or_start(location: &Location, owner: &mut Option<Self>) -> Result<Client> {
         loop {
-            match Reached::at(&location.state()?, async || Client::connect_to_fleet(location).await).await? {
-                Reached::Other(client) => return Ok(client),
-                Reached::Vacant(lock, listener) => {
+            match Ownership::acquire(&location.state()?, async || Client::connect_to_fleet(location).await)
+                .await?
+            {
+                Ownership::OwnedBy(client) => return Ok(client),
+                Ownership::Acquired(lock, listener) => {
                     *owner =
                         Some(Self::start(lock, listener, location.load()?.fleet, Mode::OneOff, false).await?);
                 }
@@ -107,9 +112,9 @@ impl Owner {
 }
 
 /// Makes a change through the fleet's owner, and stands in for it if there is none.
-pub async fn change<T: DeserializeOwned>(location: &Location, request: Request) -> Result<T> {
+pub async fn request_change<T: DeserializeOwned>(location: &Location, request: Request) -> Result<T> {
     let mut owner = None;
-    let answer = async { Owner::reach(location, &mut owner).await?.request(request).await }.await;
+    let answer = async { Owner::connect_or_start(location, &mut owner).await?.request(request).await }.await;
     if let Some(owner) = owner {
         owner.finish().await?;
     }

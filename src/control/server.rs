@@ -26,9 +26,11 @@ pub(super) async fn serve(
             continue;
         };
         match accepted {
-            Ok((stream, _)) => {
-                drop(connections.spawn(converse(Connection::new(stream), fleet.clone(), hello.clone())))
-            }
+            Ok((stream, _)) => drop(connections.spawn(handle_connection(
+                Connection::new(stream),
+                fleet.clone(),
+                hello.clone(),
+            ))),
             Err(error) => {
                 tracing::warn!("cannot accept a connection: {error}");
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -47,7 +49,7 @@ fn bind_again(listener: &UnixListener, state: &StateDir) -> Option<UnixListener>
     UnixListener::bind(lock::socket(state).ok()?).ok()
 }
 
-async fn converse(mut connection: Connection, fleet: FleetHandle, hello: Hello) -> io::Result<()> {
+async fn handle_connection(mut connection: Connection, fleet: FleetHandle, hello: Hello) -> io::Result<()> {
     connection.send(&hello).await?;
     let envelope: Envelope<Value> = tokio::time::timeout(REQUEST_DEADLINE, connection.receive()).await??;
     let request = match envelope.protocol {
@@ -57,7 +59,7 @@ async fn converse(mut connection: Connection, fleet: FleetHandle, hello: Hello) 
     };
     let stops = matches!(request, Ok(Request::Stop { .. }));
     let answer = match request {
-        Ok(request) => perform(request, &fleet).await,
+        Ok(request) => dispatch(request, &fleet).await,
         Err(refusal) => Err(refusal),
     };
     connection.send(&answer).await?;
@@ -68,7 +70,7 @@ async fn converse(mut connection: Connection, fleet: FleetHandle, hello: Hello) 
     Ok(())
 }
 
-async fn perform(request: Request, fleet: &FleetHandle) -> Result<Value, Refusal> {
+async fn dispatch(request: Request, fleet: &FleetHandle) -> Result<Value, Refusal> {
     let answer = match request {
         Request::Submit(request) => serde_json::to_value(fleet.submit(request).await?),
         Request::Wait(job) => serde_json::to_value(fleet.wait(job).await?),

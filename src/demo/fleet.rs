@@ -47,15 +47,15 @@ default_prompt: |
   SAY: The release step said: {output}
 ";
 
-pub struct Written {
+pub struct DemoFleet {
     pub fleet_file: PathBuf,
     pub expected: Vec<(&'static str, ExitReason)>,
 }
 
-/// Writes the demo's fleet into `folder`. Without an image, the sandboxed agent is left out. A `lasting`
+/// Writes the demo's fleet into `folder`. Without an image, the sandboxed agent is left out. A `long_running`
 /// fleet runs more often, and has an agent that waits for a person.
-pub fn write(folder: &Path, image: Option<&ImageName>, lasting: bool) -> io::Result<Written> {
-    let interval = if lasting { "3m" } else { "1h" };
+pub fn write(folder: &Path, image: Option<&ImageName>, long_running: bool) -> io::Result<DemoFleet> {
+    let interval = if long_running { "3m" } else { "1h" };
     let mut fleet = format!(
         "fleet: {{name: demo}}
 defaults:
@@ -73,7 +73,7 @@ defaults:
     if image.is_some() {
         agents.push(("sandboxed", SANDBOXED, ExitReason::Success));
     }
-    if lasting {
+    if long_running {
         agents.push(("careful", CAREFUL, ExitReason::Success));
     }
     let mut expected = Vec::new();
@@ -88,5 +88,5 @@ defaults:
     fs::set_permissions(workspace, Permissions::from_mode(0o777))?;
     let fleet_file = folder.join("herdctl.yaml");
     fs::write(&fleet_file, fleet)?;
-    Ok(Written { fleet_file, expected })
+    Ok(DemoFleet { fleet_file, expected })
 }

@@ -3,16 +3,16 @@
 use drover_actors::{EngineFacts, engine_facts};
 use drover_config::{Agent, Environment};
 
-use super::check::{Check, Report};
+use super::check::{Check, Reporter};
 use super::version::version;
 
 const OLDEST_ENGINE: [u32; 3] = [20, 10, 0];
 
-pub(super) async fn check(environment: &Environment, report: Report<'_>) -> Option<EngineFacts> {
+pub(super) async fn check(environment: &Environment, report: Reporter<'_>) -> Option<EngineFacts> {
     let facts = match engine_facts(environment).await {
         Ok(facts) => facts,
         Err(why) => {
-            report(Check::failed_with("engine", &why));
+            report(Check::from_error_message("engine", &why));
             return None;
         }
     };
@@ -60,7 +60,7 @@ pub(super) async fn check(environment: &Environment, report: Report<'_>) -> Opti
 }
 
 /// Whether a container can reach the scripted model on the host's loopback. Reports a warning if not.
-pub(super) fn reaches_loopback(engine: &EngineFacts, agent: &Agent, report: Report) -> bool {
+pub(super) fn reaches_loopback(engine: &EngineFacts, agent: &Agent, report: Reporter) -> bool {
     if !engine.shares_kernel {
         let detail = "it cannot be proved, as an engine in a VM does not reach the scripted model";
         report(Check::warn(

@@ -2,7 +2,7 @@
 
 mod check;
 mod engine;
-mod proof;
+mod probe;
 mod version;
 
 use std::collections::BTreeMap;
@@ -13,9 +13,9 @@ use anyhow::Result;
 use drover_actors::{RefusalCode, Status, check_workspace, find_claude, has_image};
 use drover_config::{Agent, Environment, Fleet, Loaded, Severity};
 
-pub use check::{Check, Grade};
+pub use check::{Check, CheckStatus};
 
-use self::check::Report;
+use self::check::Reporter;
 use self::version::version;
 use crate::control::{Client, Request};
 use crate::location::Location;
@@ -23,12 +23,12 @@ use crate::location::Location;
 /// The version that drover is tested with.
 const TESTED_CLAUDE: [u32; 3] = [2, 1, 358];
 
-pub async fn examine(location: &Location, report: Report<'_>) -> Result<()> {
+pub async fn run_checks(location: &Location, report: Reporter<'_>) -> Result<()> {
     let fleet = config(location, report);
     let folder = tempfile::Builder::new().prefix("drover-doctor-").tempdir()?;
     let environment = location.environment();
     let claude = claude(&environment, folder.path()).await;
-    let has_claude = claude.status != Grade::Fail;
+    let has_claude = claude.status != CheckStatus::Fail;
     report(claude);
     let Some(fleet) = fleet else { return Ok(()) };
 
@@ -54,7 +54,7 @@ pub async fn examine(location: &Location, report: Report<'_>) -> Result<()> {
         let name = format!("workspace of {}", agent.name);
         report(match &workspace {
             Ok(path) => Check::ok(name, path),
-            Err(why) => Check::failed_with(name, why),
+            Err(why) => Check::from_error_message(name, why),
         });
         let can_run = match (agent.sandbox(), &engine) {
             (None, _) => true,
@@ -67,7 +67,7 @@ pub async fn examine(location: &Location, report: Report<'_>) -> Result<()> {
             ready.push(&**agent);
         }
     }
-    proof::run(&fleet, &ready, folder.path(), report).await
+    probe::run(&fleet, &ready, folder.path(), report).await
 }
 
 /// The variables of `.env` that a running supervisor does not use.
@@ -77,12 +77,12 @@ async fn overridden_in_supervisor(location: &Location) -> Option<Vec<String>> {
     Some(status.fleet.overridden_variables).filter(|names| !names.is_empty())
 }
 
-fn config(location: &Location, report: Report) -> Option<Fleet> {
+fn config(location: &Location, report: Reporter) -> Option<Fleet> {
     let (fleet, problems) = match location.load() {
         Ok(Loaded { fleet, warnings, .. }) => (Some(fleet), warnings),
         Err(drover_actors::Refusal { problems: Some(problems), .. }) => (None, problems),
         Err(refusal) if refusal.code != RefusalCode::ConfigNotFound => {
-            report(Check::failed_with("config", &refusal.message));
+            report(Check::from_error_message("config", &refusal.message));
             return None;
         }
         Err(missing) => {
@@ -98,7 +98,7 @@ fn config(location: &Location, report: Report) -> Option<Fleet> {
         report(Check::ok("config", fleet.file.display().to_string()));
     }
     for problem in problems.listed {
-        let status = if problem.severity == Severity::Error { Grade::Fail } else { Grade::Warn };
+        let status = if problem.severity == Severity::Error { CheckStatus::Fail } else { CheckStatus::Warn };
         report(Check {
             status,
             ..Check::warn("config", format!("{}: {}", problem.location(), problem.message), problem.help)
@@ -110,7 +110,7 @@ fn config(location: &Location, report: Report) -> Option<Fleet> {
 async fn claude(environment: &Environment, home: &Path) -> Check {
     let program = match find_claude(environment) {
         Ok(program) => program,
-        Err(why) => return Check::failed_with("claude", &why),
+        Err(why) => return Check::from_error_message("claude", &why),
     };
     let mut command = tokio::process::Command::new(&program);
     command
@@ -140,7 +140,7 @@ async fn claude(environment: &Environment, home: &Path) -> Check {
 }
 
 /// Checks each agent's credential. Agents with the same result share a line.
-async fn credentials(fleet: &Fleet, no_history: &Path, report: Report<'_>) -> Result<()> {
+async fn credentials(fleet: &Fleet, no_history: &Path, report: Reporter<'_>) -> Result<()> {
     let status = Status::of_stopped_fleet(fleet, false, &drover_actors::StateDir::at(no_history)?).await?;
     let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for agent in &status.agents {
@@ -158,7 +158,7 @@ async fn credentials(fleet: &Fleet, no_history: &Path, report: Report<'_>) -> Re
         let name = format!("credential of {}", crate::output::excerpt(&agents.join(", "), 60));
         let get_one = "set ANTHROPIC_API_KEY in the environment or in .env, or log in with `claude`";
         report(match (obstacle, note, no_broker) {
-            (Some(obstacle), ..) => Check::failed_with(name, obstacle),
+            (Some(obstacle), ..) => Check::from_error_message(name, obstacle),
             // On macOS the login is in the keychain, where only a `claude` on the host finds it.
             (_, None, _) if cfg!(target_os = "macos") && !sandboxed => {
                 Check::warn(name, "none was found, unless it is in the keychain", get_one)
@@ -175,7 +175,7 @@ async fn credentials(fleet: &Fleet, no_history: &Path, report: Report<'_>) -> Re
     Ok(())
 }
 
-async fn image(agent: &Agent, environment: &Environment, report: Report<'_>) -> bool {
+async fn image(agent: &Agent, environment: &Environment, report: Reporter<'_>) -> bool {
     let name = format!("image of {}", agent.name);
     let image = agent.docker.image.as_ref();
     let is_there = has_image(environment, image).await;

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use drover_actors::Event;
 
-use super::{BAD, BUSY, DIM, WARY, count, excerpt, styled};
+use super::{ACTIVE, DIM, ERROR, WARNING, count, excerpt, styled};
 
 const RESULT_LINES: usize = 6;
 const LINE_CHARS: usize = 160;
@@ -45,10 +45,10 @@ fn is_warning(event: &Event) -> bool {
 pub fn lines(event: &Event, detail: Detail) -> Vec<String> {
     let (style, first, rest, shortened) = match event {
         Event::Assistant { .. } => (Style::new(), "", "", false),
-        Event::ToolUse { .. } => (BUSY, "▸ ", "  ", true),
-        Event::ToolResult { success, .. } => (if *success { DIM } else { WARY }, "  │ ", "  │ ", true),
-        Event::Error { .. } => (BAD, "✗ ", "  ", false),
-        _ if is_warning(event) => (WARY, "! ", "  ", false),
+        Event::ToolUse { .. } => (ACTIVE, "▸ ", "  ", true),
+        Event::ToolResult { success, .. } => (if *success { DIM } else { WARNING }, "  │ ", "  │ ", true),
+        Event::Error { .. } => (ERROR, "✗ ", "  ", false),
+        _ if is_warning(event) => (WARNING, "! ", "  ", false),
         _ => (DIM, "· ", "  ", false),
     };
     let message = message(event);

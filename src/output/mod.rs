@@ -1,10 +1,10 @@
 //! Everything that is printed. Colour is for terminals only, and text from agents is made plain first.
 
 pub mod event;
+mod format;
+pub mod payloads;
 mod plain;
-pub mod shapes;
 mod table;
-mod words;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -16,22 +16,22 @@ use drover_config::{Problems, Severity};
 use serde::Serialize;
 use serde_json::json;
 
+pub use format::*;
+use plain::is_terminal_control;
 pub use plain::plain;
-use plain::steers_terminal;
 pub use table::{Cell, Table};
-pub use words::*;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default();
-pub const WARY: Style = AnsiColor::Yellow.on_default();
-pub const BUSY: Style = AnsiColor::Cyan.on_default();
+pub const SUCCESS: Style = AnsiColor::Green.on_default();
+pub const ERROR: Style = AnsiColor::Red.on_default();
+pub const WARNING: Style = AnsiColor::Yellow.on_default();
+pub const ACTIVE: Style = AnsiColor::Cyan.on_default();
 
 /// The reader of stdout has gone away, as `head` does.
 #[derive(Debug, thiserror::Error)]
 #[error("stdout was closed")]
-struct Closed;
+struct StdoutClosed;
 
 /// Whether a character takes no room, and so can carry text that a reader does not see.
 fn is_invisible(c: char) -> bool {
@@ -49,7 +49,7 @@ pub fn styled(style: Style, text: impl Display) -> String {
 /// Prints a line that is already safe: literal, [`plain`] or [`styled`].
 pub fn line(text: impl Display) -> anyhow::Result<()> {
     writeln!(anstream::stdout(), "{text}").map_err(|error| match error.kind() {
-        io::ErrorKind::BrokenPipe => Closed.into(),
+        io::ErrorKind::BrokenPipe => StdoutClosed.into(),
         _ => anyhow::Error::new(error).context("cannot write to stdout"),
     })
 }
@@ -66,7 +66,7 @@ pub fn json_text(value: &serde_json::Value) -> String {
 fn escaped(json: &str) -> String {
     let mut text = String::new();
     for c in json.chars() {
-        if steers_terminal(c) || is_invisible(c) {
+        if is_terminal_control(c) || is_invisible(c) {
             text.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
         } else {
             text.push(c)
@@ -85,7 +85,7 @@ pub fn problems(problems: &Problems) {
     for problem in &problems.listed {
         let text = problem.to_string();
         let (head, rest) = text.split_once('\n').unwrap_or((&text, ""));
-        let style = if problem.severity == Severity::Error { BAD } else { WARY };
+        let style = if problem.severity == Severity::Error { ERROR } else { WARNING };
         let _ = writeln!(stderr, "{}\n{}\n", styled(style.bold(), head), plain(rest));
     }
     if problems.unlisted > 0 {
@@ -95,7 +95,7 @@ pub fn problems(problems: &Problems) {
 
 /// Prints the error that a command ended with.
 pub fn report(error: &anyhow::Error, as_json: bool) -> ExitCode {
-    if error.is::<Closed>() {
+    if error.is::<StdoutClosed>() {
         return ExitCode::SUCCESS;
     }
     let refusal = error.downcast_ref::<Refusal>();
@@ -115,18 +115,22 @@ pub fn report(error: &anyhow::Error, as_json: bool) -> ExitCode {
         if let Some(found) = found {
             problems(found);
         }
-        let _ =
-            writeln!(anstream::stderr(), "{} {}", styled(BAD.bold(), "error:"), plain(&format!("{error:#}")));
+        let _ = writeln!(
+            anstream::stderr(),
+            "{} {}",
+            styled(ERROR.bold(), "error:"),
+            plain(&format!("{error:#}"))
+        );
     }
     ExitCode::FAILURE
 }
 
 pub fn status_style(status: JobStatus) -> Style {
     match status {
-        JobStatus::Completed => GOOD,
-        JobStatus::Failed => BAD,
-        JobStatus::Running => BUSY,
-        JobStatus::Pending | JobStatus::Cancelled => WARY,
+        JobStatus::Completed => SUCCESS,
+        JobStatus::Failed => ERROR,
+        JobStatus::Running => ACTIVE,
+        JobStatus::Pending | JobStatus::Cancelled => WARNING,
     }
 }
 

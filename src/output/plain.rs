@@ -44,13 +44,13 @@ fn show(text: &str, shown: &mut String) {
             '\t' => shown.push(c),
             // Unicode's pictures of these characters.
             '\0'..='\x1f' => shown.extend(char::from_u32(0x2400 + u32::from(c))),
-            _ if steers_terminal(c) => *shown += &format!("<U+{:04X}>", u32::from(c)),
+            _ if is_terminal_control(c) => *shown += &format!("<U+{:04X}>", u32::from(c)),
             _ => shown.push(c),
         }
     }
 }
 
-pub(super) fn steers_terminal(c: char) -> bool {
+pub(super) fn is_terminal_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

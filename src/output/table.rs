@@ -41,7 +41,7 @@ impl Table {
     }
 
     /// A row of a label and its value, unless there is none.
-    pub fn fact(&mut self, label: &str, value: Option<impl Display>) {
+    pub fn field(&mut self, label: &str, value: Option<impl Display>) {
         if let Some(value) = value {
             self.row([Cell::styled(DIM, label), Cell::new(value)]);
         }

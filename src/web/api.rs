@@ -21,18 +21,18 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::error::Failure;
+use super::error::HttpError;
 use super::history::{find_job, read};
-use crate::output::shapes;
+use crate::output::payloads;
 
 const MAX_ROWS: u32 = 1000;
 
 /// The shortest time between two events. Changes that come faster are told as one.
-const EVENT_PACE: Duration = Duration::from_millis(250);
+const EVENT_INTERVAL: Duration = Duration::from_millis(250);
 
 type Fleet = State<FleetHandle>;
-type Reply = Result<Json<Value>, Failure>;
-type Accepted = Result<(StatusCode, Json<Value>), Failure>;
+type Reply = Result<Json<Value>, HttpError>;
+type Accepted = Result<(StatusCode, Json<Value>), HttpError>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -125,7 +125,7 @@ pub(super) fn routes() -> Router<FleetHandle> {
         .route("/costs", get(costs))
         .route("/sessions", get(sessions))
         .route("/containers", get(containers))
-        .fallback(async || Failure::new(StatusCode::NOT_FOUND, "the API has no such route"))
+        .fallback(async || HttpError::new(StatusCode::NOT_FOUND, "the API has no such route"))
         .layer(axum::middleware::map_response(as_json))
 }
 
@@ -140,11 +140,11 @@ async fn as_json(response: Response) -> Response {
     let said = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
     let message =
         if said.is_empty() { status.to_string() } else { String::from_utf8_lossy(&said).into_owned() };
-    Failure::new(status, &message).into_response()
+    HttpError::new(status, &message).into_response()
 }
 
 /// Refuses an unknown agent. One that has left the fleet can still be asked about, if it has a history.
-async fn check_agent(fleet: &FleetHandle, name: Option<String>) -> Result<(), Failure> {
+async fn check_agent(fleet: &FleetHandle, name: Option<String>) -> Result<(), HttpError> {
     let config = fleet.config().await?;
     let filter = JobFilter { agent: name.clone(), ..JobFilter::default() };
     let Some(name) = name.filter(|name| !config.agents.contains_key(name.as_str())) else { return Ok(()) };
@@ -155,20 +155,20 @@ async fn check_agent(fleet: &FleetHandle, name: Option<String>) -> Result<(), Fa
 }
 
 /// Parses a JSON body. An empty one stands for `{}`.
-fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Failure> {
-    let bad = |error| Failure::new(StatusCode::BAD_REQUEST, &format!("cannot read the body: {error}"));
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, HttpError> {
+    let bad = |error| HttpError::new(StatusCode::BAD_REQUEST, &format!("cannot read the body: {error}"));
     serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(bad)
 }
 
 async fn events(State(fleet): Fleet) -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
-    let changes = fleet.changes().then(|()| tokio::time::sleep(EVENT_PACE));
+    let changes = fleet.changes().then(|()| tokio::time::sleep(EVENT_INTERVAL));
     Sse::new(changes.map(|()| Ok(Event::default().retry(Duration::from_secs(1)).data("changed"))))
         .keep_alive(KeepAlive::default())
 }
 
 async fn agent(State(fleet): Fleet, Path(name): Path<String>) -> Reply {
     let status = fleet.status().await?;
-    Ok(Json(shapes::agent(&status, status.agent(&name)?)))
+    Ok(Json(payloads::agent(&status, status.agent(&name)?)))
 }
 
 async fn jobs(State(fleet): Fleet, Query(Filter { agent, status, limit, .. }): Query<Filter>) -> Reply {
@@ -177,7 +177,7 @@ async fn jobs(State(fleet): Fleet, Query(Filter { agent, status, limit, .. }): Q
     let (jobs, total) =
         read(&fleet, move |history| Ok(history.jobs(&JobFilter { agent, status, after: None }, limit)?))
             .await?;
-    Ok(Json(shapes::jobs(&jobs, total, limit)))
+    Ok(Json(payloads::jobs(&jobs, total, limit)))
 }
 
 async fn logs(
@@ -188,8 +188,8 @@ async fn logs(
     let page = move |history: &drover_actors::History| {
         let job = history.job_named(&id)?;
         let limit = limit.unwrap_or(MAX_ROWS).min(MAX_ROWS) as usize;
-        let page = LogPage::last(&job, 0..before.unwrap_or(u64::MAX), limit).map_err(Failure::internal)?;
-        let entries: Vec<_> = page.lines.iter().map(|line| shapes::log_entry(&job, line)).collect();
+        let page = LogPage::last(&job, 0..before.unwrap_or(u64::MAX), limit).map_err(HttpError::internal)?;
+        let entries: Vec<_> = page.lines.iter().map(|line| payloads::log_entry(&job, line)).collect();
         Ok(Json(json!({"logs": entries, "start": page.start})))
     };
     read(&fleet, page).await
@@ -202,23 +202,23 @@ async fn costs(State(fleet): Fleet, Query(Filter { agent, days, .. }): Query<Fil
         fleet.config().await?.settings.timezone.0.clone(),
         agent,
     );
-    read(&fleet, move |history| Ok(Json(shapes::costs(&history.costs(&filter)?, &filter)))).await
+    read(&fleet, move |history| Ok(Json(payloads::costs(&history.costs(&filter)?, &filter)))).await
 }
 
 async fn sessions(State(fleet): Fleet, Query(Filter { agent, all, .. }): Query<Filter>) -> Reply {
     check_agent(&fleet, agent.clone()).await?;
-    read(&fleet, move |history| Ok(Json(shapes::sessions(&history.sessions(agent.as_deref(), all)?)))).await
+    read(&fleet, move |history| Ok(Json(payloads::sessions(&history.sessions(agent.as_deref(), all)?)))).await
 }
 
 async fn containers(State(fleet): Fleet) -> Reply {
     let found = drover_actors::containers(&fleet.config().await?.environment, fleet.state()).await;
-    Ok(Json(json!({"containers": found.map_err(|why| Failure::new(StatusCode::BAD_GATEWAY, &why))?})))
+    Ok(Json(json!({"containers": found.map_err(|why| HttpError::new(StatusCode::BAD_GATEWAY, &why))?})))
 }
 
 async fn trigger(State(fleet): Fleet, Path(name): Path<String>, body: Bytes) -> Accepted {
     let Trigger { prompt, schedule, fresh, resume, fork } = parse(&body)?;
     if fresh && (fork || resume.is_some()) {
-        return Err(Failure::new(StatusCode::BAD_REQUEST, "`fresh` cannot go with `resume` or `fork`"));
+        return Err(HttpError::new(StatusCode::BAD_REQUEST, "`fresh` cannot go with `resume` or `fork`"));
     }
     let mut request = JobRequest::new(&name);
     request.prompt = prompt;
@@ -244,7 +244,7 @@ async fn submit(fleet: &FleetHandle, mut request: JobRequest) -> Accepted {
 async fn cancel(State(fleet): Fleet, Path(id): Path<String>, body: Bytes) -> Reply {
     let Cancel { force } = parse(&body)?;
     let job = find_job(&fleet, id).await?;
-    Ok(Json(shapes::cancelled(&fleet.cancel(job.id, force).await?, force)?))
+    Ok(Json(payloads::cancelled(&fleet.cancel(job.id, force).await?, force)?))
 }
 
 async fn answer(State(fleet): Fleet, Path(id): Path<String>, answer: Answer) -> Reply {
@@ -257,7 +257,7 @@ async fn set_paused(State(fleet): Fleet, body: Bytes, paused: bool) -> Reply {
         (Some(agent), Some(schedule)) => PauseScope::Schedule(agent, schedule),
         (Some(agent), None) => PauseScope::Agent(agent),
         (None, None) => PauseScope::Fleet,
-        (None, Some(_)) => return Err(Failure::new(StatusCode::BAD_REQUEST, "a schedule needs its agent")),
+        (None, Some(_)) => return Err(HttpError::new(StatusCode::BAD_REQUEST, "a schedule needs its agent")),
     };
     fleet.set_paused(scope, paused).await?;
     Ok(Json(json!({"success": true, "paused": paused, "agent": agent, "schedule": schedule})))

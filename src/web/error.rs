@@ -9,14 +9,14 @@ use drover_config::Problem;
 use serde_json::{Value, json};
 
 /// A failed request: its status, and the fields of the reply's `error` object.
-pub(super) struct Failure {
+pub(super) struct HttpError {
     pub status: StatusCode,
     pub message: String,
     code: Value,
     problems: Option<Vec<Problem>>,
 }
 
-impl Failure {
+impl HttpError {
     /// An error whose code is the name of its status.
     pub fn new(status: StatusCode, message: &str) -> Self {
         let code = status.canonical_reason().unwrap_or_default().to_uppercase().replace(' ', "_");
@@ -28,7 +28,7 @@ impl Failure {
     }
 }
 
-impl From<Refusal> for Failure {
+impl From<Refusal> for HttpError {
     fn from(refusal: Refusal) -> Self {
         use RefusalCode::*;
         let status = match refusal.code {
@@ -46,13 +46,13 @@ impl From<Refusal> for Failure {
     }
 }
 
-impl From<StoreError> for Failure {
+impl From<StoreError> for HttpError {
     fn from(error: StoreError) -> Self {
         Refusal::from(error).into()
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let mut error = json!({"code": self.code, "message": self.message});
         if let Some(problems) = self.problems {

@@ -14,7 +14,7 @@ use drover_config::Listener;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::error::Failure;
+use super::error::HttpError;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -50,7 +50,7 @@ pub(super) async fn check(State(guard): State<Arc<Guard>>, request: Request, nex
     let mut response = match guard.admit(&request) {
         Ok(Admission::Allowed) => next.run(request).await,
         Ok(Admission::SignIn(redirect)) => redirect,
-        Err(failure) => failure.into_response(),
+        Err(error) => error.into_response(),
     };
     response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
@@ -68,11 +68,11 @@ impl Guard {
         }
     }
 
-    fn admit(&self, request: &Request) -> Result<Admission, Failure> {
+    fn admit(&self, request: &Request) -> Result<Admission, HttpError> {
         let headers = request.headers();
         let only_reads = matches!(*request.method(), Method::GET | Method::HEAD);
-        let forbidden = |why| Err(Failure::new(StatusCode::FORBIDDEN, why));
-        let Some(host) = text(headers, header::HOST).filter(|host| self.knows(host)) else {
+        let forbidden = |why| Err(HttpError::new(StatusCode::FORBIDDEN, why));
+        let Some(host) = text(headers, header::HOST).filter(|host| self.is_known_host(host)) else {
             return forbidden("that is not a name of this dashboard; `web.allowed_hosts` adds one");
         };
         let origin = text(headers, header::ORIGIN);
@@ -80,22 +80,22 @@ impl Guard {
             return forbidden("requests from other sites are refused");
         }
         let query = Query::<HashMap<String, String>>::try_from_uri(request.uri()).unwrap_or_default();
-        if only_reads && query.get("token").is_some_and(|token| is_same(token, &self.token)) {
+        if only_reads && query.get("token").is_some_and(|token| constant_time_eq(token, &self.token)) {
             let cookie = [(header::SET_COOKIE, format!("{}; Path=/; HttpOnly; SameSite=Lax", self.cookie))];
             let path = request.uri().path().trim_start_matches(['/', '\\']);
             let redirect = Redirect::to(&format!("/{path}#key={}", self.key));
             return Ok(Admission::SignIn((cookie, redirect).into_response()));
         }
-        if bearer(headers).is_some_and(|token| is_same(token, &self.token)) {
+        if bearer(headers).is_some_and(|token| constant_time_eq(token, &self.token)) {
             return Ok(Admission::Allowed);
         }
         let mut cookies = text(headers, header::COOKIE).unwrap_or_default().split(';');
-        match cookies.any(|cookie| is_same(cookie.trim(), &self.cookie)) {
-            true if only_reads || text(headers, KEY).is_some_and(|key| is_same(key, &self.key)) => {
+        match cookies.any(|cookie| constant_time_eq(cookie.trim(), &self.cookie)) {
+            true if only_reads || text(headers, KEY).is_some_and(|key| constant_time_eq(key, &self.key)) => {
                 Ok(Admission::Allowed)
             }
             true => forbidden("to make changes, open the address with ?token=TOKEN once more"),
-            false => Err(Failure::new(
+            false => Err(HttpError::new(
                 StatusCode::UNAUTHORIZED,
                 "open the address that `drover start` printed, add ?token=TOKEN to this one, or send the token as a bearer",
             )),
@@ -104,7 +104,7 @@ impl Guard {
 
     /// Whether `host` is an address or one of the dashboard's names. Another site can point a name of its own
     /// at this machine, but it cannot own an address.
-    fn knows(&self, host: &str) -> bool {
+    fn is_known_host(&self, host: &str) -> bool {
         host.parse::<Authority>().is_ok_and(|authority| {
             let name = authority.host();
             name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
@@ -113,7 +113,7 @@ impl Guard {
     }
 }
 
-pub(super) fn is_same(shown: &str, secret: &str) -> bool {
+pub(super) fn constant_time_eq(shown: &str, secret: &str) -> bool {
     shown.as_bytes().ct_eq(secret.as_bytes()).into()
 }
 

@@ -3,8 +3,8 @@
 use askama::Template;
 use axum::response::Html;
 
-use super::error::Failure;
+use super::error::HttpError;
 
-pub(super) fn render(page: impl Template) -> Result<Html<String>, Failure> {
-    page.render().map(Html).map_err(Failure::internal)
+pub(super) fn render(page: impl Template) -> Result<Html<String>, HttpError> {
+    page.render().map(Html).map_err(HttpError::internal)
 }

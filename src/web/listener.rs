@@ -18,14 +18,14 @@ const MAX_CONNECTIONS: usize = 512;
 const HEADER_DEADLINE: Duration = Duration::from_secs(10);
 const MAX_HEADER_BYTES: usize = 64 << 10;
 
-pub struct Bound {
+pub struct BoundListener {
     listener: TcpListener,
     pub address: SocketAddr,
 }
 
-impl Bound {
+impl BoundListener {
     /// Takes the port that `settings` names. `key` is their section of the fleet file.
-    pub async fn to(settings: &Listener, key: &str) -> Result<Self> {
+    pub async fn bind(settings: &Listener, key: &str) -> Result<Self> {
         let Listener { host, port, .. } = settings;
         let listener = TcpListener::bind((host.trim_matches(['[', ']']), *port)).await;
         let listener = listener.with_context(|| {

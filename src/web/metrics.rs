@@ -12,7 +12,7 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
 use prometheus_client::registry::Registry;
 
-use super::error::Failure;
+use super::error::HttpError;
 use super::history::read;
 
 type Labels = Vec<(&'static str, String)>;
@@ -24,7 +24,7 @@ struct Snapshot {
     costs: BTreeMap<String, f64>,
 }
 
-pub(super) async fn scrape(State(fleet): State<FleetHandle>) -> Result<impl IntoResponse, Failure> {
+pub(super) async fn scrape(State(fleet): State<FleetHandle>) -> Result<impl IntoResponse, HttpError> {
     let status = fleet.status().await?;
     let snapshot = read(&fleet, move |history| {
         Ok(Snapshot { status, tallies: history.tallies()?, costs: history.booked_costs()? })
@@ -32,7 +32,7 @@ pub(super) async fn scrape(State(fleet): State<FleetHandle>) -> Result<impl Into
     let mut registry = Registry::with_prefix("drover");
     let mut body = String::new();
     registry.register_collector(Box::new(snapshot.await?));
-    text::encode(&mut body, &registry).map_err(Failure::internal)?;
+    text::encode(&mut body, &registry).map_err(HttpError::internal)?;
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body))
 }
 

@@ -22,14 +22,14 @@ use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
 use drover_actors::{FleetHandle, JobRequest};
 use drover_config::{Fleet, Listener};
-pub use listener::Bound;
+pub use listener::BoundListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::guard::Guard;
 
 /// The dashboard, the API and the metrics, with their port taken and nothing served yet.
 pub struct Dashboard {
-    bound: Bound,
+    bound: BoundListener,
     guard: Guard,
     /// The address to open. It holds the token, unless that is the user's own.
     pub url: String,
@@ -45,7 +45,7 @@ impl Dashboard {
         };
         let own = settings.secret_env.as_ref().map(own).transpose()?;
         let made = uuid::Uuid::new_v4().simple().to_string();
-        let bound = Bound::to(settings, "web").await?;
+        let bound = BoundListener::bind(settings, "web").await?;
         if !bound.address.ip().is_loopback() {
             tracing::warn!(
                 "the dashboard listens on {}, beyond loopback and without TLS; whoever sees its token can run commands as you",

@@ -16,7 +16,7 @@ use drover_actors::{
 use jiff::Timestamp;
 
 use super::charts::{self, Column, Timeline};
-use super::error::Failure;
+use super::error::HttpError;
 use super::history::{find_job, read};
 use super::html::render;
 use super::show::*;
@@ -76,9 +76,9 @@ struct ProblemPage {
 }
 
 /// An error that is shown as a page.
-struct Problem(Failure);
+struct PageError(HttpError);
 
-type Page = Result<Html<String>, Problem>;
+type Page = Result<Html<String>, PageError>;
 
 pub(super) fn routes() -> Router<FleetHandle> {
     let pages = Router::new()
@@ -91,7 +91,7 @@ pub(super) fn routes() -> Router<FleetHandle> {
     ASSETS
         .into_iter()
         .fold(pages, with_asset)
-        .fallback(async || Problem(Failure::new(StatusCode::NOT_FOUND, "there is no such page")))
+        .fallback(async || PageError(HttpError::new(StatusCode::NOT_FOUND, "there is no such page")))
 }
 
 async fn fleet(State(fleet): State<FleetHandle>) -> Page {
@@ -161,15 +161,15 @@ async fn job(State(fleet): State<FleetHandle>, Path(id): Path<String>) -> Page {
     })?)
 }
 
-impl<E: Into<Failure>> From<E> for Problem {
+impl<E: Into<HttpError>> From<E> for PageError {
     fn from(error: E) -> Self {
         Self(error.into())
     }
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for PageError {
     fn into_response(self) -> Response {
-        let Failure { status, message, .. } = self.0;
+        let HttpError { status, message, .. } = self.0;
         (status, render(ProblemPage { message })).into_response()
     }
 }

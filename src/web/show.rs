@@ -8,7 +8,7 @@ use crate::output;
 
 pub(super) trait ShowTime {
     /// The time relative to now, such as `5m ago` or `in 2h 10m`.
-    fn near(&self) -> String;
+    fn relative(&self) -> String;
 }
 
 pub(super) trait ShowDollars {
@@ -20,16 +20,16 @@ pub(super) trait ShowBytes {
 }
 
 pub(super) trait ShowJob {
-    fn verdict(&self) -> String;
+    fn outcome(&self) -> String;
     fn took(&self) -> String;
     fn cost(&self) -> String;
     /// The start of its error or its answer, or else of its prompt.
-    fn gist(&self) -> String;
+    fn excerpt(&self) -> String;
     fn started_by(&self) -> String;
 }
 
 pub(super) trait ShowAgent {
-    fn place(&self) -> String;
+    fn sandbox_label(&self) -> String;
     /// What a person should know of it, beside a failed job.
     fn notes(&self) -> Vec<String>;
 }
@@ -44,7 +44,7 @@ pub(super) trait ShowCall {
 }
 
 impl ShowTime for Timestamp {
-    fn near(&self) -> String {
+    fn relative(&self) -> String {
         let seconds = self.duration_since(Timestamp::now()).as_secs();
         let span = match seconds.unsigned_abs() {
             ..45 => return if seconds > 0 { "in a moment" } else { "just now" }.into(),
@@ -68,8 +68,8 @@ impl ShowBytes for u64 {
 }
 
 impl ShowJob for Job {
-    fn verdict(&self) -> String {
-        output::verdict(self).replace('_', " ")
+    fn outcome(&self) -> String {
+        output::outcome(self).replace('_', " ")
     }
 
     fn took(&self) -> String {
@@ -80,7 +80,7 @@ impl ShowJob for Job {
         output::cost_of(self).unwrap_or("–".into())
     }
 
-    fn gist(&self) -> String {
+    fn excerpt(&self) -> String {
         output::excerpt(self.error.as_ref().or(self.summary.as_ref()).unwrap_or(&self.prompt), 200)
     }
 
@@ -90,8 +90,8 @@ impl ShowJob for Job {
 }
 
 impl ShowAgent for AgentStatus {
-    fn place(&self) -> String {
-        output::place(self)
+    fn sandbox_label(&self) -> String {
+        output::sandbox_label(self)
     }
 
     fn notes(&self) -> Vec<String> {
@@ -99,7 +99,7 @@ impl ShowAgent for AgentStatus {
         if self.status == drover_actors::AgentState::Quarantined {
             notes.extend(self.error_message.clone());
         }
-        notes.extend(output::cautions(self));
+        notes.extend(output::agent_warnings(self));
         notes
     }
 }

@@ -15,7 +15,7 @@ use futures_util::stream;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::error::Failure;
+use super::error::HttpError;
 use super::history::find_job;
 use super::html::render;
 use crate::output::{self, event};
@@ -55,7 +55,7 @@ async fn earlier(
     State(fleet): State<FleetHandle>,
     Path(id): Path<String>,
     Query(Position { at }): Query<Position>,
-) -> Result<Html<String>, Failure> {
+) -> Result<Html<String>, HttpError> {
     render(Entries::last(find_job(&fleet, id).await?, 0..at).await?)
 }
 
@@ -66,7 +66,7 @@ async fn later(
     Path(id): Path<String>,
     Query(Position { at }): Query<Position>,
     headers: HeaderMap,
-) -> Result<impl IntoResponse, Failure> {
+) -> Result<impl IntoResponse, HttpError> {
     let resumed_at = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse().ok());
     let next = async |(job, position): (Job, Option<u64>)| loop {
         let at = position?;
@@ -83,10 +83,10 @@ async fn later(
 }
 
 impl Entries {
-    pub async fn last(job: Job, within: Range<u64>) -> Result<Self, Failure> {
+    pub async fn last(job: Job, within: Range<u64>) -> Result<Self, HttpError> {
         let page = tokio::task::spawn_blocking(move || LogPage::last(&job, within, ENTRIES_AT_ONCE)).await;
         let LogPage { start, end, lines, .. } =
-            page.map_err(Failure::internal)?.map_err(Failure::internal)?;
+            page.map_err(HttpError::internal)?.map_err(HttpError::internal)?;
         Ok(Self {
             start,
             end,

@@ -19,9 +19,9 @@ use sha2::Sha256;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Bound;
-use super::error::Failure;
-use super::guard::{bearer, hex, is_same};
+use super::BoundListener;
+use super::error::HttpError;
+use super::guard::{bearer, constant_time_eq, hex};
 
 const BODY_DEADLINE: Duration = Duration::from_secs(15);
 
@@ -30,7 +30,7 @@ const BUFFER_BYTES: usize = 64 << 20;
 
 /// Each schedule takes a burst of this many calls, and then one a second.
 const BURST: u32 = 100;
-const PACE: Duration = Duration::from_secs(1);
+const REFILL_INTERVAL: Duration = Duration::from_secs(1);
 
 const MAX_DELIVERY_BYTES: usize = 256;
 
@@ -38,7 +38,7 @@ struct Webhooks {
     fleet: FleetHandle,
     buffer: Semaphore,
     /// When each schedule's allowance will be whole again.
-    rested_at: Mutex<HashMap<(String, String), Instant>>,
+    refilled_at: Mutex<HashMap<(String, String), Instant>>,
     refusal_logged_at: Mutex<Option<Instant>>,
 }
 
@@ -50,20 +50,20 @@ pub fn secret(fleet: &Fleet) -> Result<&str> {
         .with_context(|| format!("webhooks need their secret: set {name} in the environment or in .env"))
 }
 
-pub fn serve(bound: Bound, fleet: FleetHandle) -> AbortOnDropHandle<()> {
+pub fn serve(bound: BoundListener, fleet: FleetHandle) -> AbortOnDropHandle<()> {
     let webhooks = Webhooks {
         fleet,
         buffer: Semaphore::new(BUFFER_BYTES),
-        rested_at: Mutex::default(),
+        refilled_at: Mutex::default(),
         refusal_logged_at: Mutex::default(),
     };
-    let unknown = async || Failure::new(StatusCode::NOT_FOUND, "POST to /hooks/<agent>/<schedule>");
+    let unknown = async || HttpError::new(StatusCode::NOT_FOUND, "POST to /hooks/<agent>/<schedule>");
     bound.serve(
         Router::new()
             .route("/hooks/{agent}/{schedule}", post(receive))
             .fallback(unknown)
             .method_not_allowed_fallback(async || {
-                Failure::new(StatusCode::METHOD_NOT_ALLOWED, "a webhook is a POST")
+                HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "a webhook is a POST")
             })
             .with_state(Arc::new(webhooks)),
     )
@@ -74,7 +74,7 @@ async fn receive(
     Path((agent, schedule)): Path<(String, String)>,
     headers: HeaderMap,
     body: Body,
-) -> Result<(StatusCode, Json<Value>), Failure> {
+) -> Result<(StatusCode, Json<Value>), HttpError> {
     let header = |name: &str| {
         headers.get(name).and_then(|value| value.to_str().ok()).filter(|value| !value.is_empty())
     };
@@ -91,13 +91,13 @@ async fn receive(
                 webhooks.refuse("sign the body in X-Hub-Signature-256, or send the secret as a bearer token")
             );
         }
-        (None, Some(token)) if !is_same(token, secret) => {
+        (None, Some(token)) if !constant_time_eq(token, secret) => {
             return Err(webhooks.refuse("the bearer token is not the secret"));
         }
         _ => {}
     }
-    let late = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive within 15 s");
-    let (body, _room) = tokio::time::timeout(BODY_DEADLINE, webhooks.read(body)).await.map_err(late)??;
+    let late = |_| HttpError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive within 15 s");
+    let (body, _permit) = tokio::time::timeout(BODY_DEADLINE, webhooks.read(body)).await.map_err(late)??;
     if signature.is_some_and(|signature| !is_signed(&body, secret, signature)) {
         return Err(webhooks
             .refuse("the signature does not match; it is `sha256=` and the body's HMAC-SHA256 in hex"));
@@ -111,12 +111,12 @@ async fn receive(
     let named = ["x-github-delivery", "idempotency-key"].into_iter().filter_map(|name| headers.get(name));
     let delivery = named.map(|id| id.as_bytes()).find(|id| !id.is_empty());
     if delivery.is_some_and(|delivery| delivery.len() > MAX_DELIVERY_BYTES) {
-        return Err(Failure::new(
+        return Err(HttpError::new(
             StatusCode::BAD_REQUEST,
             "the delivery's id is over the limit of 256 bytes",
         ));
     }
-    webhooks.pace((agent.clone(), schedule.clone()))?;
+    webhooks.check_rate_limit((agent.clone(), schedule.clone()))?;
     let mut request = JobRequest::new(&agent);
     request.schedule = Some(schedule);
     request.origin = Origin::Webhook {
@@ -130,54 +130,56 @@ async fn receive(
 impl Webhooks {
     /// The error for a caller that is not authorized. Anyone can cause it, so it is logged at most once a
     /// minute.
-    fn refuse(&self, why: &str) -> Failure {
+    fn refuse(&self, why: &str) -> HttpError {
         let mut logged_at = self.refusal_logged_at.lock().unwrap_or_else(PoisonError::into_inner);
         if logged_at.is_none_or(|then| then.elapsed() > Duration::from_secs(60)) {
             *logged_at = Some(Instant::now());
             tracing::warn!("refused a webhook: {why}");
         }
-        Failure::new(StatusCode::UNAUTHORIZED, why)
+        HttpError::new(StatusCode::UNAUTHORIZED, why)
     }
 
-    async fn read(&self, body: Body) -> Result<(Vec<u8>, SemaphorePermit<'_>), Failure> {
-        let too_large = || Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 4 MiB");
-        let busy = |_| Failure::new(StatusCode::SERVICE_UNAVAILABLE, "too many bodies are arriving at once");
+    async fn read(&self, body: Body) -> Result<(Vec<u8>, SemaphorePermit<'_>), HttpError> {
+        let too_large =
+            || HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 4 MiB");
+        let busy =
+            |_| HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "too many bodies are arriving at once");
         let mut chunks = body.into_data_stream();
         let mut bytes = Vec::new();
-        let mut room = self.buffer.try_acquire_many(0).map_err(busy)?;
+        let mut permit = self.buffer.try_acquire_many(0).map_err(busy)?;
         while let Some(chunk) = chunks.next().await {
-            let chunk = chunk.map_err(|_| Failure::new(StatusCode::BAD_REQUEST, "the body broke off"))?;
+            let chunk = chunk.map_err(|_| HttpError::new(StatusCode::BAD_REQUEST, "the body broke off"))?;
             if bytes.len() + chunk.len() > JobRequest::MAX_PROMPT_BYTES {
-                drop((bytes, room));
+                drop((bytes, permit));
                 // A client that is still sending would not see the answer.
                 while let Some(Ok(_)) = chunks.next().await {}
                 return Err(too_large());
             }
-            room.merge(self.buffer.try_acquire_many(chunk.len() as u32).map_err(busy)?);
+            permit.merge(self.buffer.try_acquire_many(chunk.len() as u32).map_err(busy)?);
             bytes.extend_from_slice(&chunk);
         }
-        Ok((bytes, room))
+        Ok((bytes, permit))
     }
 
-    fn pace(&self, schedule: (String, String)) -> Result<(), Failure> {
-        let mut all = self.rested_at.lock().unwrap_or_else(PoisonError::into_inner);
+    fn check_rate_limit(&self, schedule: (String, String)) -> Result<(), HttpError> {
+        let mut all = self.refilled_at.lock().unwrap_or_else(PoisonError::into_inner);
         let now = Instant::now();
-        all.retain(|_, rested_at| *rested_at > now);
-        let rested_at = all.entry(schedule).or_insert(now);
-        if *rested_at >= now + PACE * BURST {
-            return Err(Failure::new(
+        all.retain(|_, refilled_at| *refilled_at > now);
+        let refilled_at = all.entry(schedule).or_insert(now);
+        if *refilled_at >= now + REFILL_INTERVAL * BURST {
+            return Err(HttpError::new(
                 StatusCode::TOO_MANY_REQUESTS,
                 "this schedule takes 100 calls at once, and then one a second",
             ));
         }
-        *rested_at += PACE;
+        *refilled_at += REFILL_INTERVAL;
         Ok(())
     }
 }
 
 fn is_signed(body: &[u8], secret: &str, signature: &str) -> bool {
     let Ok(mac) = Hmac::<Sha256>::new_from_slice(secret.as_bytes()) else { return false };
-    is_same(
+    constant_time_eq(
         &signature.to_ascii_lowercase(),
         &format!("sha256={}", hex(&mac.chain_update(body).finalize().into_bytes())),
     )

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use self::templates::{AGENT_SCHEMA, FLEET_SCHEMA, NewAgent};
 use crate::location::{Location, check_utf8};
-use crate::output::{self, BOLD, GOOD, styled};
+use crate::output::{self, BOLD, SUCCESS, styled};
 use crate::terminal;
 
 const FIRST_AGENT: &str = "scout";
@@ -112,7 +112,7 @@ pub fn run(Args { command, yes, force }: Args, location: &Location, json: bool) 
     let folder = std::env::current_dir().unwrap_or_default();
     for path in &init.written {
         let shown = output::plain(&path.strip_prefix(&folder).unwrap_or(path).to_string_lossy());
-        output::line(format_args!("{} {shown}", styled(GOOD, "wrote")))?;
+        output::line(format_args!("{} {shown}", styled(SUCCESS, "wrote")))?;
     }
     output::line(format_args!("\nNext: {}", styled(BOLD, next)))
 }

@@ -16,9 +16,9 @@ use futures_util::FutureExt;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use self::printer::{PATIENCE, Printer, Style};
-use super::approvals::Asker;
-use crate::control::{Client, Lost, Owner, Request};
+use self::printer::{OUTPUT_GRACE, PrintOptions, Printer};
+use super::approvals::ApprovalPrompt;
+use crate::control::{Client, ConnectionLost, Owner, Request};
 use crate::location::{Location, sandbox_is_switched_off};
 use crate::logging::{self, Format};
 use crate::output;
@@ -69,17 +69,17 @@ pub struct Args {
 }
 
 /// Sees a job to its end, through any change of the fleet's owner.
-struct Attachment<'a> {
+struct AttachedJob<'a> {
     location: &'a Location,
     request: JobRequest,
-    style: Style,
+    options: PrintOptions,
     /// Set once the job is accepted, and so has its id for good.
     printer: Option<Printer>,
     signals: Signals,
     /// Set while this process runs the fleet itself.
     owner: Option<Owner>,
     interruptions: u32,
-    asker: Asker,
+    approval_prompt: ApprovalPrompt,
 }
 
 pub async fn run(args: Args, location: &Location, json: bool) -> Result<ExitCode> {
@@ -93,19 +93,19 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<ExitCode
         return Ok(ExitCode::SUCCESS);
     }
 
-    let mut attachment = Attachment {
+    let mut attached = AttachedJob {
         location,
         request,
-        style: Style { json, quiet },
+        options: PrintOptions { json, quiet },
         printer: None,
         signals: Signals::listen()?,
         owner: None,
         interruptions: 0,
-        asker: Asker::default(),
+        approval_prompt: ApprovalPrompt::default(),
     };
-    let ended = attachment.follow().await;
-    attachment.finish_printing(ended.as_ref().ok().cloned()).await;
-    attachment.step_down().await?;
+    let ended = attached.follow().await;
+    attached.finish_printing(ended.as_ref().ok().cloned()).await;
+    attached.release_ownership().await?;
     let job = ended?;
     if !job.hooks.is_empty() {
         let hooks = History::open(&location.state()?)?.job(&job.id)?.map(|job| job.hooks).unwrap_or_default();
@@ -115,7 +115,7 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<ExitCode
     }
     Ok(match job.status {
         JobStatus::Completed => ExitCode::SUCCESS,
-        _ if attachment.interruptions > 0 => ExitCode::from(INTERRUPTED),
+        _ if attached.interruptions > 0 => ExitCode::from(INTERRUPTED),
         _ => ExitCode::FAILURE,
     })
 }
@@ -147,13 +147,13 @@ fn read_stdin() -> Result<String> {
         .map_err(|_| RefusalCode::InvalidPrompt.because("the prompt on stdin is not UTF-8"))?)
 }
 
-impl Attachment<'_> {
+impl AttachedJob<'_> {
     async fn follow(&mut self) -> Result<Job> {
         let mut told = false;
         loop {
-            let client = Owner::reach(self.location, &mut self.owner).await?;
+            let client = Owner::connect_or_start(self.location, &mut self.owner).await?;
             let supervised = client.is_supervisor();
-            let error = match self.follow_through(client).await {
+            let error = match self.follow_with(client).await {
                 Ok(job) => return Ok(job),
                 Err(error) => error,
             };
@@ -161,7 +161,7 @@ impl Attachment<'_> {
                 .downcast_ref::<Refusal>()
                 .is_some_and(|refusal| refusal.code == RefusalCode::HandingOver);
             // An owner that died or handed over is succeeded. One that was stopped was meant to be.
-            if !(error.is::<Lost>() || handing_over && !supervised) {
+            if !(error.is::<ConnectionLost>() || handing_over && !supervised) {
                 return Err(error);
             }
             // A supervisor's job is to run with that supervisor's environment, and not with this one.
@@ -174,14 +174,14 @@ impl Attachment<'_> {
                 let why = format!("the supervisor is gone; {id} stays queued, and runs at the next start");
                 return Err(RefusalCode::NotRunning.because(why).into());
             }
-            self.step_down().await?;
+            self.release_ownership().await?;
             if handing_over && !told {
                 told = true;
                 output::note("waiting for another drover to finish its jobs");
             }
             tokio::select! {
                 () = sleep(POLL) => {}
-                _ = self.signals.stop() => self.interruptions += 1,
+                _ = self.signals.next_stop() => self.interruptions += 1,
             }
             if self.interruptions > 0
                 && History::open(&self.location.state()?)?.job(&self.request.id)?.is_none()
@@ -191,19 +191,19 @@ impl Attachment<'_> {
         }
     }
 
-    async fn follow_through(&mut self, mut client: Client) -> Result<Job> {
+    async fn follow_with(&mut self, mut client: Client) -> Result<Job> {
         let state = self.location.state()?;
         // Another `trigger` owns the fleet, and read its files before this command was given.
         if !client.is_supervisor() && self.owner.is_none() {
             client.request::<Changes>(Request::Reload).await?;
-            client = Client::connect(&state).await?.ok_or(Lost)?;
+            client = Client::connect(&state).await?.ok_or(ConnectionLost)?;
         }
         let id = client.request::<Job>(Request::Submit(self.request.clone())).await?.id;
         self.request.was_accepted = true;
         self.request.id = id.clone();
         let printer =
-            self.printer.get_or_insert_with(|| Printer::start(LogReader::new(&state, &id), self.style));
-        let mut client = Client::connect(&state).await?.ok_or(Lost)?;
+            self.printer.get_or_insert_with(|| Printer::start(LogReader::new(&state, &id), self.options));
+        let mut client = Client::connect(&state).await?.ok_or(ConnectionLost)?;
         let mut ended = pin!(client.request(Request::Wait(id.clone())));
         let mut explain_at = Some(Instant::now() + Duration::from_millis(500));
         let mut cancels_sent = 0;
@@ -211,19 +211,19 @@ impl Attachment<'_> {
             // A second Ctrl-C forces the cancel.
             if cancels_sent < self.interruptions {
                 cancels_sent = self.interruptions;
-                let mut canceller = Client::connect(&state).await?.ok_or(Lost)?;
+                let mut canceller = Client::connect(&state).await?.ok_or(ConnectionLost)?;
                 let request = Request::Cancel { job: id.clone(), force: cancels_sent > 1 };
                 tokio::spawn(async move { canceller.request::<Job>(request).map(drop).await });
             }
             tokio::select! {
                 job = &mut ended => return job,
-                _ = self.signals.stop() => self.interruptions += 1,
+                _ = self.signals.next_stop() => self.interruptions += 1,
                 () = sleep(POLL) => {}
             }
             if printer.has_begun() {
                 explain_at = None;
             }
-            self.asker.attend(&state, &id, printer.saw_approval()).await;
+            self.approval_prompt.update(&state, &id, printer.saw_approval()).await;
             if explain_at.take_if(|at| *at <= Instant::now()).is_some()
                 && let Some(reason) = why_waiting(&state, &id).await
             {
@@ -234,14 +234,15 @@ impl Attachment<'_> {
 
     async fn finish_printing(&mut self, job: Option<Job>) {
         let Some(printer) = self.printer.take() else { return };
-        let impatience =
-            async { if self.interruptions > 0 { sleep(PATIENCE).await } else { self.signals.stop().await } };
-        printer.finish(job, impatience).await;
+        let give_up = async {
+            if self.interruptions > 0 { sleep(OUTPUT_GRACE).await } else { self.signals.next_stop().await }
+        };
+        printer.finish(job, give_up).await;
     }
 
     /// Gives up the fleet, if this process runs it, once its hooks are delivered and the jobs of other
     /// commands have ended.
-    async fn step_down(&mut self) -> Result<()> {
+    async fn release_ownership(&mut self) -> Result<()> {
         let Some(owner) = self.owner.take() else { return Ok(()) };
         let fleet = owner.fleet.clone();
         let mut finished = pin!(owner.finish());
@@ -252,7 +253,7 @@ impl Attachment<'_> {
                 () = &mut notice_due => {
                     output::note("staying for hooks, and for any jobs of other triggers; Ctrl-C gives them up");
                 }
-                _ = self.signals.stop() => fleet.shut_down(Some(Duration::ZERO)),
+                _ = self.signals.next_stop() => fleet.shut_down(Some(Duration::ZERO)),
             }
         }
     }

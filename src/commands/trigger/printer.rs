@@ -16,10 +16,10 @@ use crate::output::{self, styled};
 const POLL: Duration = Duration::from_millis(40);
 
 /// How long output may take after Ctrl-C.
-pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+pub(super) const OUTPUT_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
-pub(super) struct Style {
+pub(super) struct PrintOptions {
     pub json: bool,
     pub quiet: bool,
 }
@@ -38,16 +38,16 @@ struct Flags {
 }
 
 impl Printer {
-    pub fn start(mut log: LogReader, style: Style) -> Self {
+    pub fn start(mut log: LogReader, options: PrintOptions) -> Self {
         let flags = Arc::<Flags>::default();
         let (ended, end) = mpsc::channel();
         let shared = flags.clone();
         let thread = tokio::task::spawn_blocking(move || {
             loop {
-                let heard = end.recv_timeout(POLL);
-                style.print_new(&mut log, &shared);
-                match heard {
-                    Ok(job) => return style.print_verdict(&job),
+                let received = end.recv_timeout(POLL);
+                options.print_new(&mut log, &shared);
+                match received {
+                    Ok(job) => return options.print_outcome(&job),
                     Err(RecvTimeoutError::Disconnected) => return,
                     Err(RecvTimeoutError::Timeout) => {}
                 }
@@ -66,9 +66,9 @@ impl Printer {
         self.flags.saw_approval.swap(false, Ordering::SeqCst)
     }
 
-    /// Prints the rest of the log, and how the job ended if that is known. Once `impatience` is over, the
+    /// Prints the rest of the log, and how the job ended if that is known. Once `give_up` is over, the
     /// rest is left out.
-    pub async fn finish(self, job: Option<Job>, impatience: impl Future<Output = ()>) {
+    pub async fn finish(self, job: Option<Job>, give_up: impl Future<Output = ()>) {
         let Self { flags, ended, mut thread } = self;
         if let Some(job) = job {
             let _ = ended.send(job);
@@ -77,16 +77,16 @@ impl Printer {
         drop(ended);
         tokio::select! {
             _ = &mut thread => {}
-            () = impatience => {
+            () = give_up => {
                 flags.skips_the_rest.store(true, Ordering::SeqCst);
-                let _ = tokio::time::timeout(PATIENCE, thread).await;
+                let _ = tokio::time::timeout(OUTPUT_GRACE, thread).await;
             }
         }
     }
 }
 
 /// A closed stdout must not abandon the job, so nothing here fails.
-impl Style {
+impl PrintOptions {
     fn print_new(self, log: &mut LogReader, flags: &Flags) {
         let lines = std::iter::from_fn(|| log.read().ok().filter(|lines| !lines.is_empty())).flatten();
         for line in lines.take_while(|_| !flags.skips_the_rest.load(Ordering::SeqCst)) {
@@ -103,7 +103,7 @@ impl Style {
         }
     }
 
-    fn print_verdict(self, job: &Job) {
+    fn print_outcome(self, job: &Job) {
         let success = job.status == JobStatus::Completed;
         if self.json {
             return drop(output::json(&json!({"success": success, "job": job})));
@@ -122,12 +122,12 @@ impl Style {
         if !job.warnings.is_empty() {
             facts.push(output::count(job.warnings.len(), "warning"));
         }
-        let verdict = styled(
+        let outcome = styled(
             output::status_style(job.status),
-            format_args!("{} {}", if success { "✓" } else { "✗" }, output::verdict(job)),
+            format_args!("{} {}", if success { "✓" } else { "✗" }, output::outcome(job)),
         );
         let facts: String = facts.iter().map(|fact| format!(", {fact}")).collect();
-        let _ = output::line(format_args!("{verdict}: {}{facts}", job.id));
+        let _ = output::line(format_args!("{outcome}: {}{facts}", job.id));
         if let Some(error) = &job.error {
             output::note(error);
         }

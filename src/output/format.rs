@@ -8,7 +8,7 @@ pub fn started_by(job: &Job) -> String {
 }
 
 /// A job's status, with the reason for a failure, such as `failed (max_turns)`.
-pub fn verdict(job: &Job) -> String {
+pub fn outcome(job: &Job) -> String {
     match job.exit_reason {
         Some(reason) if job.status == JobStatus::Failed => format!("{} ({reason})", job.status),
         _ => job.status.to_string(),
@@ -24,12 +24,12 @@ pub fn date_time(time: Timestamp) -> String {
 }
 
 /// Where an agent's jobs run and how they get their credential, such as `docker (broker)`.
-pub fn place(agent: &AgentStatus) -> String {
+pub fn sandbox_label(agent: &AgentStatus) -> String {
     agent.payment.auth.map_or(agent.sandbox.to_string(), |auth| format!("{} ({auth})", agent.sandbox))
 }
 
 /// What weakens an agent's sandbox, or stands in the way of its next job.
-pub fn cautions(agent: &AgentStatus) -> Vec<String> {
+pub fn agent_warnings(agent: &AgentStatus) -> Vec<String> {
     let mut lines: Vec<_> =
         agent.sandbox_warnings.iter().map(|warning| format!("weakened sandbox: {warning}")).collect();
     for schedule in &agent.schedules {

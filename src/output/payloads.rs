@@ -8,7 +8,7 @@ use drover_actors::{
 };
 use serde_json::{Value, json};
 
-use super::{event, verdict};
+use super::{event, outcome};
 
 pub fn agent(status: &Status, agent: &AgentStatus) -> Value {
     json!({"fleet": status.fleet, "agents": [agent], "approvals": status.approvals, "agent": agent})
@@ -21,7 +21,7 @@ pub fn jobs(jobs: &[Job], total: u32, limit: u32) -> Value {
 /// The answer to a cancel, or a refusal if the job ended by itself meanwhile.
 pub fn cancelled(job: &Job, force: bool) -> Result<Value, Refusal> {
     if job.status != JobStatus::Cancelled {
-        let message = format!("{} ended before it could be cancelled: it is {}", job.id, verdict(job));
+        let message = format!("{} ended before it could be cancelled: it is {}", job.id, outcome(job));
         return Err(RefusalCode::JobNotRunning.because(message));
     }
     let how = if force { "forced" } else { "graceful" };

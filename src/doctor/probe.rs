@@ -10,7 +10,7 @@ use drover_config::{
     Agent, Approvals, Billing, Credential, Fallback, Fleet, Keep, Period, PermissionMode, Timeout,
 };
 
-use super::check::{Check, Report};
+use super::check::{Check, Reporter};
 use crate::demo;
 
 /// The script that inspects a sandbox from inside. It uses only builtins, since an image needs nothing but
@@ -18,13 +18,14 @@ use crate::demo;
 const PROBE: &str = r#"RUN: echo uid=$UID; [ -w /workspace ] && echo writes-workspace; while read -r key value _; do case $key$value in CapBnd:0000000000000000) echo no-capabilities;; NoNewPrivs:1) echo no-new-privileges;; esac; done < /proc/self/status; while read -r _ at _ how _; do [[ $at = / && $how = ro* ]] && echo read-only-root; done < /proc/mounts; [[ $ANTHROPIC_API_KEY = drover-placeholder-* ]] && echo placeholder; mapfile routes < /proc/net/route; ((${#routes[@]} < 2)) && echo no-network; true
 SAY: {output}"#;
 
-pub(super) async fn run(fleet: &Fleet, agents: &[&Agent], folder: &Path, report: Report<'_>) -> Result<()> {
+pub(super) async fn run(fleet: &Fleet, agents: &[&Agent], folder: &Path, report: Reporter<'_>) -> Result<()> {
     if agents.is_empty() {
         return Ok(());
     }
     let mut trial = fleet.clone();
     trial.environment = demo::environment(&fleet.environment, folder).await?;
-    trial.agents = agents.iter().map(|agent| (agent.name.clone(), Arc::new(disarmed(agent)))).collect();
+    trial.agents =
+        agents.iter().map(|agent| (agent.name.clone(), Arc::new(without_side_effects(agent)))).collect();
     trial.settings.limits.per_day_usd = None;
     trial.settings.limits.max_jobs = fleet.settings.limits.max_jobs.min(4);
     let environment = trial.environment.clone();
@@ -38,14 +39,14 @@ pub(super) async fn run(fleet: &Fleet, agents: &[&Agent], folder: &Path, report:
         ids.push(handle.submit(request).await?.id);
     }
     for (agent, id) in agents.iter().zip(ids) {
-        report(judge(agent, &handle.wait(id).await?));
+        report(evaluate(agent, &handle.wait(id).await?));
     }
     handle.retire();
     Ok(handle.stopped().await?)
 }
 
 /// The agent's sandbox, without whatever else its jobs would set off or spend.
-fn disarmed(agent: &Agent) -> Agent {
+fn without_side_effects(agent: &Agent) -> Agent {
     let mut agent = agent.clone();
     let claude = &mut agent.claude;
     claude.tools.clear();
@@ -80,12 +81,12 @@ fn disarmed(agent: &Agent) -> Agent {
     agent
 }
 
-fn judge(agent: &Agent, job: &Job) -> Check {
+fn evaluate(agent: &Agent, job: &Job) -> Check {
     let name = format!("{} of {}", if agent.docker.enabled { "sandbox" } else { "job" }, agent.name);
     let said = job.summary.as_deref().unwrap_or_default();
     let found = |fact: &str| said.lines().any(|line| line == fact);
     let uid = match (&job.error, said.lines().find_map(|line| line.strip_prefix("uid="))) {
-        (Some(error), _) => return Check::failed_with(name, error),
+        (Some(error), _) => return Check::from_error_message(name, error),
         (None, None) => {
             return Check::fail(
                 name,
