@@ -77,7 +77,7 @@ pub async fn run(args: Args, location: &Location) -> Result<()> {
     let summary =
         format!("supervising {} with {}", count(fleet.agents.len(), "agent"), count(schedules, "schedule"));
     let file = fleet.file.clone();
-    // BoundListener before anything runs, so that a port in use stops the start.
+    // Bound before anything runs, so that a port in use stops the start.
     let dashboard = args.web.bind(&fleet).await?;
     match &dashboard {
         Some(dashboard) if tracing::enabled!(tracing::Level::INFO) => {

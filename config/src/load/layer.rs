@@ -9,7 +9,7 @@ use crate::tree::{Entries, Entry, Node, Value};
 
 /// Gives the layer's keys their current spelling, and checks the values that it holds.
 ///
-/// A value that a higher layer replaces is still checked, so it is no warning on the day it applies.
+/// A value that a higher layer replaces is still checked, so it is no surprise on the day it applies.
 pub(super) fn prepare(field: Field, context: &AgentContext) -> Node {
     let mut layer = field.node.clone();
     rename_old_keys(&mut layer, field.report);

@@ -83,7 +83,7 @@ pub struct Listener {
 #[non_exhaustive]
 pub struct Limits {
     pub max_jobs: u32,
-    /// The memory for all containers together. `None` is 80% of the host's.
+    /// The memory that the whole fleet may reserve. `None` is 80% of the host's.
     pub memory: Option<Size>,
     pub queue: u32,
     /// The most jobs that one agent may queue. `None` lets it have half of what the others leave of the

@@ -66,7 +66,7 @@ impl Printer {
         self.flags.saw_approval.swap(false, Ordering::SeqCst)
     }
 
-    /// Prints the rest of the log, and how the job ended if that is known. Once `give_up` is over, the
+    /// Prints the rest of the log, and how the job ended if that is known. Once `give_up` completes, the
     /// rest is left out.
     pub async fn finish(self, job: Option<Job>, give_up: impl Future<Output = ()>) {
         let Self { flags, ended, mut thread } = self;
