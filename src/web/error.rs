@@ -6,21 +6,30 @@ use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
 use drover_actors::{Refusal, RefusalCode, StoreError};
 use drover_config::Problem;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 /// A failed request: its status, and the fields of the reply's `error` object.
 pub(super) struct HttpError {
     pub status: StatusCode,
     pub message: String,
-    code: Value,
+    code: Code,
     problems: Option<Vec<Problem>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Code {
+    Refusal(RefusalCode),
+    /// The name of an HTTP status, such as `NOT_FOUND`.
+    Status(String),
 }
 
 impl HttpError {
     /// An error whose code is the name of its status.
     pub fn new(status: StatusCode, message: &str) -> Self {
         let code = status.canonical_reason().unwrap_or_default().to_uppercase().replace(' ', "_");
-        Self { status, message: message.to_owned(), code: code.into(), problems: None }
+        Self { status, message: message.to_owned(), code: Code::Status(code), problems: None }
     }
 
     pub fn internal(error: impl ToString) -> Self {
@@ -42,7 +51,7 @@ impl From<Refusal> for HttpError {
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let problems = refusal.problems.map(|problems| problems.listed);
-        Self { status, message: refusal.message, code: json!(refusal.code), problems }
+        Self { status, message: refusal.message, code: Code::Refusal(refusal.code), problems }
     }
 }
 
