@@ -47,7 +47,7 @@ pub use fleet::reload::{AgentChange, Changes};
 pub use fleet::{FleetHandle, Mode};
 pub use helpers::run_as_helper;
 pub use import::Imported;
-pub use interactive::{Attended, resume_session};
+pub use interactive::resume_session;
 pub use job::{
     Answer, Approval, Denial, Event, ExitReason, HookResult, HookStatus, Job, JobId, JobRequest, JobStatus,
     LogLine, Origin, Place, SessionRequest, TriggerType,
@@ -56,7 +56,7 @@ pub use launcher::docker::{
     ContainerState, ContainerSummary, EngineFacts, Shell, build_default_image, check_workspace, containers,
     engine_facts, has_image,
 };
-pub use launcher::find_claude;
+pub use launcher::{Attended, find_claude};
 pub use refusal::{Refusal, RefusalCode};
 pub use status::{AgentState, AgentStatus, FleetState, JobInFlight, ScheduleState, ScheduleStatus, Status};
 pub use store::{

@@ -77,7 +77,7 @@ impl Actor for AgentActor {
 impl State {
     async fn handle(&mut self, message: AgentMsg) -> Handled {
         match message {
-            AgentMsg::Run(order) => self.children.run(order).await?,
+            AgentMsg::Run(spec) => self.children.run(*spec).await?,
             AgentMsg::Stop { job, why, force } => self.children.stop(&job, why, force),
             AgentMsg::Lease(request) => self.children.lease(request).await?,
             AgentMsg::Evict(container) => self.tend_containers(Some(&container)),

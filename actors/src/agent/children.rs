@@ -11,9 +11,9 @@ use super::factory;
 use super::message::{AgentMsg, IdleContainer};
 use crate::actor::{Handled, Reporter, Task, tell};
 use crate::job::{ExitReason, Failure, JobId};
-use crate::launcher::JobGuard;
 use crate::launcher::docker::{BecameIdle, ContainerActor, ContainerMsg, LeaseRequest};
-use crate::runtime::{Order, RuntimeActor, RuntimeMsg};
+use crate::launcher::{JobGuard, LaunchContext};
+use crate::runtime::{JobSpec, RuntimeActor, RuntimeMsg};
 use crate::workspace::Workspace;
 
 pub(super) struct Children {
@@ -25,7 +25,7 @@ pub(super) struct Children {
 }
 
 enum Use {
-    Leased(Arc<Order>),
+    Leased(Arc<LaunchContext>),
     /// With the spec that it was made for.
     Idle(IdleContainer, Arc<Agent>),
 }
@@ -35,9 +35,9 @@ impl Children {
         Self { parent, runtimes: HashMap::new(), containers: HashMap::new(), idle_timer: None }
     }
 
-    pub async fn run(&mut self, order: Arc<Order>) -> Handled {
-        let guard = order.guard.clone();
-        let assignment = factory::assignment(order, Reporter::to(&self.parent, AgentMsg::Lease));
+    pub async fn run(&mut self, spec: JobSpec) -> Handled {
+        let guard = spec.context.job.guard.clone();
+        let assignment = factory::assignment(spec, Reporter::to(&self.parent, AgentMsg::Lease));
         let (actor, _) = self.parent.spawn_linked(None, RuntimeActor, assignment).await?;
         self.runtimes.insert(actor.get_id(), (actor, guard));
         Ok(())
@@ -59,28 +59,28 @@ impl Children {
             Some((_, actor)) => actor,
             None => {
                 let arguments =
-                    (request.order.agent.name.clone(), Reporter::to(&self.parent, AgentMsg::ContainerIdle));
+                    (request.context.agent.name.clone(), Reporter::to(&self.parent, AgentMsg::ContainerIdle));
                 self.parent.spawn_linked(None, ContainerActor, arguments).await?.0
             }
         };
-        self.containers.insert(actor.get_id(), (actor.clone(), Use::Leased(request.order.clone())));
+        self.containers.insert(actor.get_id(), (actor.clone(), Use::Leased(request.context.clone())));
         tell(&actor, ContainerMsg::Lease(request));
         Ok(())
     }
 
     /// Returns the order that it served. The job ends when that is dropped.
-    pub fn became_idle(&mut self, BecameIdle { actor, container }: BecameIdle) -> Option<Arc<Order>> {
+    pub fn became_idle(&mut self, BecameIdle { actor, container }: BecameIdle) -> Option<Arc<LaunchContext>> {
         let (_, state) = self.containers.get_mut(&actor)?;
-        let Use::Leased(order) = state else { return None };
-        let order = order.clone();
+        let Use::Leased(context) = state else { return None };
+        let context = context.clone();
         let idle = IdleContainer {
             id: container,
-            memory: order.agent.docker.memory.0,
+            memory: context.agent.docker.memory.0,
             since: Instant::now(),
             retiring: false,
         };
-        *state = Use::Idle(idle, order.agent.clone());
-        Some(order)
+        *state = Use::Idle(idle, context.agent.clone());
+        Some(context)
     }
 
     /// Retires the idle containers that are ephemeral, have timed out, are not as `spec` wants them, or are `evicted`.
@@ -112,8 +112,8 @@ impl Children {
     pub fn ended(&mut self, child: ActorId, crash: Option<String>) {
         let (guard, reason, kind) = match (self.runtimes.remove(&child), self.containers.remove(&child)) {
             (Some((_, guard)), _) => (guard, ExitReason::Interrupted, "RuntimeActor"),
-            (_, Some((_, Use::Leased(order)))) => {
-                (order.guard.clone(), ExitReason::Sandbox, "ContainerActor")
+            (_, Some((_, Use::Leased(context)))) => {
+                (context.job.guard.clone(), ExitReason::Sandbox, "ContainerActor")
             }
             (_, Some((_, Use::Idle(idle, agent)))) => {
                 if let Some(crash) = crash {

@@ -8,42 +8,47 @@ use tokio::sync::oneshot;
 
 use crate::actor::Reporter;
 use crate::job::{ExitReason, Place};
-use crate::launcher::HostLauncher;
 use crate::launcher::docker::{LeaseRequest, StartError};
+use crate::launcher::{HostLauncher, LaunchContext};
 use crate::runtime::claude::{Cli, Runtime, Sdk};
-use crate::runtime::{Assignment, Order, Prepared};
+use crate::runtime::{Assignment, JobSpec, Prepared};
 
-pub(super) fn assignment(order: Arc<Order>, containers: Reporter<LeaseRequest>) -> Assignment {
-    let runtime: &dyn Runtime = match order.agent.runtime {
+pub(super) fn assignment(
+    JobSpec { context, place, run }: JobSpec,
+    containers: Reporter<LeaseRequest>,
+) -> Assignment {
+    let runtime: &dyn Runtime = match context.agent.runtime {
         RuntimeKind::Sdk => &Sdk,
         RuntimeKind::Cli => &Cli,
     };
-    Assignment { runtime, launcher: launcher(order.clone(), containers).boxed(), order }
+    Assignment { runtime, launcher: launcher(context.clone(), place, containers).boxed(), context, run }
 }
 
-async fn launcher(order: Arc<Order>, containers: Reporter<LeaseRequest>) -> Prepared {
-    match (order.place, order.agent.sandbox()) {
+async fn launcher(context: Arc<LaunchContext>, place: Place, containers: Reporter<LeaseRequest>) -> Prepared {
+    match (place, context.agent.sandbox()) {
         (Place::Docker, Some(docker)) => {
             docker
                 .escape_hatches()
-                .for_each(|(key, effect)| order.warn(format!("`docker.{key}` is set: {effect}")));
+                .for_each(|(key, effect)| context.job.warn(format!("`docker.{key}` is set: {effect}")));
             let (reply, lease) = oneshot::channel();
-            containers.report(LeaseRequest { order: order.clone(), reply });
+            containers.report(LeaseRequest { context: context.clone(), reply });
             match lease
                 .await
                 .map_err(|_| ExitReason::Sandbox.because("the container's actor crashed while starting it"))?
             {
                 Ok(lease) => return Ok(Arc::new(lease)),
                 Err(StartError::NoEngine(why)) if docker.fallback == Fallback::Host => {
-                    order.warn(format!("running WITHOUT A SANDBOX, as `docker.fallback` allows: {why}"));
+                    context
+                        .job
+                        .warn(format!("running WITHOUT A SANDBOX, as `docker.fallback` allows: {why}"));
                 }
                 Err(StartError::NoEngine(failure) | StartError::Failed(failure)) => return Err(failure),
             }
         }
         (Place::Host, Some(_)) => {
-            order.warn("running WITHOUT A SANDBOX, as --no-sandbox or DROVER_NO_SANDBOX asks".into())
+            context.job.warn("running WITHOUT A SANDBOX, as --no-sandbox or DROVER_NO_SANDBOX asks".into())
         }
         (_, None) => {}
     }
-    Ok(Arc::new(HostLauncher::new(order)?))
+    Ok(Arc::new(HostLauncher::new(context)?))
 }

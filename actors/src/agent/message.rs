@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::gates::GateLimit;
 use crate::job::{Failure, JobId};
 use crate::launcher::docker::{BecameIdle, LeaseRequest};
-use crate::runtime::Order;
+use crate::runtime::JobSpec;
 use crate::store::{CursorMove, StoreError};
 
 pub(crate) struct Config {
@@ -27,7 +27,7 @@ pub(crate) enum AgentEvent {
 pub(crate) enum AgentMsg {
     /// With `None` the agent winds down: it keeps no schedule and no idle container.
     Configure(Option<Config>),
-    Run(Arc<Order>),
+    Run(Box<JobSpec>),
     Stop {
         job: JobId,
         why: Failure,

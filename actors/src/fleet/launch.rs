@@ -9,11 +9,11 @@ use super::{FleetMsg, Running, State, holds};
 use crate::actor::Reporter;
 use crate::agent::AgentMsg;
 use crate::job::{Event, ExitReason, Failure, JobId, Place, QueuedJob, SessionChoice, SessionPlan};
-use crate::launcher::{JobEvent, JobGuard};
+use crate::launcher::{Budget, JobEvent, JobGuard, JobReporter, LaunchContext};
 use crate::policy::admission::Claim;
 use crate::policy::budget::{self, Allowance};
 use crate::policy::session;
-use crate::runtime::{Order, Prompt, PromptSource, UsedBeforeWait};
+use crate::runtime::{JobSpec, Prompt, PromptSource, RunSpec, UsedBeforeWait};
 use crate::store::{JobLog, StoreError};
 use crate::support::clock::now;
 use crate::usage::{Meter, Usage};
@@ -141,22 +141,11 @@ impl State {
         let reporter = guard.reporter();
         let meter = Meter::new(Reporter::new(move |()| reporter.report(JobEvent::Metered)));
         let (fleet, state, name) = (self.config.clone(), self.state.clone(), agent.name.clone());
-        let order = Order {
-            guard,
-            fleet,
-            agent,
-            state,
-            workspace,
-            log,
-            place,
-            session,
-            prompt_source,
-            meter: meter.clone(),
-            allowance,
-            earlier,
-            warned: Default::default(),
-        };
-        self.agents.tell(&name, AgentMsg::Run(Arc::new(order)));
+        let job = JobReporter::new(guard, name.clone(), log);
+        let budget = Budget { meter: meter.clone(), allowance };
+        let context = Arc::new(LaunchContext { fleet, agent, state, workspace, budget, job });
+        let run = RunSpec { session, prompt: prompt_source, used: earlier };
+        self.agents.tell(&name, AgentMsg::Run(Box::new(JobSpec { context, place, run })));
         meter
     }
 

@@ -19,7 +19,7 @@ use crate::job::{ExitReason, JobId, Place, SessionChoice, SessionPlan};
 use crate::launcher::JobEvent;
 use crate::policy::admission::{Admission, Claim, IdleMemory};
 use crate::policy::budget::{self, Allowance};
-use crate::runtime::{Offer, Offers, PromptSource, UsedBeforeWait};
+use crate::runtime::{Offer, PromptSource, UsedBeforeWait};
 use crate::store::{JobLog, StoreError};
 use crate::usage::Meter;
 use crate::workspace::Workspace;
@@ -199,7 +199,7 @@ impl State {
         if allowance.is_some_and(|allowance| allowance.is_spent()) {
             return Ok(());
         }
-        let ((offers, to_come), run, idle) = (Offers::new(), JobId::mint(), agent.docker.idle_timeout.0);
+        let ((offers, to_come), run, idle) = (oneshot::channel(), JobId::mint(), agent.docker.idle_timeout.0);
         let log = JobLog::buffered(self.config.secrets.clone());
         let work = Work {
             agent: agent.clone(),

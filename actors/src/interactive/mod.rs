@@ -1,5 +1,6 @@
 //! Programs for a person at a terminal. They are not jobs, and need no supervisor.
 
 mod resume;
+mod shell;
 
-pub use resume::{Attended, resume_session};
+pub use resume::resume_session;

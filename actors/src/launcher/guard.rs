@@ -48,10 +48,6 @@ impl JobGuard {
         self.0.reporter.clone()
     }
 
-    pub fn report(&self, progress: Progress) {
-        self.0.reporter.report(JobEvent::Progress(progress));
-    }
-
     /// The first outcome stands.
     pub fn conclude(&self, outcome: impl Into<Outcome>) {
         self.0.outcome.get_or_init(|| outcome.into());

@@ -8,20 +8,20 @@ use async_trait::async_trait;
 use drover_config::{Credential, SecretKind};
 use tokio::sync::broadcast;
 
-use super::api::{BASE_URL, DEFAULT_API};
-use super::command::Command;
+use super::api::{ApiRoute, BASE_URL, DEFAULT_API};
+use super::command::{Command, JobFile, Program};
+use super::context::LaunchContext;
 use super::interface::Launcher;
 use super::locate::find_claude;
 use super::scratch::Scratch;
 use super::transcripts::Transcripts;
 use crate::job::{ExitReason, Failure, Place};
 use crate::process::{Process, Signal, Tethered, inherit};
-use crate::runtime::Order;
 
 pub(crate) struct HostLauncher {
-    /// Before the order, so that it is removed before the job can end.
+    /// Before the context, so that it is removed before the job can end.
     scratch: Scratch,
-    order: Arc<Order>,
+    context: Arc<LaunchContext>,
     claude: PathBuf,
     workspace: PathBuf,
     workspace_inode: Option<u64>,
@@ -29,23 +29,30 @@ pub(crate) struct HostLauncher {
 }
 
 impl HostLauncher {
-    pub fn new(order: Arc<Order>) -> Result<Self, Failure> {
+    pub fn new(context: Arc<LaunchContext>) -> Result<Self, Failure> {
         Ok(Self {
-            claude: find_claude(&order.fleet.environment).map_err(|why| ExitReason::Error.because(why))?,
-            workspace: order.workspace.real_path()?,
-            workspace_inode: order.workspace.path().metadata().ok().map(|folder| folder.ino()),
-            scratch: Scratch::create(&order)?,
+            claude: find_claude(&context.fleet.environment).map_err(|why| ExitReason::Error.because(why))?,
+            workspace: context.workspace.real_path()?,
+            workspace_inode: context.workspace.path().metadata().ok().map(|folder| folder.ino()),
+            scratch: Scratch::create(&context)?,
             signals: broadcast::Sender::new(8),
-            order,
+            context,
         })
     }
 
-    /// `claude` for a person, on this process's own terminal.
-    pub fn attended(&self, command: Command) -> std::process::Command {
-        let mut process = std::process::Command::new(&self.claude);
-        inherit(&mut process, &self.order.fleet, &self.workspace);
-        add_command(&mut process, command);
-        process
+    /// The command as a process for a person, on this process's own terminal.
+    pub fn attended(&self, command: Command) -> Result<std::process::Command, Failure> {
+        let mut process = std::process::Command::new(self.path_of(&command.program));
+        inherit(&mut process, &self.context.fleet, &self.workspace);
+        add_command(&mut process, command.write_files(|file| self.write_file(file))?);
+        Ok(process)
+    }
+
+    fn path_of(&self, program: &Program) -> PathBuf {
+        match program {
+            Program::Claude(_) => self.claude.clone(),
+            Program::Other(name) => name.into(),
+        }
     }
 }
 
@@ -60,50 +67,39 @@ impl Launcher for HostLauncher {
     }
 
     fn variable(&self, name: &str) -> Option<&str> {
-        self.order.fleet.environment.get(name)
+        self.context.fleet.environment.get(name)
     }
 
-    fn api(&self) -> String {
-        self.variable(BASE_URL).unwrap_or(DEFAULT_API).to_owned()
-    }
-
-    fn relayed_api(&self) -> Option<&str> {
-        None
-    }
-
-    fn placeholder(&self) -> Option<&str> {
-        None
-    }
-
-    fn has_host_list(&self) -> bool {
-        false
+    fn api(&self) -> ApiRoute {
+        ApiRoute::direct(self.variable(BASE_URL).unwrap_or(DEFAULT_API))
     }
 
     fn locate(&self, path: &Path) -> Result<String, Failure> {
         Ok(path.to_string_lossy().into_owned())
     }
 
-    fn scratch(&self) -> &Scratch {
-        &self.scratch
+    fn write_file(&self, file: &JobFile) -> Result<String, Failure> {
+        self.locate(&self.scratch.write(file)?)
     }
 
     fn transcripts(&self) -> Transcripts {
         let home = || std::env::home_dir().unwrap_or_default().join(".claude");
-        let config = self.order.fleet.environment.claude_folder().unwrap_or_else(home);
+        let config = self.context.fleet.environment.claude_folder().unwrap_or_else(home);
         Transcripts::InSubfolders(self.workspace.join(config).join("projects"))
     }
 
-    async fn spawn(&self, command: Command<'_>) -> Result<Process, Failure> {
-        let mut tethered = Tethered::new(&self.order.fleet, &self.claude, &self.workspace);
-        add_command(tethered.0.as_std_mut(), command);
-        let guard = &self.order.guard;
+    async fn spawn(&self, command: Command) -> Result<Process, Failure> {
+        let program = self.path_of(&command.program);
+        let mut tethered = Tethered::new(&self.context.fleet, &program, &self.workspace);
+        add_command(tethered.0.as_std_mut(), command.write_files(|file| self.write_file(file))?);
+        let guard = &self.context.job.guard;
         tethered.spawn(guard.id().as_str(), self.signals.subscribe(), guard.clone()).map_err(|error| {
-            ExitReason::Error.because(format!("cannot start {}: {error}", self.claude.display()))
+            ExitReason::Error.because(format!("cannot start {}: {error}", program.display()))
         })
     }
 
     async fn is_current(&self) -> bool {
-        self.order.workspace.path().metadata().ok().map(|folder| folder.ino()) == self.workspace_inode
+        self.context.workspace.path().metadata().ok().map(|folder| folder.ino()) == self.workspace_inode
     }
 
     async fn signal(&self, signal: Signal) {
@@ -115,8 +111,10 @@ impl Launcher for HostLauncher {
     }
 }
 
-fn add_command(process: &mut std::process::Command, command: Command) {
-    process.args(command.args).envs(command.variables.iter().copied()).envs(match command.credential {
+fn add_command(process: &mut std::process::Command, command: Command<String>) {
+    process.args(command.args).envs(command.variables);
+    let Program::Claude(credential) = &command.program else { return };
+    process.envs(match credential {
         Credential::Secret(kind, value) => Some((kind.variable(), value.as_str())),
         Credential::Provider(provider) => Some((provider.switch, "1")),
         Credential::Login(login) if login.kind() == SecretKind::ApiKey => {

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use async_trait::async_trait;
 
-use super::command::Command;
-use super::scratch::Scratch;
+use super::api::ApiRoute;
+use super::command::{Command, JobFile};
 use super::transcripts::Transcripts;
 use crate::job::{ExitReason, Failure, Place};
 use crate::process::{Process, Signal};
 
+/// Starts and stops the processes of one job, in one place.
 #[async_trait]
 pub(crate) trait Launcher: Send + Sync {
     fn place(&self) -> Place;
@@ -19,29 +20,19 @@ pub(crate) trait Launcher: Send + Sync {
     /// A variable as it is set for this job.
     fn variable(&self, name: &str) -> Option<&str>;
 
-    /// The API's address as `claude` sees it.
-    fn api(&self) -> String;
+    fn api(&self) -> ApiRoute;
 
-    /// The API's real address, if [`Self::api`] is that of a relay.
-    fn relayed_api(&self) -> Option<&str>;
-
-    /// What `claude` gets in the place of the credential, if that stays outside.
-    fn placeholder(&self) -> Option<&str>;
-
-    /// Whether the job reaches only the hosts on a list.
-    fn has_host_list(&self) -> bool;
-
-    /// A host path as `claude` sees it.
+    /// A host path as the job sees it.
     fn locate(&self, path: &Path) -> Result<String, Failure>;
 
-    /// A folder for files that `claude` is to read. [`Self::locate`] finds what is in it.
-    fn scratch(&self) -> &Scratch;
+    /// Writes or replaces one of the job's files. Returns its path as the job sees it.
+    fn write_file(&self, file: &JobFile) -> Result<String, Failure>;
 
     fn transcripts(&self) -> Transcripts;
 
-    async fn spawn(&self, command: Command<'_>) -> Result<Process, Failure>;
+    async fn spawn(&self, command: Command) -> Result<Process, Failure>;
 
-    /// Whether one that was made now would be the same.
+    /// Whether a launcher that was made now would be the same as this one.
     async fn is_current(&self) -> bool;
 
     /// Signals all the job's processes.

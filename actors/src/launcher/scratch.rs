@@ -6,16 +6,17 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
+use super::command::JobFile;
+use super::context::LaunchContext;
 use crate::job::{ExitReason, Failure};
-use crate::runtime::Order;
 use crate::store::StateDir;
 
 /// A job's own folder in the state directory, removed on drop.
 pub(crate) struct Scratch(PathBuf);
 
 impl Scratch {
-    pub fn create(order: &Order) -> Result<Self, Failure> {
-        let path = Self::of_agent(&order.state, &order.agent.name)?.join(order.guard.id().as_str());
+    pub fn create(context: &LaunchContext) -> Result<Self, Failure> {
+        let path = Self::of_agent(&context.state, &context.agent.name)?.join(context.job.id().as_str());
         readable(fs::create_dir_all(&path), path, 0o755).map(Self)
     }
 
@@ -44,7 +45,7 @@ impl Scratch {
         ids
     }
 
-    pub fn write(&self, name: &str, content: &str) -> Result<PathBuf, Failure> {
+    pub fn write(&self, JobFile { name, content }: &JobFile) -> Result<PathBuf, Failure> {
         let path = self.0.join(name);
         readable(fs::write(&path, content), path, 0o644)
     }

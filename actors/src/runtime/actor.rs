@@ -10,10 +10,11 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::claude::{ActorLink, PumpEvent, RunReport, Runtime, StopTokens, execute};
-use super::order::Order;
+use super::collect::collect;
+use super::spec::RunSpec;
 use crate::actor::{Handled, Panicked, Reporter, Task, Watchdog};
 use crate::job::{ExitReason, Failure, Outcome};
-use crate::launcher::Launcher;
+use crate::launcher::{LaunchContext, Launcher};
 use crate::process::Signal;
 use crate::support::awake::TICK;
 
@@ -25,7 +26,8 @@ const KILL_GRACE: Duration = Duration::from_secs(3);
 pub(crate) struct RuntimeActor;
 
 pub(crate) struct Assignment {
-    pub order: Arc<Order>,
+    pub context: Arc<LaunchContext>,
+    pub run: RunSpec,
     pub runtime: &'static dyn Runtime,
     pub launcher: BoxFuture<'static, Prepared>,
 }
@@ -41,14 +43,14 @@ pub(crate) enum RuntimeMsg {
     Prepared(Result<Prepared, Panicked>),
     Pump(PumpEvent),
     Ran(Result<Result<RunReport, Failure>, Panicked>),
-    Released(Result<Outcome, Panicked>),
+    Collected(Result<Outcome, Panicked>),
     Wake,
 }
 
 pub(crate) struct State {
     me: ActorRef<RuntimeMsg>,
     watchdog: Arc<Watchdog>,
-    order: Arc<Order>,
+    context: Arc<LaunchContext>,
     runtime: &'static dyn Runtime,
     /// Moved on by the time that it has waited, or that drover was frozen.
     started: Instant,
@@ -59,9 +61,16 @@ pub(crate) struct State {
 }
 
 enum Phase {
-    Preparing { _task: Task },
+    Preparing {
+        run: RunSpec,
+        _task: Task,
+    },
     Running(Running),
-    Releasing { _task: Task },
+    Collecting {
+        _task: Task,
+    },
+    /// The outcome is with the guard, and the actor is stopping.
+    Done,
 }
 
 struct Running {
@@ -94,15 +103,16 @@ impl Actor for RuntimeActor {
         me: ActorRef<RuntimeMsg>,
         assignment: Assignment,
     ) -> Result<State, ActorProcessingErr> {
-        let Assignment { order, runtime, launcher } = assignment;
+        let Assignment { context, run, runtime, launcher } = assignment;
         let mut state = State {
-            watchdog: Watchdog::new("runtime", &order.agent.name, &me, || RuntimeMsg::Wake),
-            phase: Phase::Preparing { _task: Task::run(&me, launcher, RuntimeMsg::Prepared) },
-            started: Instant::now().checked_sub(order.earlier.time).unwrap_or_else(Instant::now),
+            watchdog: Watchdog::new("runtime", &context.agent.name, &me, || RuntimeMsg::Wake),
+
+            started: Instant::now().checked_sub(run.used.time).unwrap_or_else(Instant::now),
+            phase: Phase::Preparing { run, _task: Task::run(&me, launcher, RuntimeMsg::Prepared) },
             waiting_since: None,
             timer: None,
             me,
-            order,
+            context,
             runtime,
         };
         state.set_timer();
@@ -133,10 +143,10 @@ impl State {
                     running.begin_stopping(None);
                 }
             }
-            RuntimeMsg::Ran(ran) => self.release(
+            RuntimeMsg::Ran(ran) => self.collect(
                 ran?.unwrap_or_else(|failure| RunReport { outcome: failure.into(), ..RunReport::default() }),
             ),
-            RuntimeMsg::Released(outcome) => self.conclude(outcome?),
+            RuntimeMsg::Collected(outcome) => self.conclude(outcome?),
             RuntimeMsg::Wake => self.check_deadlines(),
         }
         self.set_timer();
@@ -155,12 +165,13 @@ impl State {
     }
 
     fn run(&mut self, launcher: Arc<dyn Launcher>) {
+        let Phase::Preparing { run, .. } = std::mem::replace(&mut self.phase, Phase::Done) else { return };
         let (sender, silent_since) = watch::channel(Instant::now());
         let actor = ActorLink { events: Reporter::to(&self.me, RuntimeMsg::Pump), silent_since: sender };
         let (stops, thawed) = (StopTokens::default(), Instant::now());
-        let (order, runtime, place, own_stops) =
-            (self.order.clone(), self.runtime, launcher.clone(), stops.clone());
-        let pump = async move { execute(order, runtime, &*place, actor, own_stops).await };
+        let (context, runtime, place, own_stops) =
+            (self.context.clone(), self.runtime, launcher.clone(), stops.clone());
+        let pump = async move { execute(context, run, runtime, &*place, actor, own_stops).await };
         let tasks = vec![Task::run(&self.me, pump, RuntimeMsg::Ran)];
         self.phase = Phase::Running(Running { launcher, silent_since, thawed, stops, stopping: None, tasks });
     }
@@ -175,7 +186,7 @@ impl State {
                     (stopping.deadline, stopping.next) = (Instant::now(), Some(Signal::Kill));
                 }
             }
-            Phase::Releasing { .. } => {}
+            Phase::Collecting { .. } | Phase::Done => {}
         }
     }
 
@@ -202,12 +213,12 @@ impl State {
 
     /// The nearer of the job's two time limits, unless it is ending anyway.
     fn limit(&self) -> Option<(Instant, Failure)> {
-        let agent = &self.order.agent;
+        let agent = &self.context.agent;
         let silent_since = match &self.phase {
             _ if self.waiting_since.is_some() => return None,
             Phase::Preparing { .. } => None,
             Phase::Running(running @ Running { stopping: None, .. }) => Some(running.silent_since()),
-            Phase::Running(_) | Phase::Releasing { .. } => return None,
+            Phase::Running(_) | Phase::Collecting { .. } | Phase::Done => return None,
         };
         let limit =
             |since: Option<Instant>, Timeout(period): Timeout, reason: ExitReason, what: &str, key: &str| {
@@ -245,34 +256,20 @@ impl State {
         self.timer = due.map(|due| (due, Task::timer(&self.me, due - now, RuntimeMsg::Wake)));
     }
 
-    fn release(&mut self, RunReport { mut outcome, stderr, leftovers }: RunReport) {
-        let Phase::Running(running) = &mut self.phase else { return };
-        let stopped_for = running.stopping.take().and_then(|stopping| stopping.why);
-        let by_itself = stopped_for.is_none();
-        if let Some(mut why) = stopped_for {
-            if matches!(why.reason, ExitReason::Stalled | ExitReason::Timeout) && !stderr.is_empty() {
-                why.message += &format!(". On stderr, claude said: {stderr}");
-            }
-            // A job that was stopped for another reason says nothing about its session.
-            outcome.session.take_if(|_| why.reason != ExitReason::Stalled);
-            (outcome.failure, outcome.summary) = (Some(why), None);
-        }
-        if let Some(warning) = leftovers.and_then(|leftovers| leftovers.warning(outcome.reason())) {
-            self.order.warn(warning);
-        }
-        let launcher = running.launcher.clone();
-        let release = async move {
-            let cause = launcher.release(outcome.reason()).await;
-            if by_itself && outcome.reason() == ExitReason::Error {
-                outcome.failure = cause.or(outcome.failure);
-            }
-            outcome
+    fn collect(&mut self, report: RunReport) {
+        let Phase::Running(Running { launcher, stopping, .. }) =
+            std::mem::replace(&mut self.phase, Phase::Done)
+        else {
+            return;
         };
-        self.phase = Phase::Releasing { _task: Task::run(&self.me, release, RuntimeMsg::Released) };
+        let stopped_for = stopping.and_then(|stopping| stopping.why);
+        let work = collect(self.context.clone(), launcher, report, stopped_for);
+        self.phase = Phase::Collecting { _task: Task::run(&self.me, work, RuntimeMsg::Collected) };
     }
 
     fn conclude(&mut self, outcome: Outcome) {
-        self.order.guard.conclude(outcome);
+        self.context.job.guard.conclude(outcome);
+        self.phase = Phase::Done;
         self.me.stop(None);
     }
 }

@@ -15,13 +15,13 @@ use super::owner::ContainerOwner;
 use super::plan::ContainerPlan;
 use crate::actor::{Handled, Panicked, Reporter, Task, Watchdog};
 use crate::job::{Event, ExitReason, Failure};
+use crate::launcher::context::LaunchContext;
 use crate::policy::containers::is_kept;
-use crate::runtime::Order;
 
 pub(crate) struct ContainerActor;
 
 pub(crate) struct LeaseRequest {
-    pub order: Arc<Order>,
+    pub context: Arc<LaunchContext>,
     pub reply: oneshot::Sender<Result<Lease, StartError>>,
 }
 
@@ -58,11 +58,11 @@ enum Phase {
     Vacant,
     /// Messages about the lease can overtake the news that it was granted, and wait here.
     Starting {
-        order: Arc<Order>,
+        context: Arc<LaunchContext>,
         early: Vec<ContainerMsg>,
         _task: Task,
     },
-    Leased(Container, Arc<Order>),
+    Leased(Container, Arc<LaunchContext>),
     Releasing {
         _task: Task,
     },
@@ -99,25 +99,25 @@ impl State {
         self.phase = match (std::mem::replace(&mut self.phase, Phase::Vacant), message) {
             (Phase::Vacant, Lease(request)) => self.start(None, request),
             (Phase::Idle(container), Lease(request)) => self.start(Some(container), request),
-            (Phase::Starting { order, early, .. }, Done(done)) => {
+            (Phase::Starting { context, early, .. }, Done(done)) => {
                 let Some(container) = done? else { return self.stop() };
-                self.phase = Phase::Leased(*container, order);
+                self.phase = Phase::Leased(*container, context);
                 return early.into_iter().try_for_each(|message| self.handle(message));
             }
-            (Phase::Starting { order, mut early, _task }, message @ FromLease(_)) => {
+            (Phase::Starting { context, mut early, _task }, message @ FromLease(_)) => {
                 early.push(message);
-                Phase::Starting { order, early, _task }
+                Phase::Starting { context, early, _task }
             }
-            (Phase::Leased(container, order), FromLease(LeaseEvent::Release { reason, reply })) => {
+            (Phase::Leased(container, context), FromLease(LeaseEvent::Release { reason, reply })) => {
                 Phase::Releasing {
                     _task: self.run(async move {
-                        let (container, cause) = container.release(&order, reason).await;
+                        let (container, cause) = container.release(&context, reason).await;
                         let _ = reply.send(cause);
                         container
                     }),
                 }
             }
-            (Phase::Leased(_, order), FromLease(LeaseEvent::Dropped(job))) if job == *order.guard.id() => {
+            (Phase::Leased(_, context), FromLease(LeaseEvent::Dropped(job))) if job == *context.job.id() => {
                 return self.stop();
             }
             (Phase::Releasing { .. }, Done(done)) => {
@@ -137,8 +137,8 @@ impl State {
         Ok(())
     }
 
-    fn start(&self, idle: Option<Container>, LeaseRequest { order, mut reply }: LeaseRequest) -> Phase {
-        let (owner_actor, leased) = (Reporter::to(&self.me, ContainerMsg::FromLease), order.clone());
+    fn start(&self, idle: Option<Container>, LeaseRequest { context, mut reply }: LeaseRequest) -> Phase {
+        let (owner_actor, leased) = (Reporter::to(&self.me, ContainerMsg::FromLease), context.clone());
         let _task = self.run(async move {
             // A job that is cancelled meanwhile must not wait for its pull.
             let prepared = tokio::select! {
@@ -153,7 +153,7 @@ impl State {
                 Err(error) => reply.send(Err(error)).ok().and(None),
             }
         });
-        Phase::Starting { order, early: Vec::new(), _task }
+        Phase::Starting { context, early: Vec::new(), _task }
     }
 
     fn run(&self, work: impl Future<Output = Option<Container>> + Send + 'static) -> Task {
@@ -167,29 +167,29 @@ impl State {
 }
 
 /// The idle container if it will do, or else a new one.
-async fn prepare(mut idle: Option<Container>, order: &Order) -> Result<Container, StartError> {
+async fn prepare(mut idle: Option<Container>, context: &LaunchContext) -> Result<Container, StartError> {
     if let Some(container) = &mut idle {
-        container.guard = Some(order.guard.clone());
+        container.guard = Some(context.job.guard.clone());
     }
-    let engine = Engine::connect(&order.fleet.environment).await.map_err(StartError::NoEngine)?;
+    let engine = Engine::connect(&context.fleet.environment).await.map_err(StartError::NoEngine)?;
     let progress = |news: &str| {
-        tracing::info!(agent = %order.agent.name, "{}", order.log.secrets.redact(news));
-        let _ = order.log.append([Event::notice(news)]);
+        tracing::info!(agent = %context.agent.name, "{}", context.job.log.secrets.redact(news));
+        let _ = context.job.log.append([Event::notice(news)]);
     };
-    let plan = ContainerPlan::new(ContainerOwner::from(order), engine, &progress)
+    let plan = ContainerPlan::new(ContainerOwner::from(context), engine, &progress)
         .await
         .map_err(StartError::Failed)?;
-    plan.warning.into_iter().for_each(|warning| order.warn(warning.into()));
+    plan.warning.into_iter().for_each(|warning| context.job.warn(warning.into()));
     let mut container = match idle {
         Some(container) if container.can_stand_in_for(&plan).await => container,
         stale => {
             if let Some(stale) = stale {
                 retire(stale).await;
             }
-            Container::start(plan, Some(order.guard.clone())).await.map_err(StartError::Failed)?
+            Container::start(plan, Some(context.job.guard.clone())).await.map_err(StartError::Failed)?
         }
     };
-    container.begin_job(order);
+    container.begin_job(context);
     Ok(container)
 }
 

@@ -16,9 +16,9 @@ use super::relay::Relay;
 use super::{archive, exec, inventory};
 use crate::actor::Task;
 use crate::job::{ExitReason, Failure, Progress};
+use crate::launcher::context::LaunchContext;
 use crate::launcher::guard::JobGuard;
 use crate::policy::containers::{self, Fate};
-use crate::runtime::Order;
 
 /// Takes pairs of a folder and whether it may have content. Opens those that are root's, as a new
 /// volume is. Being their owner is enough for that.
@@ -134,19 +134,19 @@ impl Container {
             && self.state().await.is_ok_and(|state| state.running == Some(true))
     }
 
-    pub(super) fn begin_job(&mut self, order: &Order) {
+    pub(super) fn begin_job(&mut self, context: &LaunchContext) {
         self.sampler = Some(Sampler::start(self.plan.api.clone(), self.id.clone()));
-        order.guard.report(Progress::Container(self.id.clone()));
+        context.job.record(Progress::Container(self.id.clone()));
     }
 
     /// Clears up after a job that ended for `reason`. Returns the container if it is left idle,
     /// and what went wrong with it, in case that is why the job failed.
     pub(super) async fn release(
         mut self,
-        order: &Order,
+        context: &LaunchContext,
         reason: ExitReason,
     ) -> (Option<Self>, Option<Failure>) {
-        let spec = &order.agent.docker;
+        let spec = &context.agent.docker;
         let inspection = match self.cgroup.as_ref().and_then(Cgroup::counters_if_clean) {
             Some(counters) => Some(Inspection { counters, leftovers: None }),
             None => {
@@ -156,15 +156,15 @@ impl Container {
         };
         let counters = inspection.as_ref().map(|inspection| inspection.counters);
         if let Some(warning) = inspection.and_then(|inspection| inspection.leftovers?.warning(reason)) {
-            order.warn(warning);
+            context.job.warn(warning);
         }
         let sampled = self.sampler.take().and_then(Sampler::highest);
         let exact = counters.and_then(|counters| counters.peak_since(&self.counters));
         if let Some(peak) = exact.or(sampled).or(self.counters.peak_memory) {
-            order.guard.report(Progress::PeakMemory(peak));
+            context.job.record(Progress::PeakMemory(peak));
         }
         let cause = match counters {
-            Some(counters) => self.account(counters, order),
+            Some(counters) => self.account(counters, context),
             None if reason == ExitReason::Error => Some(self.diagnose().await),
             None => None,
         };
@@ -192,10 +192,10 @@ impl Container {
     }
 
     /// Records the limits that the job met, and returns the one that may have broken it.
-    fn account(&mut self, counters: Counters, order: &Order) -> Option<Failure> {
-        let (before, spec) = (std::mem::replace(&mut self.counters, counters), &order.agent.docker);
+    fn account(&mut self, counters: Counters, context: &LaunchContext) -> Option<Failure> {
+        let (before, spec) = (std::mem::replace(&mut self.counters, counters), &context.agent.docker);
 
-        counters.limits_met(&before, spec).into_iter().for_each(|words| order.warn(words));
+        counters.limits_met(&before, spec).into_iter().for_each(|words| context.job.warn(words));
         if counters.oom_kills > before.oom_kills {
             return Some(self.out_of_memory());
         }

@@ -218,4 +218,4 @@ async fn login(
 }
 
 /// Is told how a slow step, such as a pull, is getting on.
-pub(super) type ProgressSink<'a> = &'a (dyn Fn(&str) + Sync);
+pub(crate) type ProgressSink<'a> = &'a (dyn Fn(&str) + Sync);

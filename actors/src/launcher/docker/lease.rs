@@ -19,17 +19,17 @@ use super::prestarted::PrestartedExec;
 use super::relay::Relay;
 use super::{exec, mount_plan};
 use crate::actor::Reporter;
-use crate::gateway::{Broker, CredentialInjector, PassGuard};
+use crate::gateway::{Broker, CredentialInjector, Notice, PassGuard};
 use crate::job::{ExitReason, Failure, JobId, Place};
-use crate::launcher::api::{BASE_URL, DEFAULT_API};
-use crate::launcher::command::Command;
+use crate::launcher::api::{ApiRoute, BASE_URL, DEFAULT_API};
+use crate::launcher::command::{Command, JobFile, Program};
+use crate::launcher::context::LaunchContext;
 use crate::launcher::credential;
 use crate::launcher::guard::JobEvent;
 use crate::launcher::interface::Launcher;
 use crate::launcher::scratch::Scratch;
 use crate::launcher::transcripts::Transcripts;
 use crate::process::{Process, Signal};
-use crate::runtime::Order;
 
 const HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 const CERTIFICATES: &str = "CLAUDE_CODE_CERT_STORE";
@@ -47,16 +47,17 @@ pub(crate) enum LeaseEvent {
 
 /// The use of a running container for one job. Dropping it has the container removed.
 pub(crate) struct Lease {
-    /// These two come before the order, so that they are gone before the job can end.
+    /// These two come before the context, so that they are gone before the job can end.
     scratch: Scratch,
     pass: Mutex<Option<PassGuard>>,
     owner_actor: Reporter<LeaseEvent>,
-    order: Arc<Order>,
+    context: Arc<LaunchContext>,
     plan: Arc<ContainerPlan>,
     container: String,
     relay: Option<Relay>,
     prestarted: Mutex<Option<PrestartedExec>>,
     placeholder: String,
+    notices: Reporter<Notice>,
 }
 
 #[async_trait]
@@ -70,29 +71,23 @@ impl Launcher for Lease {
     }
 
     fn variable(&self, name: &str) -> Option<&str> {
-        let inherited = self.order.fleet.environment.get(name).filter(|_| INHERITED.contains(&name));
-        self.order.agent.docker.variable(name).or(inherited)
+        let inherited = self.context.fleet.environment.get(name).filter(|_| INHERITED.contains(&name));
+        self.context.agent.docker.variable(name).or(inherited)
     }
 
-    fn api(&self) -> String {
-        self.relay.as_ref().map_or_else(|| self.plan.access.upstream.clone(), Relay::url)
-    }
-
-    fn relayed_api(&self) -> Option<&str> {
-        self.relay.as_ref().map(|_| self.plan.access.upstream.as_str())
-    }
-
-    fn placeholder(&self) -> Option<&str> {
-        (self.plan.access.auth == DockerAuth::Broker).then_some(&self.placeholder)
-    }
-
-    fn has_host_list(&self) -> bool {
-        self.order.agent.docker.egress.is_some()
+    fn api(&self) -> ApiRoute {
+        let access = &self.plan.access;
+        ApiRoute {
+            url: self.relay.as_ref().map_or_else(|| access.upstream.clone(), Relay::url),
+            upstream: self.relay.is_some().then(|| access.upstream.clone()),
+            placeholder: (access.auth == DockerAuth::Broker).then(|| self.placeholder.clone()),
+            has_host_list: self.context.agent.docker.egress.is_some(),
+        }
     }
 
     fn locate(&self, path: &Path) -> Result<String, Failure> {
         self.plan.mounts.locate(path).map(|found| found.to_string()).ok_or_else(|| {
-            let (path, workspace) = (path.display(), self.order.workspace.path().display());
+            let (path, workspace) = (path.display(), self.context.workspace.path().display());
             ExitReason::Sandbox.because(format!(
                 "the container cannot see {path}; move it into {workspace}, which it sees as {WORKSPACE}, \
                  or mount it with `docker.volumes`"
@@ -100,15 +95,15 @@ impl Launcher for Lease {
         })
     }
 
-    fn scratch(&self) -> &Scratch {
-        &self.scratch
+    fn write_file(&self, file: &JobFile) -> Result<String, Failure> {
+        self.locate(&self.scratch.write(file)?)
     }
 
     fn transcripts(&self) -> Transcripts {
         Transcripts::In(mount_plan::sessions(&self.plan.owner))
     }
 
-    async fn spawn(&self, command: Command<'_>) -> Result<Process, Failure> {
+    async fn spawn(&self, command: Command) -> Result<Process, Failure> {
         let config = self.exec(command, ":")?;
         let prestarted = self.prestarted.lock().unwrap_or_else(PoisonError::into_inner).take();
         if let Some(prestarted) = prestarted
@@ -120,13 +115,13 @@ impl Launcher for Lease {
     }
 
     async fn is_current(&self) -> bool {
-        let Ok(engine) = Engine::connect(&self.order.fleet.environment).await else { return false };
+        let Ok(engine) = Engine::connect(&self.context.fleet.environment).await else { return false };
         let wanted = ContainerPlan::new(self.plan.owner.clone(), engine, &|_| ()).await;
         wanted.is_ok_and(|wanted| wanted.fingerprint == self.plan.fingerprint)
     }
 
     async fn signal(&self, signal: Signal) {
-        let (api, alone) = (&self.plan.api, sees_only_itself(&self.order.agent.docker));
+        let (api, alone) = (&self.plan.api, sees_only_itself(&self.context.agent.docker));
         let script = match signal {
             Signal::Interrupt if alone => "kill -INT -1",
             Signal::Terminate if alone => "kill -TERM -1",
@@ -147,60 +142,77 @@ impl Launcher for Lease {
 impl Lease {
     pub(super) fn new(
         owner_actor: Reporter<LeaseEvent>,
-        order: Arc<Order>,
+        context: Arc<LaunchContext>,
         container: &mut Container,
     ) -> Result<Self, Failure> {
         Ok(Self {
-            scratch: Scratch::create(&order)?,
+            scratch: Scratch::create(&context)?,
             pass: Mutex::default(),
             plan: container.plan.clone(),
             container: container.id.clone(),
             relay: container.relay.clone(),
             prestarted: Mutex::new(container.prestarted.take()),
             placeholder: format!("drover-placeholder-{}", Uuid::new_v4().simple()),
+            notices: context.job.notices(),
             owner_actor,
-            order,
+            context,
         })
     }
 
-    /// `claude`, after the shell commands in `prelude`.
+    /// The exec for a command. For `claude`, the shell commands in `prelude` come first.
     ///
     /// Variables go with the exec and not with the container, where `docker inspect` would show them.
     pub(super) fn exec(&self, command: Command, prelude: &str) -> Result<ExecConfig, Failure> {
-        let (docker, auth) = (&self.order.agent.docker, self.plan.access.auth);
-        if matches!(command.credential, Credential::NoneFound) && docker.env.is_empty() {
-            return Err(credential::rejected(
-                command.credential,
-                "none was found to pass into the container",
-            ));
+        let Command { program, mut args, variables } = command.write_files(|file| self.write_file(file))?;
+        let variables = variables.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        match program {
+            Program::Claude(credential) => self.exec_claude(&credential, args, variables, prelude),
+            Program::Other(name) => {
+                self.open_gateway(None)?;
+                args.insert(0, name);
+                Ok(as_agent(&self.plan, self.relay.as_ref(), r#"exec "$@""#, args, variables))
+            }
         }
-        let (api, placeholder) = (self.api(), &self.placeholder);
-        let mut variables = self.variables_for(command.credential);
-        variables.extend(command.variables.iter().copied().chain([(BASE_URL, api.as_str())]));
-        let (mut script, mut args, mut injector) =
-            (format!(r#"{prelude}; exec claude "$@""#), command.args, None);
+    }
+
+    fn exec_claude(
+        &self,
+        credential: &Credential,
+        mut args: Vec<String>,
+        own_variables: Vec<(&str, &str)>,
+        prelude: &str,
+    ) -> Result<ExecConfig, Failure> {
+        let (docker, auth) = (&self.context.agent.docker, self.plan.access.auth);
+        if matches!(credential, Credential::NoneFound) && docker.env.is_empty() {
+            return Err(credential::rejected(credential, "none was found to pass into the container"));
+        }
+        let api = self.api().url;
+        let mut variables = self.variables_for(credential);
+        variables.extend(own_variables);
+        variables.push((BASE_URL, &api));
+        let mut script = format!(r#"{prelude}; exec claude "$@""#);
+        let mut injector = None;
         // These often hold a second secret, which is meant for the host's API and no other.
         let mut headers =
-            self.order.fleet.environment.get(HEADERS).filter(|_| docker.variable(BASE_URL).is_none());
-        match (command.credential.secret(), auth) {
+            self.context.fleet.environment.get(HEADERS).filter(|_| docker.variable(BASE_URL).is_none());
+        match (credential.secret(), auth) {
             (None, _) => {}
             (Some((kind, _)), DockerAuth::Broker) => {
-                variables.push((kind.variable(), placeholder));
-                let (placeholder, credential) = (placeholder.clone(), command.credential.clone());
+                variables.push((kind.variable(), &self.placeholder));
                 injector = Some(CredentialInjector {
-                    placeholder,
-                    credential,
+                    placeholder: self.placeholder.clone(),
+                    credential: credential.clone(),
                     headers: headers.take().unwrap_or_default().into(),
                 });
             }
             (Some((kind, secret)), DockerAuth::File) => {
-                args.insert(0, self.locate(&self.scratch.write("credential", secret)?)?);
+                args.insert(0, self.write_file(&JobFile { name: "credential", content: secret.into() })?);
                 script = format!("{}; shift; {script}", read_from_file(kind));
             }
             (Some((kind, secret)), _) => variables.push((kind.variable(), secret)),
         }
         variables.extend(docker.variable(HEADERS).or(headers).map(|headers| (HEADERS, headers)));
-        self.open_gateway(injector)?;
+        self.open_gateway(Some(self.broker(injector)))?;
         Ok(as_agent(&self.plan, self.relay.as_ref(), &script, args, variables))
     }
 
@@ -217,13 +229,13 @@ impl Lease {
             );
         }
         // Reading the image's certificates is a good part of `claude`'s start, and here they are of no use.
-        if reaches_no_host(&self.order.agent.docker) && self.variable(CERTIFICATES).is_none() {
+        if reaches_no_host(&self.context.agent.docker) && self.variable(CERTIFICATES).is_none() {
             variables.push((CERTIFICATES, "bundled"));
         }
         variables.extend(INHERITED.into_iter().filter_map(|name| Some((name, self.variable(name)?))));
         if let Credential::Provider(provider) = credential {
             let host = self
-                .order
+                .context
                 .fleet
                 .environment
                 .iter()
@@ -235,23 +247,26 @@ impl Lease {
         variables
     }
 
-    fn open_gateway(&self, injector: Option<CredentialInjector>) -> Result<(), Failure> {
-        let Some(relay) = &self.relay else { return Ok(()) };
-        let Order { fleet, meter, allowance, guard, .. } = &*self.order;
-        let notices = self.order.notices();
-        let broker = Broker {
+    fn broker(&self, injector: Option<CredentialInjector>) -> Broker {
+        let LaunchContext { fleet, budget, job, .. } = &*self.context;
+        Broker {
             fleet: fleet.clone(),
             upstream: self.plan.access.upstream.clone(),
-            meter: meter.clone(),
-            secrets: self.order.log.secrets.clone(),
-            allowance: *allowance,
-            notices: notices.clone(),
+            meter: budget.meter.clone(),
+            secrets: job.log.secrets.clone(),
+            allowance: budget.allowance,
+            notices: self.notices.clone(),
             injector,
-        };
+        }
+    }
+
+    /// Issues the job's pass, if its container has a relay. Without a broker it leads only to the proxy.
+    fn open_gateway(&self, broker: Option<Broker>) -> Result<(), Failure> {
+        let Some(relay) = &self.relay else { return Ok(()) };
         self.set_pass(None);
-        let (pass, pass_guard) = relay.issue_pass(Some(broker), notices)?;
+        let (pass, pass_guard) = relay.issue_pass(broker, self.notices.clone())?;
         self.set_pass(Some(pass_guard));
-        guard.reporter().report(JobEvent::Pass(pass));
+        self.context.job.send(JobEvent::Pass(pass));
         Ok(())
     }
 
@@ -262,12 +277,12 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.owner_actor.report(LeaseEvent::Dropped(self.order.guard.id().clone()));
+        self.owner_actor.report(LeaseEvent::Dropped(self.context.job.id().clone()));
     }
 }
 
 /// An exec of `script` as the agent's user, in its workspace and with its `docker.env`.
-pub(super) fn as_agent<'a>(
+fn as_agent<'a>(
     plan: &'a ContainerPlan,
     relay: Option<&Relay>,
     script: &str,

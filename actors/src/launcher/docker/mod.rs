@@ -30,6 +30,7 @@ pub(crate) use access::ApiAccess;
 pub(crate) use actor::{BecameIdle, ContainerActor, ContainerMsg, LeaseRequest, StartError};
 pub use diagnostics::{EngineFacts, check_workspace, engine_facts};
 pub(crate) use engine::shares_kernel;
+pub(crate) use image::ProgressSink;
 pub use image::{build_default_image, has_image};
 pub(crate) use inventory::reconcile;
 pub use inventory::{ContainerState, ContainerSummary, containers};

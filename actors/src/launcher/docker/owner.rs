@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover_config::{Agent, Fleet};
 
-use crate::runtime::Order;
+use crate::launcher::context::LaunchContext;
 use crate::store::StateDir;
 use crate::workspace::Workspace;
 
@@ -17,13 +17,13 @@ pub(super) struct ContainerOwner {
     pub workspace: Workspace,
 }
 
-impl From<&Order> for ContainerOwner {
-    fn from(order: &Order) -> Self {
+impl From<&LaunchContext> for ContainerOwner {
+    fn from(context: &LaunchContext) -> Self {
         Self {
-            fleet: order.fleet.clone(),
-            agent: order.agent.clone(),
-            state: order.state.clone(),
-            workspace: order.workspace.clone(),
+            fleet: context.fleet.clone(),
+            agent: context.agent.clone(),
+            state: context.state.clone(),
+            workspace: context.workspace.clone(),
         }
     }
 }

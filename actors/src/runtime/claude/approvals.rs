@@ -52,13 +52,13 @@ impl Approvals {
             return Ok(Some(response(&request_id, json!({"behavior": "deny", "message": why}))));
         }
         self.weight += weight;
-        let (order, input) = (&pump.order, request["input"].clone());
+        let (context, input) = (&pump.context, request["input"].clone());
         let (id, patience) =
-            (format!("{:.8}", uuid::Uuid::new_v4().to_string()), order.agent.approval_timeout);
+            (format!("{:.8}", uuid::Uuid::new_v4().to_string()), context.agent.approval_timeout);
         let mut approval = Approval {
             id: id.clone(),
-            job_id: order.guard.id().clone(),
-            agent: order.agent.name.clone(),
+            job_id: context.job.id().clone(),
+            agent: context.agent.name.clone(),
             tool: format!(
                 "{:.200}",
                 pump.log.secrets.redact(request["tool_name"].as_str().unwrap_or_default())
@@ -70,7 +70,7 @@ impl Approvals {
         pump.log.secrets.redact_json(&mut approval.input);
         let news = format!("{} waits for `drover approve {id}` or `drover deny {id}`", approval.tool);
         let ((reply, answer), withdrawn) = (oneshot::channel(), CancellationToken::new());
-        order.guard.reporter().report(JobEvent::Asks(Box::new(approval), reply));
+        context.job.send(JobEvent::Asks(Box::new(approval), reply));
         pump.wait(true);
         self.open.insert(request_id.clone(), withdrawn.clone().drop_guard());
         let wait = async move {
@@ -97,7 +97,7 @@ impl Approvals {
         let Settled { request_id, weight, id, input, answer } = settled;
         self.withdraw(&request_id);
         self.weight -= if answer.is_some() { weight } else { 0 };
-        pump.order.guard.reporter().report(JobEvent::NoLongerAsks(id.clone()));
+        pump.context.job.send(JobEvent::NoLongerAsks(id.clone()));
         let (news, decision) = match answer {
             None => ("was withdrawn".to_owned(), None),
             Some(Answer::Approve) => {

@@ -16,7 +16,6 @@ use crate::actor::Task;
 use crate::job::{Event, ExitReason, Failure, SessionPlan};
 use crate::launcher::Transcripts;
 use crate::process::{Exit, Process, Signal};
-use crate::runtime::order::PromptSource;
 use crate::support::json;
 use crate::support::lines::Line;
 use crate::support::text::fingerprint;
@@ -39,11 +38,11 @@ impl Runtime for Cli {
         }
         let mut follower = Follower::from_end(transcripts, conversation.id);
 
-        let PromptSource::Given(prompt) = &run.pump.order.prompt_source else {
+        let Some(prompt) = &run.pump.prompt else {
             return Err(ExitReason::Error.because("the cli runtime cannot stand by"));
         };
         let prompt = invocation::prompt_line(prompt);
-        let Process { mut stdin, stdout, exit } = run.spawn(&["-p"], None).await?;
+        let Process { mut stdin, stdout, exit } = run.spawn(&["-p"], Vec::new()).await?;
         let _writer =
             Task::spawn(
                 async move { drop(stdin.write_all(prompt.as_bytes()).await.and(stdin.shutdown().await)) },

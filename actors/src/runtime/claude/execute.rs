@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use drover_config::Login;
+use drover_config::{Credential, Login};
 use tokio_util::sync::CancellationToken;
 
-use super::calls::OpenCalls;
 use super::invocation::Conversation;
 use super::pump::{ActorLink, Pump};
 use super::run::{Run, Runtime};
 use super::verdict::{self, Evidence};
 use crate::job::{Event, ExitReason, Failure, Outcome, Progress, SessionPlan};
-use crate::launcher::{Launcher, credential, settings};
-use crate::process::Leftovers;
-use crate::runtime::order::{Order, PromptSource};
+use crate::launcher::{ApiRoute, LaunchContext, Launcher, credential, settings};
+use crate::process::{Exit, Leftovers};
+use crate::runtime::spec::{PromptSource, RunSpec};
 use crate::store::JobLog;
 use crate::support::clock::now;
 
@@ -21,7 +20,7 @@ use crate::support::clock::now;
 #[derive(Default)]
 pub(crate) struct RunReport {
     pub outcome: Outcome,
-    /// Its end, redacted.
+    /// The end of `claude`'s stderr, redacted.
     pub stderr: String,
     pub leftovers: Option<Leftovers>,
 }
@@ -34,91 +33,99 @@ pub(crate) struct StopTokens {
     pub abandon: CancellationToken,
 }
 
+/// Runs `claude` until it has exited. A session that was only continued gives way to a fresh one if it is gone.
 pub(crate) async fn execute(
-    order: Arc<Order>,
+    context: Arc<LaunchContext>,
+    RunSpec { session, prompt, used }: RunSpec,
     runtime: &dyn Runtime,
     launcher: &dyn Launcher,
     actor: ActorLink,
     StopTokens { interrupt, abandon }: StopTokens,
 ) -> Result<RunReport, Failure> {
-    let login = Login::read(&order.fleet.environment);
-    let log = redacting(&order.log, login.clone())?;
+    let login = Login::read(&context.fleet.environment);
+    let log = redacting(&context.job.log, login.clone())?;
+    let credential = authenticate(&context, launcher, login)?;
+    let (prompt, offers) = match prompt {
+        PromptSource::Given(prompt) => (Some(prompt), None),
+        PromptSource::Standby(offers) => (None, Some(offers)),
+    };
+    let pump = Pump::new(context, launcher, log, credential, session, prompt, actor);
+    let mut run = Run { launcher, pump, interrupt, turns_used: used.turns, offers };
+    let mut exit = run.until_exit(runtime, &abandon).await?;
+    if run.pump.prompt.is_none() {
+        // A standby that got no job has done nothing, so its container is as good as after a success.
+        return Ok(RunReport::default());
+    }
+    if let Some(id) = session.existing()
+        && run.pump.evidence.refused_to_begin()
+    {
+        let errors =
+            run.pump.evidence.result.take().map(|result| result.errors.join("; ")).unwrap_or_default();
+        let why =
+            format!("session {id} cannot be resumed, as its transcript is gone or unreadable ({errors})");
+        if session != SessionPlan::Continue(id) || run.interrupt.is_cancelled() {
+            return Err(ExitReason::Error.because(format!("{why}; start a new one with --fresh")));
+        }
+        run.pump.record(vec![Event::notice(format!("starting a fresh session: {why}"))])?;
+        run.pump.conversation = Conversation::new(SessionPlan::Fresh);
+        run.pump.evidence = Evidence::default();
+        exit = run.until_exit(runtime, &abandon).await?;
+    }
+    Ok(report(&run.pump, exit, &launcher.api()))
+}
+
+/// Picks the job's credential, and fails if it cannot work.
+fn authenticate(
+    context: &LaunchContext,
+    launcher: &dyn Launcher,
+    login: Option<Login>,
+) -> Result<Credential, Failure> {
+    let LaunchContext { fleet, agent, workspace, job, .. } = context;
     let place = launcher.place();
-    let credential = credential::choose(&order.fleet, &order.agent, place, login.as_ref());
-    order.guard.report(Progress::Launching {
+    let credential = credential::choose(fleet, agent, place, login.as_ref());
+    job.record(Progress::Launching {
         place,
         billing: credential.billing(),
         credential: credential.to_string(),
     });
-    credential::check(&credential, &order.agent, place, now())?;
-    settings::check(&order.fleet, &order.agent, &order.workspace, place, &credential)?;
-    let is_brokered = launcher.placeholder().is_some() && credential.secret().is_some();
-
-    let (conversation, evidence) = (Conversation::new(order.session), Evidence::default());
-    let pump = Pump {
-        order: order.clone(),
-        feed: (!is_brokered).then(|| order.meter.feed(log.secrets.clone())),
-        prompt: match &order.prompt_source {
-            PromptSource::Given(prompt) => Some(prompt.clone()),
-            PromptSource::Standby(_) => None,
-        },
-        log,
-        credential,
-        place,
-        conversation,
-        actor,
-        evidence,
-        has_given_up: false,
-        calls: OpenCalls::new(&order.agent, launcher),
-    };
-    let mut run = Run { launcher, pump, interrupt };
-    let mut exit = run.until_exit(runtime, &abandon).await?;
-    if run.pump.prompt.is_none() {
-        // It has done nothing, so its container is as good as after a success.
-        return Ok(RunReport::default());
-    }
-    if let Some(id) = order.session.existing().filter(|_| run.pump.evidence.refused_to_begin()) {
-        let said = run.pump.evidence.result.take().map(|result| result.errors.join("; ")).unwrap_or_default();
-        let why = format!("session {id} cannot be resumed, as its transcript is gone or unreadable ({said})");
-        if order.session != SessionPlan::Continue(id) || run.interrupt.is_cancelled() {
-            return Err(ExitReason::Error.because(format!("{why}; start a new one with --fresh")));
-        }
-        run.pump.record(vec![Event::notice(format!("starting a fresh session: {why}"))])?;
-        (run.pump.conversation, run.pump.evidence) =
-            (Conversation::new(SessionPlan::Fresh), Evidence::default());
-        exit = run.until_exit(runtime, &abandon).await?;
-    }
-
-    let pump = run.pump;
-    let stderr = verdict::end_of_stderr(&exit, &pump.log.secrets);
-    let mut outcome = pump.evidence.judge(exit.code, &stderr, &order, &pump.credential);
-    let health = pump.evidence.health_of_session(outcome.reason());
-    outcome.session = health.map(|health| (pump.conversation.id, health));
-    if is_brokered {
-        verdict::drop_what_the_broker_did_not_see(&mut outcome, &order.meter);
-    }
-    outcome.failure.iter_mut().for_each(|failure| name_the_real_api(failure, launcher));
-    outcome.redact(&pump.log.secrets);
-    let warnings_on_success =
-        if outcome.failure.is_none() { pump.evidence.warnings_on_success() } else { Vec::new() };
-    let _ = pump
-        .log
-        .append(warnings_on_success.iter().chain(&outcome.shorten()).filter_map(|text| pump.warning(text)));
-    Ok(RunReport { outcome, stderr, leftovers: exit.leftovers })
+    credential::check(&credential, agent, place, now())?;
+    settings::check(fleet, agent, workspace, place, &credential)?;
+    Ok(credential)
 }
 
-/// `claude` tells the user to check the address that it knows, which means nothing outside the container.
-fn name_the_real_api(failure: &mut Failure, launcher: &dyn Launcher) {
+fn report(pump: &Pump, exit: Exit, api: &ApiRoute) -> RunReport {
+    let stderr = verdict::end_of_stderr(&exit, &pump.log.secrets);
+    let mut outcome = pump.evidence.judge(exit.code, &stderr, &pump.context, &pump.credential);
+    let health = pump.evidence.health_of_session(outcome.reason());
+    outcome.session = health.map(|health| (pump.conversation.id, health));
+    if pump.is_brokered() {
+        verdict::drop_what_the_broker_did_not_see(&mut outcome, &pump.context.budget.meter);
+    }
+    let mut warnings = match &mut outcome.failure {
+        Some(failure) => {
+            name_the_real_api(failure, api);
+            Vec::new()
+        }
+        None => pump.evidence.warnings_on_success(),
+    };
+    outcome.redact(&pump.log.secrets);
+    warnings.extend(outcome.shorten());
+    let _ = pump.log.append(warnings.iter().filter_map(|text| pump.warning(text)));
+    RunReport { outcome, stderr, leftovers: exit.leftovers }
+}
+
+/// Replaces the relay's address in a message. `claude` knows no other, and it means nothing outside the container.
+fn name_the_real_api(failure: &mut Failure, api: &ApiRoute) {
     let host = |url: &str| {
         let url = url.parse::<hyper::Uri>().ok()?;
         Some(url.authority()?.as_str().rsplit('@').next()?.to_owned())
     };
-    if let Some((relay, real)) = host(&launcher.api()).zip(launcher.relayed_api().and_then(host)) {
+    if let Some((relay, real)) = host(&api.url).zip(api.upstream.as_deref().and_then(host)) {
         failure.message = failure.message.replace(&relay, &real);
     }
 }
 
-/// The login file changes between jobs, so its tokens cannot be known when the config loads.
+/// The log, redacting the login's tokens too. The login file changes between jobs, so its tokens cannot be known when the config loads.
 fn redacting(log: &JobLog, login: Option<Login>) -> Result<JobLog, Failure> {
     let mut log = log.clone();
     if let Some(login) = login {

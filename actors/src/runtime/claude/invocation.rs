@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::job::{ExitReason, Failure, SessionPlan};
-use crate::launcher::{BASE_URL, Launcher};
-use crate::runtime::order::{Order, Prompt};
+use crate::launcher::{ApiRoute, Argument, BASE_URL, Command, JobFile, LaunchContext, Launcher, Program};
+use crate::runtime::spec::Prompt;
 
 pub(super) const VARIABLES: [(&str, &str); 3] = [
     // With these two, the first result is the end of the job: nothing is left to wake it up later.
@@ -38,7 +38,7 @@ impl Conversation {
         }
     }
 
-    pub fn arguments(self) -> Vec<String> {
+    fn arguments(self) -> Vec<String> {
         let named = format!("--session-id={}", self.id);
         match self.plan {
             SessionPlan::Fresh => vec![named],
@@ -55,15 +55,12 @@ pub(super) fn prompt_line(prompt: &Prompt) -> String {
 }
 
 /// What makes `claude` run unattended, within the job's limits.
-pub(super) fn unattended(order: &Order) -> Vec<String> {
-    let turns = order
-        .agent
-        .claude
-        .max_turns
-        .map(|turns| u64::from(turns.get()).saturating_sub(order.earlier.turns).max(1));
+pub(super) fn unattended(context: &LaunchContext, turns_used: u64) -> Vec<String> {
+    let turns =
+        context.agent.claude.max_turns.map(|turns| u64::from(turns.get()).saturating_sub(turns_used).max(1));
     let limits = [
         turns.map(|turns| format!("--max-turns={turns}")),
-        order.allowance.map(|allowance| format!("--max-budget-usd={}", allowance.left_usd)),
+        context.budget.allowance.map(|allowance| format!("--max-budget-usd={}", allowance.left_usd)),
         Some(format!("--disallowedTools={}", BACKGROUND_TOOLS.join(","))),
     ];
     // Only the partial messages say how many tokens a reply had, which the meter needs.
@@ -76,40 +73,52 @@ pub(super) fn unattended(order: &Order) -> Vec<String> {
     streams.map(String::from).into_iter().chain(limits.into_iter().flatten()).collect()
 }
 
-/// What makes `claude` this agent.
-pub(crate) fn arguments(
-    order: &Order,
+/// The command that makes `claude` this agent, in this conversation.
+pub(crate) fn command(
+    context: &LaunchContext,
+    launcher: &dyn Launcher,
+    credential: Credential,
+    conversation: Conversation,
+) -> Result<Command, Failure> {
+    let mut args = agent_arguments(context, launcher, &credential)?;
+    args.extend(conversation.arguments().into_iter().map(Argument::Text));
+    Ok(Command { program: Program::Claude(credential), args, variables: Vec::new() })
+}
+
+fn agent_arguments(
+    context: &LaunchContext,
     launcher: &dyn Launcher,
     credential: &Credential,
-) -> Result<Vec<String>, Failure> {
-    let options = &order.agent.claude;
+) -> Result<Vec<Argument>, Failure> {
+    let options = &context.agent.claude;
     refuse_bypass_as_root(options, launcher)?;
-    let file = |name: &str, content: &str| launcher.locate(&launcher.scratch().write(name, content)?);
     let list = |items: &[String]| (!items.is_empty()).then(|| items.join(","));
-    let mcp_config = match mcp_servers(order, launcher)? {
+    let mcp_config = match mcp_servers(context, launcher)? {
         servers if servers.is_empty() => None,
         servers => Some(json!({"mcpServers": servers}).to_string()),
     };
     let sources = options.setting_sources.as_ref().map(|sources| sources.iter().map(ToString::to_string));
 
-    let mut valued = vec![
+    let settings = settings(&context.agent, &launcher.api(), credential).to_string();
+
+    let text = |flag: &str, value: Option<String>| Some(Argument::Text(format!("--{flag}={}", value?)));
+    let file = |flag: &str, name: &'static str, content: Option<String>| {
+        Some(Argument::File { prefix: format!("--{flag}="), file: JobFile { name, content: content? } })
+    };
+    let mut args = vec![
         // Otherwise a resumed session keeps the system prompt that it began with.
-        ("system-prompt-snapshot", Some("off".to_owned())),
-        ("settings", Some(file("settings.json", &settings(&order.agent, launcher, credential).to_string())?)),
-        ("permission-mode", Some(options.permission_mode.to_string())),
-        ("model", options.model.clone()),
-        ("tools", list(&options.tools)),
-        ("allowedTools", list(&options.allowed_tools)),
-        ("disallowedTools", list(&options.denied_tools)),
-        ("setting-sources", sources.map(|sources| sources.collect::<Vec<_>>().join(","))),
+        text("system-prompt-snapshot", Some("off".to_owned())),
+        file("settings", "settings.json", Some(settings)),
+        text("permission-mode", Some(options.permission_mode.to_string())),
+        text("model", options.model.clone()),
+        text("tools", list(&options.tools)),
+        text("allowedTools", list(&options.allowed_tools)),
+        text("disallowedTools", list(&options.denied_tools)),
+        text("setting-sources", sources.map(|sources| sources.collect::<Vec<_>>().join(","))),
+        file("system-prompt-file", "system-prompt-file", options.system_prompt.clone()),
+        file("append-system-prompt-file", "append-system-prompt-file", options.append_system_prompt.clone()),
+        file("mcp-config", "mcp-config", mcp_config),
     ];
-    for (flag, content) in [
-        ("system-prompt-file", &options.system_prompt),
-        ("append-system-prompt-file", &options.append_system_prompt),
-        ("mcp-config", &mcp_config),
-    ] {
-        valued.push((flag, content.as_deref().map(|content| file(flag, content)).transpose()?));
-    }
     for plugin in &options.plugins {
         if !plugin.path.exists() {
             let path = plugin.path.display();
@@ -118,15 +127,15 @@ pub(crate) fn arguments(
             );
         }
         let flag = if plugin.skip_mcp_discovery { "plugin-dir-no-mcp" } else { "plugin-dir" };
-        valued.push((flag, Some(launcher.locate(&plugin.path)?)));
+        args.push(text(flag, Some(launcher.locate(&plugin.path)?)));
     }
-    Ok(valued.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))).collect())
+    Ok(args.into_iter().flatten().collect())
 }
 
-/// These outrank a repository's own settings, which could otherwise send the credential elsewhere, or
+/// The settings that drover pins. They outrank a repository's own settings, which could otherwise send the credential elsewhere, or
 /// put another in its place.
-fn settings(agent: &Agent, launcher: &dyn Launcher, credential: &Credential) -> Value {
-    let mut settings = json!({"env": {BASE_URL: launcher.api()}, "useAutoModeDuringPlan": false});
+fn settings(agent: &Agent, api: &ApiRoute, credential: &Credential) -> Value {
+    let mut settings = json!({"env": {BASE_URL: api.url}, "useAutoModeDuringPlan": false});
     let chosen = match credential {
         Credential::Provider(provider) => Some(provider.switch),
         Credential::NoneFound if agent.billing == Billing::Auto => None,
@@ -138,23 +147,27 @@ fn settings(agent: &Agent, launcher: &dyn Launcher, credential: &Credential) -> 
             .for_each(|name| settings["env"][name] = "".into());
         settings["apiKeyHelper"] = "".into();
         // A real credential is not written to a file.
-        launcher
-            .placeholder()
-            .filter(|_| credential.secret().is_some())
-            .inspect(|placeholder| settings["env"][chosen] = (*placeholder).into());
+        if let Some(placeholder) = &api.placeholder
+            && credential.secret().is_some()
+        {
+            settings["env"][chosen] = placeholder.as_str().into();
+        }
     }
     // It would ask a host of Anthropic's about each page, and fail when that is blocked.
-    if launcher.has_host_list() {
+    if api.has_host_list {
         settings["skipWebFetchPreflight"] = true.into();
     }
     settings
 }
 
-fn mcp_servers(order: &Order, launcher: &dyn Launcher) -> Result<serde_json::Map<String, Value>, Failure> {
+fn mcp_servers(
+    context: &LaunchContext,
+    launcher: &dyn Launcher,
+) -> Result<serde_json::Map<String, Value>, Failure> {
     // A path that no mount covers may well be the image's own, such as /usr/bin/node. One that exists
     // among the user's files is not.
     let users_folders =
-        [order.fleet.file.parent(), order.agent.file.parent(), order.fleet.environment.home()];
+        [context.fleet.file.parent(), context.agent.file.parent(), context.fleet.environment.home()];
     let is_users =
         |path: &Path| path.exists() && users_folders.iter().flatten().any(|folder| path.starts_with(folder));
     let translate = |text: &mut String| {
@@ -186,7 +199,7 @@ fn mcp_servers(order: &Order, launcher: &dyn Launcher) -> Result<serde_json::Map
             serde_json::to_value(server).map_err(|error| ExitReason::Error.because(error.to_string()))?,
         ))
     };
-    order.agent.claude.mcp_servers.iter().map(translated).collect()
+    context.agent.claude.mcp_servers.iter().map(translated).collect()
 }
 
 fn refuse_bypass_as_root(options: &ClaudeOptions, launcher: &dyn Launcher) -> Result<(), Failure> {

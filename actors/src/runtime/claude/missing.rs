@@ -9,8 +9,7 @@ use serde::de::IgnoredAny;
 use super::calls;
 use super::message::Init;
 use crate::job::Place;
-use crate::launcher::settings;
-use crate::runtime::order::Order;
+use crate::launcher::{LaunchContext, settings};
 use crate::support::files::text_of;
 
 /// Names that `claude` accepts for a tool, and the name under which it lists that tool.
@@ -27,8 +26,8 @@ const MAX_FILES_CHECKED: usize = 100;
 
 /// A warning for each thing. A list that this `claude` does not give is not checked. `prompt` is empty if
 /// `claude` takes it as plain text.
-pub(super) fn warnings(init: &Init, order: &Order, prompt: &str, place: Place) -> Vec<String> {
-    let agent = &order.agent;
+pub(super) fn warnings(init: &Init, context: &LaunchContext, prompt: &str, place: Place) -> Vec<String> {
+    let agent = &context.agent;
     let servers = unavailable_servers(init, &agent.claude);
     let mut warnings: Vec<_> = servers
         .iter()
@@ -44,22 +43,23 @@ pub(super) fn warnings(init: &Init, order: &Order, prompt: &str, place: Place) -
             missing.map(|tool| format!("the config names the tool `{tool}`, which claude does not offer")),
         );
     }
-    warnings.extend(unreadable_settings(order, place));
+    warnings.extend(unreadable_settings(context, place));
     // In a container, a path outside the workspace means something else.
     let is_known =
         |path: &&str| place == Place::Host || !path.starts_with(['/', '~']) && !path.starts_with("..");
     let files = files_in(prompt).take(MAX_FILES_CHECKED).filter(is_known);
-    warnings
-        .extend(files.filter_map(|name| {
-            Some(format!("the prompt names @{name}, {}", why_not_attached(name, order)?))
-        }));
+    warnings.extend(
+        files.filter_map(|name| {
+            Some(format!("the prompt names @{name}, {}", why_not_attached(name, context)?))
+        }),
+    );
     warnings
 }
 
-fn why_not_attached(name: &str, order: &Order) -> Option<&'static str> {
+fn why_not_attached(name: &str, context: &LaunchContext) -> Option<&'static str> {
     let path = match name.strip_prefix("~/") {
-        Some(rest) => order.fleet.environment.home()?.join(rest),
-        None => order.workspace.path().join(name),
+        Some(rest) => context.fleet.environment.home()?.join(rest),
+        None => context.workspace.path().join(name),
     };
     let Ok(file) = path.metadata() else { return Some("and there is no such file") };
     let is_text = ![".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp"].iter().any(|kind| name.ends_with(kind));
@@ -68,11 +68,11 @@ fn why_not_attached(name: &str, order: &Order) -> Option<&'static str> {
 }
 
 /// `claude` passes over such a file, with any rule in it that denies a tool.
-fn unreadable_settings(order: &Order, place: Place) -> impl Iterator<Item = String> {
-    let loaded = settings::files(&order.fleet, &order.agent, &order.workspace);
+fn unreadable_settings(context: &LaunchContext, place: Place) -> impl Iterator<Item = String> {
+    let loaded = settings::files(&context.fleet, &context.agent, &context.workspace);
     let files = loaded.filter(move |(source, _)| place == Place::Host || *source != SettingSource::User);
     let with_servers = files.flat_map(|(source, file)| {
-        [Some(file), (source == SettingSource::Project).then(|| order.workspace.path().join(".mcp.json"))]
+        [Some(file), (source == SettingSource::Project).then(|| context.workspace.path().join(".mcp.json"))]
     });
     with_servers.flatten().filter(|file| !file.is_symlink()).filter_map(|file| {
         let text = text_of(&file).filter(|text| !text.trim().is_empty())?;

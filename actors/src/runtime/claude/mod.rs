@@ -17,5 +17,5 @@ pub(crate) use cli::Cli;
 pub(crate) use execute::{RunReport, StopTokens, execute};
 pub(crate) use invocation::Conversation;
 pub(crate) use pump::{ActorLink, PumpEvent};
-pub(crate) use run::{Run, Runtime};
+pub(crate) use run::Runtime;
 pub(crate) use sdk::Sdk;

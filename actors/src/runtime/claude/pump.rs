@@ -17,8 +17,8 @@ use super::missing;
 use super::verdict::Evidence;
 use crate::actor::Reporter;
 use crate::job::{Event, ExitReason, Failure, Place, Progress, Session, SessionPlan};
-use crate::launcher::credential;
-use crate::runtime::order::{Order, Prompt};
+use crate::launcher::{LaunchContext, Launcher, credential};
+use crate::runtime::spec::Prompt;
 use crate::store::JobLog;
 use crate::support::clock::now;
 use crate::support::lines::{Line, MAX_LINE_BYTES, Splitter};
@@ -48,19 +48,19 @@ pub(crate) struct ActorLink {
 }
 
 pub(crate) struct Pump {
-    pub order: Arc<Order>,
+    pub context: Arc<LaunchContext>,
     pub log: JobLog,
     pub credential: Credential,
-    pub place: Place,
+    place: Place,
     pub conversation: Conversation,
     pub actor: ActorLink,
     pub(super) evidence: Evidence,
     /// `None` if the broker meters the job, which then has no say in what it has spent.
-    pub feed: Option<MeterFeed>,
+    feed: Option<MeterFeed>,
     /// A standby has none until it takes a job.
     pub prompt: Option<Prompt>,
-    pub(super) calls: OpenCalls,
-    pub has_given_up: bool,
+    calls: OpenCalls,
+    has_given_up: bool,
 }
 
 /// A process's stdout, as lines.
@@ -86,6 +86,36 @@ impl Output {
 }
 
 impl Pump {
+    pub fn new(
+        context: Arc<LaunchContext>,
+        launcher: &dyn Launcher,
+        log: JobLog,
+        credential: Credential,
+        session: SessionPlan,
+        prompt: Option<Prompt>,
+        actor: ActorLink,
+    ) -> Self {
+        let is_brokered = launcher.api().placeholder.is_some() && credential.secret().is_some();
+        Self {
+            feed: (!is_brokered).then(|| context.budget.meter.feed(log.secrets.clone())),
+            calls: OpenCalls::new(&context.agent, launcher),
+            place: launcher.place(),
+            conversation: Conversation::new(session),
+            evidence: Evidence::default(),
+            has_given_up: false,
+            context,
+            log,
+            credential,
+            prompt,
+            actor,
+        }
+    }
+
+    /// Whether the broker meters the job.
+    pub fn is_brokered(&self) -> bool {
+        self.feed.is_none()
+    }
+
     /// Deals with what is the same under every runtime. The turns of the conversation, and control
     /// requests, are handed to `other`, which returns the events to log.
     pub fn take(
@@ -130,19 +160,19 @@ impl Pump {
             }
             self.note_activity();
         }
-        self.log.record(events, self.order.fleet.settings.limits.log_size)
+        self.log.record(events, self.context.fleet.settings.limits.log_size)
     }
 
     /// A warning for the job, and its line for the log.
     pub fn warning(&self, text: &str) -> Option<Event> {
-        self.order.note_warning(self.log.secrets.redact(text).into_owned())
+        self.context.job.note_warning(self.log.secrets.redact(text).into_owned())
     }
 
     pub fn record(&self, events: Vec<Event>) -> Result<(), Failure> {
         if !events.is_empty() {
             self.note_activity();
         }
-        self.log.record(events, self.order.fleet.settings.limits.log_size)
+        self.log.record(events, self.context.fleet.settings.limits.log_size)
     }
 
     /// Stops the job's time limits, or lets them run again. Silence is then counted anew.
@@ -211,8 +241,8 @@ impl Pump {
             return Vec::new();
         }
         let id = init.session_id.unwrap_or(self.conversation.id);
-        let scope = self.order.workspace.session_scope(&self.order.agent, self.place);
-        self.order.guard.report(Progress::Session(Session { id, scope, last_used_at: now(), strikes: 0 }));
+        let scope = self.context.workspace.session_scope(&self.context.agent, self.place);
+        self.context.job.record(Progress::Session(Session { id, scope, last_used_at: now(), strikes: 0 }));
         let session = match self.conversation.plan {
             SessionPlan::Fresh => format!("new session {id}"),
             SessionPlan::Continue(_) | SessionPlan::Resume(_) => format!("resumed session {id}"),
@@ -220,7 +250,7 @@ impl Pump {
         };
         let prompt = self.prompt.as_ref().filter(|prompt| !prompt.verbatim).map_or("", |prompt| &prompt.text);
         self.evidence.unlisted_command = missing::unlisted_command(&init, prompt);
-        let missing = missing::warnings(&init, &self.order, prompt, self.place);
+        let missing = missing::warnings(&init, &self.context, prompt, self.place);
         let warnings = missing.iter().filter_map(|text| self.warning(text));
         [Event::system("init", format!("{}, {session}", init.model))].into_iter().chain(warnings).collect()
     }

@@ -13,10 +13,11 @@ use super::message::Message;
 use super::pump::{Output, PumpEvent};
 use super::run::{Run, Runtime};
 use crate::actor::Task;
-use crate::job::Failure;
+use crate::job::{Event, Failure};
+use crate::launcher::JobEvent;
 use crate::process::{Exit, Process};
-use crate::runtime::order::{Offer, PromptSource};
-use crate::runtime::standby::{ENV_FILE, Standby};
+use crate::runtime::spec::Offer;
+use crate::runtime::standby::Standby;
 use crate::support::lines::Line;
 
 pub(crate) struct Sdk;
@@ -48,21 +49,23 @@ struct Input {
 #[async_trait]
 impl Runtime for Sdk {
     async fn run(&self, run: &mut Run<'_>) -> Result<Exit, Failure> {
-        let order = run.pump.order.clone();
-        let asks = order.agent.approvals == drover_config::Approvals::Ask;
-        let standby = match &order.prompt_source {
-            PromptSource::Given(_) => None,
-            PromptSource::Standby(offers) => Some(Standby::begin(offers, run).await?),
+        let context = run.pump.context.clone();
+        let asks = context.agent.approvals == drover_config::Approvals::Ask;
+        let standby = match run.offers.take() {
+            Some(offers) => {
+                Some(Standby::begin(offers, &context, run.launcher, run.pump.conversation.plan).await?)
+            }
+            None => None,
         };
         let flags: &[_] = if asks { &["--permission-prompt-tool=stdio"] } else { &[] };
-        let env_file = standby.as_ref().map(|standby| (ENV_FILE, standby.env_file.as_str()));
-        let Process { stdin, stdout, exit } = run.spawn(flags, env_file).await?;
+        let variables = standby.iter().map(Standby::variable).collect();
+        let Process { stdin, stdout, exit } = run.spawn(flags, variables).await?;
         let mut connection =
             Connection { input: Input::new(stdin), approvals: Approvals::default(), standby, offer: None };
         connection.input.request("initialize");
-        match &order.prompt_source {
-            PromptSource::Given(prompt) => connection.input.send(invocation::prompt_line(prompt)),
-            PromptSource::Standby(_) => run.pump.wait(true),
+        match &run.pump.prompt {
+            Some(prompt) => connection.input.send(invocation::prompt_line(prompt)),
+            None => run.pump.wait(true),
         }
 
         let (mut output, mut interrupted) = (Output::new(stdout), false);
@@ -129,13 +132,15 @@ impl Connection {
 
     async fn take_job(&mut self, run: &mut Run<'_>) -> Result<(), Failure> {
         let Some((standby, offer)) = self.standby.take().zip(self.offer.take()) else { return Ok(()) };
-        match standby.consider(offer, run).await? {
-            Some(prompt) => {
-                self.input.send(invocation::prompt_line(&prompt));
-                run.pump.prompt = Some(prompt);
-            }
-            None => self.dismiss(run),
+        if !standby.accept(&offer.job, &run.pump.context, run.launcher).await? {
+            self.dismiss(run);
+            return Ok(());
         }
+        run.pump.log.join(&offer.log);
+        run.pump.record(vec![Event::notice("claude was started ahead (standby)")])?;
+        run.pump.context.job.send(JobEvent::Accepted);
+        self.input.send(invocation::prompt_line(&offer.prompt));
+        run.pump.prompt = Some(offer.prompt);
         Ok(())
     }
 

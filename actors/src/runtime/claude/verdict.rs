@@ -7,10 +7,9 @@ use jiff::Timestamp;
 
 use super::message::{RateLimit, ResultMessage};
 use crate::job::{ExitReason, Failure, Outcome, SessionHealth};
-use crate::launcher::credential;
+use crate::launcher::{LaunchContext, credential};
 use crate::policy::usage_limit::{self, UsagePause};
 use crate::process::Exit;
-use crate::runtime::order::Order;
 use crate::support::clock::now;
 use crate::usage::{Account, Meter, Spending, Usage};
 
@@ -109,9 +108,15 @@ impl Evidence {
         warnings_on_success.into_iter().flatten().collect()
     }
 
-    pub fn judge(&self, code: Option<i64>, stderr: &str, order: &Order, credential: &Credential) -> Outcome {
+    pub fn judge(
+        &self,
+        code: Option<i64>,
+        stderr: &str,
+        context: &LaunchContext,
+        credential: &Credential,
+    ) -> Outcome {
         let failure = match &self.result {
-            Some(result) => self.failure(result, order, credential),
+            Some(result) => self.failure(result, context, credential),
             None => Some(no_result(code, stderr)),
         };
         let reason = failure.as_ref().map(|failure| failure.reason);
@@ -170,7 +175,12 @@ impl Evidence {
             || ["credit balance", "usage limits", "organization"].iter().any(|words| said.contains(words))
     }
 
-    fn failure(&self, result: &ResultMessage, order: &Order, credential: &Credential) -> Option<Failure> {
+    fn failure(
+        &self,
+        result: &ResultMessage,
+        context: &LaunchContext,
+        credential: &Credential,
+    ) -> Option<Failure> {
         let answer = result.result.as_deref().unwrap_or_default();
         if result.was_stopped_by_hook() {
             let why = format!("a Claude Code hook blocked the prompt, so nothing was done: {answer}");
@@ -191,14 +201,19 @@ impl Evidence {
         {
             return Some(credential::rejected(credential, &said));
         }
-        if let Some(allowance) = order.allowance.filter(|_| result.subtype == "error_max_budget_usd") {
+        if let Some(allowance) = context.budget.allowance.filter(|_| result.subtype == "error_max_budget_usd")
+        {
             return Some(ExitReason::Budget.because(allowance.to_string()));
         }
         let (reason, what, advice) =
             match (result.subtype.as_str(), result.api_error_status, &self.usage_limit) {
                 ("error_max_turns", ..) => {
-                    let limit =
-                        order.agent.claude.max_turns.map(|turns| format!(" of {turns}")).unwrap_or_default();
+                    let limit = context
+                        .agent
+                        .claude
+                        .max_turns
+                        .map(|turns| format!(" of {turns}"))
+                        .unwrap_or_default();
                     (
                         ExitReason::MaxTurns,
                         format!("the job reached its turn limit{limit}"),

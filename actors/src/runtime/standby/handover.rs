@@ -1,91 +1,101 @@
 //! Decides whether a standby may take the job that it is offered.
 
+use std::sync::Arc;
+
 use drover_config::Login;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use tokio::sync::oneshot;
 
 use super::snapshot::{self, NoStandbyReason};
-use crate::job::{Event, ExitReason, Failure, Place};
-use crate::launcher::{JobEvent, credential};
+use crate::job::{ExitReason, Failure, JobId, Place, SessionPlan};
+use crate::launcher::{Argument, JobFile, LaunchContext, Launcher, credential};
 use crate::process::JOB_ID;
-use crate::runtime::claude::Run;
-use crate::runtime::order::{Offer, Offers, Prompt};
+use crate::runtime::spec::Offer;
 use crate::support::clock::now;
 
-/// `claude` sources this file before each shell command.
-pub(crate) const ENV_FILE: &str = "CLAUDE_ENV_FILE";
-const ENV_FILE_NAME: &str = "job.env";
+/// `claude` sources the file that this variable names before each shell command.
+const ENV_FILE: &str = "CLAUDE_ENV_FILE";
 
+/// A `claude` that has no job yet.
 pub(crate) struct Standby {
-    offer: oneshot::Receiver<Offer>,
-    seen: Seen,
-    pub env_file: String,
+    offers: oneshot::Receiver<Offer>,
+    session: SessionPlan,
+    inputs_at_start: Inputs,
 }
 
+/// All that bears on how `claude` starts, beside the config.
 #[derive(PartialEq)]
-struct Seen {
+struct Inputs {
     files: u64,
     last_turn: Option<Vec<u8>>,
     secret: Option<String>,
-    date: jiff::civil::Date,
+    date: Date,
 }
 
 impl Standby {
-    /// Called before `claude` starts, so that no change can fall in between.
-    pub async fn begin(offers: &Offers, run: &Run<'_>) -> Result<Self, Failure> {
-        let doubtful = |why: NoStandbyReason| ExitReason::Error.because(why);
-        if run.launcher.variable(ENV_FILE).is_some() {
-            return Err(doubtful("CLAUDE_ENV_FILE is set"));
+    /// Notes what `claude` is about to read. Called before it starts, so that no change can fall in between.
+    pub async fn begin(
+        offers: oneshot::Receiver<Offer>,
+        context: &Arc<LaunchContext>,
+        launcher: &dyn Launcher,
+        session: SessionPlan,
+    ) -> Result<Self, Failure> {
+        if launcher.variable(ENV_FILE).is_some() {
+            return Err(ExitReason::Error.because("CLAUDE_ENV_FILE is set"));
         }
-        Ok(Self {
-            offer: offers.take().ok_or_else(|| doubtful("it has had its offer"))?,
-            seen: look(run).await.map_err(doubtful)?,
-            env_file: run.launcher.locate(&run.launcher.scratch().write(ENV_FILE_NAME, "")?)?,
-        })
+        let inputs = read_inputs(context, launcher, session).await;
+        Ok(Self { offers, session, inputs_at_start: inputs.map_err(|why| ExitReason::Error.because(why))? })
     }
 
-    /// `None` once it is dismissed. Nothing is lost if this is cancelled.
+    /// The variable through which its tools will learn the id of their job.
+    pub fn variable(&self) -> (&'static str, Argument) {
+        (ENV_FILE, Argument::File { prefix: String::new(), file: env_file(String::new()) })
+    }
+
+    /// The job that it is offered, or `None` once it is dismissed. Nothing is lost if this is cancelled.
     pub async fn offered(&mut self) -> Option<Offer> {
-        (&mut self.offer).await.ok()
+        (&mut self.offers).await.ok()
     }
 
-    /// Takes the job, unless a cold start would now differ.
-    pub async fn consider(self, offer: Offer, run: &Run<'_>) -> Result<Option<Prompt>, Failure> {
-        let (seen, is_current) = tokio::join!(look(run), run.launcher.is_current());
-        if seen != Ok(self.seen) || !is_current {
-            return Ok(None);
+    /// Gets ready for `job`. False if a cold start would now differ.
+    pub async fn accept(
+        self,
+        job: &JobId,
+        context: &Arc<LaunchContext>,
+        launcher: &dyn Launcher,
+    ) -> Result<bool, Failure> {
+        let (inputs, is_current) =
+            tokio::join!(read_inputs(context, launcher, self.session), launcher.is_current());
+        if inputs != Ok(self.inputs_at_start) || !is_current {
+            return Ok(false);
         }
-        run.launcher.scratch().write(ENV_FILE_NAME, &format!("export {JOB_ID}={}\n", offer.job))?;
-        run.pump.log.join(&offer.log);
-        run.pump.record(vec![Event::notice("claude was started ahead (standby)")])?;
-        run.pump.order.guard.reporter().report(JobEvent::Accepted);
-        Ok(Some(offer.prompt))
+        launcher.write_file(&env_file(format!("export {JOB_ID}={job}\n")))?;
+        Ok(true)
     }
 }
 
-async fn look(run: &Run<'_>) -> Result<Seen, NoStandbyReason> {
-    let (order, place) = (run.pump.order.clone(), run.launcher.place());
-    let transcripts = run.launcher.transcripts();
-    let look = move || {
-        let environment = &order.fleet.environment;
-        let chosen = credential::choose(&order.fleet, &order.agent, place, Login::read(environment).as_ref());
-        credential::check(&chosen, &order.agent, place, now()).map_err(|_| "it has no credential")?;
-        Ok(Seen {
-            files: snapshot::take(
-                &order.agent,
-                &order.workspace,
-                environment,
-                place == Place::Host,
-                &transcripts.memories(),
-            )?,
-            last_turn: order.session.existing().and_then(|session| transcripts.last_turn(session)),
-            secret: chosen.secret().map(|(_, secret)| secret.to_owned()),
-            // A container's clock is on UTC.
-            date: if place == Place::Host {
-                jiff::ZonedDateTime::now().date()
-            } else {
-                jiff::tz::TimeZone::UTC.to_datetime(now()).date()
-            },
+fn env_file(content: String) -> JobFile {
+    JobFile { name: "job.env", content }
+}
+
+async fn read_inputs(
+    context: &Arc<LaunchContext>,
+    launcher: &dyn Launcher,
+    session: SessionPlan,
+) -> Result<Inputs, NoStandbyReason> {
+    let (context, place, transcripts) = (context.clone(), launcher.place(), launcher.transcripts());
+    let read = move || {
+        let LaunchContext { fleet, agent, workspace, .. } = &*context;
+        let credential = credential::choose(fleet, agent, place, Login::read(&fleet.environment).as_ref());
+        credential::check(&credential, agent, place, now()).map_err(|_| "it has no credential")?;
+        let on_host = place == Place::Host;
+        Ok(Inputs {
+            files: snapshot::take(agent, workspace, &fleet.environment, on_host, &transcripts.memories())?,
+            last_turn: session.existing().and_then(|session| transcripts.last_turn(session)),
+            secret: credential.secret().map(|(_, secret)| secret.to_owned()),
+            date: if on_host { TimeZone::system() } else { TimeZone::UTC }.to_datetime(now()).date(),
         })
     };
-    tokio::task::spawn_blocking(look).await.unwrap_or(Err("its files could not be read"))
+    tokio::task::spawn_blocking(read).await.unwrap_or(Err("its files could not be read"))
 }

@@ -3,4 +3,4 @@
 mod handover;
 mod snapshot;
 
-pub(crate) use handover::{ENV_FILE, Standby};
+pub(crate) use handover::Standby;

@@ -1,0 +1,40 @@
+//! Starts a program for a person, on the host or in a container.
+
+use std::process::ExitStatus;
+use std::sync::Arc;
+
+use super::command::Command;
+use super::context::LaunchContext;
+use super::docker::{ProgressSink, Shell};
+use super::host::HostLauncher;
+use super::interface::Launcher;
+use crate::job::{ExitReason, Failure, Place};
+
+/// A program that was started for a person.
+pub enum Attended {
+    /// `claude` has run on this process's own terminal.
+    Exited(ExitStatus),
+    InContainer(Box<Shell>),
+}
+
+/// Runs the command that `build` makes for the launcher of `place`.
+pub(crate) async fn attend(
+    place: Place,
+    context: Arc<LaunchContext>,
+    build: impl FnOnce(&dyn Launcher) -> Result<Command, Failure>,
+    terminal: Option<&str>,
+    progress: ProgressSink<'_>,
+) -> Result<Attended, Failure> {
+    match place {
+        Place::Docker => {
+            let shell = Shell::start(context, build, terminal, progress).await?;
+            Ok(Attended::InContainer(Box::new(shell)))
+        }
+        Place::Host => {
+            let launcher = HostLauncher::new(context)?;
+            let mut process = tokio::process::Command::from(launcher.attended(build(&launcher)?)?);
+            let status = process.status().await;
+            status.map(Attended::Exited).map_err(|error| ExitReason::Error.because(error.to_string()))
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! How a running job reports: to the FleetSupervisor, and into its log.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, PoisonError};
+
+use drover_config::AgentName;
+
+use super::guard::{JobEvent, JobGuard};
+use crate::actor::Reporter;
+use crate::gateway::Notice;
+use crate::job::{Event, JobId, Progress};
+use crate::store::JobLog;
+use crate::support::text::shorten;
+
+/// Caps the warnings, and the blocked hosts, that are stored for one job.
+const MAX_WARNINGS: usize = 100;
+const MAX_WARNING_BYTES: usize = 1000;
+
+pub(crate) struct JobReporter {
+    pub guard: JobGuard,
+    pub log: JobLog,
+    agent: AgentName,
+    warnings: WarningSet,
+}
+
+/// The warnings that a job has been given.
+#[derive(Default)]
+struct WarningSet(Mutex<HashSet<String>>);
+
+impl JobReporter {
+    pub fn new(guard: JobGuard, agent: AgentName, log: JobLog) -> Self {
+        Self { guard, log, agent, warnings: WarningSet::default() }
+    }
+
+    pub fn id(&self) -> &JobId {
+        self.guard.id()
+    }
+
+    pub fn send(&self, event: JobEvent) {
+        self.guard.reporter().report(event);
+    }
+
+    /// Adds to the job's record.
+    pub fn record(&self, progress: Progress) {
+        self.send(JobEvent::Progress(progress));
+    }
+
+    /// Puts a warning in drover's log, in the job's log, and on the job's record. Each is given once.
+    pub fn warn(&self, warning: String) {
+        let _ = self.log.append(self.note_warning(warning));
+    }
+
+    /// As [`Self::warn`], but returns the line for the job's log, for the caller to write.
+    pub fn note_warning(&self, mut warning: String) -> Option<Event> {
+        self.log.secrets.redact_in_place(&mut warning);
+        shorten(&mut warning, MAX_WARNING_BYTES);
+        if !self.warnings.insert(&warning) {
+            return None;
+        }
+        tracing::warn!(agent = %self.agent, job = %self.id(), "{warning}");
+        self.record(Progress::Warning(warning.clone()));
+        Some(Event::warning(warning))
+    }
+
+    /// A reporter that records the gateway's notices, each once. It does not keep the job from ending.
+    pub fn notices(&self) -> Reporter<Notice> {
+        let (log, job, seen) = (self.log.clone(), self.guard.reporter(), WarningSet::default());
+        Reporter::new(move |notice| {
+            let (text, progress) = match notice {
+                Notice::Overdrawn => return job.report(JobEvent::Overdrawn),
+                Notice::Blocked(host, why) => {
+                    (why, Progress::Blocked(log.secrets.redact(&host.to_string()).into()))
+                }
+                Notice::Warning(why) => (why.clone(), Progress::Warning(why)),
+            };
+            if seen.insert(&text) {
+                let _ = log.append([Event::warning(text)]);
+                job.report(JobEvent::Progress(progress));
+            }
+        })
+    }
+}
+
+impl WarningSet {
+    /// Adds the warning. False if it is known, or if there are too many.
+    fn insert(&self, warning: &str) -> bool {
+        let mut given = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        given.len() < MAX_WARNINGS && given.insert(warning.to_owned())
+    }
+}

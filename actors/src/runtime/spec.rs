@@ -1,0 +1,50 @@
+//! What an AgentActor is given to run a job.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use crate::job::{JobId, Place, SessionPlan};
+use crate::launcher::LaunchContext;
+use crate::store::JobLog;
+
+pub(crate) struct JobSpec {
+    pub context: Arc<LaunchContext>,
+    pub place: Place,
+    pub run: RunSpec,
+}
+
+/// What `claude` is to do.
+pub(crate) struct RunSpec {
+    pub session: SessionPlan,
+    pub prompt: PromptSource,
+    pub used: UsedBeforeWait,
+}
+
+pub(crate) enum PromptSource {
+    Given(Prompt),
+    /// `claude` starts ahead, and waits to be offered a job. Dropping the sender dismisses it.
+    Standby(oneshot::Receiver<Offer>),
+}
+
+/// A job that is offered to a standby.
+pub(crate) struct Offer {
+    pub job: JobId,
+    pub log: JobLog,
+    pub prompt: Prompt,
+}
+
+#[derive(Clone)]
+pub(crate) struct Prompt {
+    pub text: String,
+    /// Whether it holds text from outside, so that `@path` and `/command` in it must stay text.
+    pub verbatim: bool,
+}
+
+/// What a job used of its limits before it had to wait for a subscription's reset.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct UsedBeforeWait {
+    pub time: Duration,
+    pub turns: u64,
+}
