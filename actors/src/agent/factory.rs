@@ -8,20 +8,26 @@ use tokio::sync::oneshot;
 
 use crate::actor::Reporter;
 use crate::job::{ExitReason, Place};
+use crate::launcher::LaunchContext;
 use crate::launcher::docker::{LeaseRequest, StartError};
-use crate::launcher::{HostLauncher, LaunchContext};
+use crate::launcher::host::HostLauncher;
 use crate::runtime::claude::{Cli, Runtime, Sdk};
 use crate::runtime::{Assignment, JobSpec, Prepared};
 
 pub(super) fn assignment(
-    JobSpec { context, place, run }: JobSpec,
+    JobSpec { context, backend, run }: JobSpec,
     containers: Reporter<LeaseRequest>,
 ) -> Assignment {
     let runtime: &dyn Runtime = match context.agent.runtime {
         RuntimeKind::Sdk => &Sdk,
         RuntimeKind::Cli => &Cli,
     };
-    Assignment { runtime, launcher: launcher(context.clone(), place, containers).boxed(), context, run }
+    Assignment {
+        runtime,
+        launcher: launcher(context.clone(), backend.place(), containers).boxed(),
+        context,
+        run,
+    }
 }
 
 async fn launcher(context: Arc<LaunchContext>, place: Place, containers: Reporter<LeaseRequest>) -> Prepared {

@@ -9,7 +9,8 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::{State, holds, rejections};
 use crate::agent::{AgentMsg, IdleContainer};
-use crate::job::{ExitReason, Failure, JobId, Place, QueuedJob, SessionChoice, SessionOfJob};
+use crate::job::{ExitReason, Failure, JobId, QueuedJob, SessionChoice, SessionOfJob};
+use crate::launcher::{Backend, backends};
 use crate::policy::admission::{Admission, Capacity, Claim, Decision, IdleMemory, Wait};
 use crate::store::StoreError;
 
@@ -112,8 +113,8 @@ impl State {
         self.queue.iter().map(|job| (job, reason(job))).collect()
     }
 
-    pub(super) fn place(&self, agent: &Agent, no_sandbox: bool) -> Place {
-        Place::of(agent, no_sandbox || self.no_sandbox)
+    pub(super) fn backend(&self, agent: &Agent, no_sandbox: bool) -> &'static dyn Backend {
+        backends::for_agent(agent, no_sandbox || self.no_sandbox)
     }
 
     fn capacity(&self) -> Capacity {
@@ -159,19 +160,17 @@ impl State {
             Some(follows) => return Step::FindSession(follows),
             None => {}
         }
-        let place = self.place(agent, job.options.no_sandbox);
+        let backend = self.backend(agent, job.options.no_sandbox);
         let met = job.options.waited.as_ref().and_then(|waited| waited.model.as_deref());
-        if let Some(until) = self.holds.on(&self.config, agent, place, met) {
+        if let Some(until) = self.holds.on(&self.config, agent, backend, met) {
             return Step::Wait(Obstacle::UsageLimit(until));
         }
-        if let Some(until) = self.rejections.on(&self.config, agent, place).filter(|_| job.options.unattended)
+        if let Some(until) =
+            self.rejections.on(&self.config, agent, backend).filter(|_| job.options.unattended)
         {
             return Step::Wait(Obstacle::Rejected(until));
         }
-        let memory = match place {
-            Place::Docker => agent.docker.memory.0,
-            Place::Host => 0,
-        };
+        let memory = backend.job_memory(agent);
         let claim = Claim { agent: job.agent.clone(), memory, session: job.options.session.required() };
         match admission.consider(&claim, agent.instances.max_concurrent.get()) {
             Decision::Start => Step::Launch(agent.clone(), claim),

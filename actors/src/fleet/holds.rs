@@ -6,8 +6,8 @@ use ractor::ActorRef;
 
 use super::{FleetMsg, State};
 use crate::actor::Task;
-use crate::job::{Event, ExitReason, JobId, Outcome, Place, SessionChoice};
-use crate::launcher::credential;
+use crate::job::{Event, ExitReason, JobId, Outcome, SessionChoice};
+use crate::launcher::Backend;
 use crate::policy::usage_limit::{UsagePause, retry_at};
 use crate::store::{JobLog, StoreError, Tables};
 use crate::support::clock::{now, sleep_towards};
@@ -31,11 +31,17 @@ impl Holds {
     }
 
     /// The reset that the agent's jobs wait for. `met` is the model whose limit a job has met before.
-    pub fn on(&self, fleet: &Fleet, agent: &Agent, place: Place, met: Option<&str>) -> Option<Timestamp> {
+    pub fn on(
+        &self,
+        fleet: &Fleet,
+        agent: &Agent,
+        backend: &'static dyn Backend,
+        met: Option<&str>,
+    ) -> Option<Timestamp> {
         if self.all.is_empty() || agent.on_usage_limit == OnUsageLimit::Fail {
             return None;
         }
-        let account = Account::of(&credential::choose(fleet, agent, place, self.login.as_ref()));
+        let account = Account::of(&backend.credential(fleet, agent, self.login.as_ref()));
         let models = [agent.claude.model.as_deref(), met];
         self.all.iter().filter(|hold| hold.applies(&account, models)).map(|hold| hold.until).max()
     }

@@ -64,7 +64,8 @@ impl State {
         }
         self.state.check_room().map_err(|error| StoreError::unwritable(&self.state, error))?;
 
-        let scope = Workspace::of(&agent).session_scope(&agent, self.place(&agent, request.no_sandbox));
+        let scope =
+            Workspace::of(&agent).session_scope(&agent, self.backend(&agent, request.no_sandbox).place());
         let by_hand =
             if matches!(request.origin, Origin::Web) { TriggerType::Web } else { TriggerType::Manual };
         let (options, trigger_type) = match request.session {

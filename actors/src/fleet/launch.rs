@@ -8,8 +8,8 @@ use drover_config::Agent;
 use super::{FleetMsg, Running, State, holds};
 use crate::actor::Reporter;
 use crate::agent::AgentMsg;
-use crate::job::{Event, ExitReason, Failure, JobId, Place, QueuedJob, SessionChoice, SessionPlan};
-use crate::launcher::{Budget, JobEvent, JobGuard, JobReporter, LaunchContext};
+use crate::job::{Event, ExitReason, Failure, JobId, QueuedJob, SessionChoice, SessionPlan};
+use crate::launcher::{Backend, Budget, JobEvent, JobGuard, JobReporter, LaunchContext};
 use crate::policy::admission::Claim;
 use crate::policy::budget::{self, Allowance};
 use crate::policy::session;
@@ -24,7 +24,7 @@ pub(super) struct Work {
     pub agent: Arc<Agent>,
     pub workspace: Workspace,
     pub log: JobLog,
-    pub place: Place,
+    pub backend: &'static dyn Backend,
     pub session: SessionPlan,
     pub prompt_source: PromptSource,
     pub allowance: Option<Allowance>,
@@ -46,18 +46,18 @@ impl State {
         agent: Arc<Agent>,
         mut claim: Claim,
     ) -> Result<(), StoreError> {
-        let (place, used) = (self.place(&agent, job.options.no_sandbox), self.used_before(&job).await?);
+        let (backend, used) = (self.backend(&agent, job.options.no_sandbox), self.used_before(&job).await?);
         let allowance = budget::for_job(self.left_today(&agent).await?, &agent, used.total.cost_usd);
         if let Some(spent) = allowance.filter(Allowance::is_spent) {
             return self.finish(job.id, ExitReason::Budget.because(spent.to_string()).into()).await;
         }
         let workspace = Workspace::of(&agent);
         let (session, notice) =
-            match self.plan_session(job.options.session, &agent, &workspace, place).await? {
+            match self.plan_session(job.options.session, &agent, &workspace, backend).await? {
                 Ok(planned) => planned,
                 Err(failure) => return self.finish(job.id, failure.into()).await,
             };
-        let start = Event::system("start", format!("{} runtime, {place}", agent.runtime));
+        let start = Event::system("start", format!("{} runtime, {}", agent.runtime, backend.place()));
         let log = (self.state.check_room())
             .and_then(|()| JobLog::open(&self.state, &job.id, self.config.secrets.clone()))
             .and_then(|log| log.append([start].into_iter().chain(notice)).map(|()| log))
@@ -91,7 +91,7 @@ impl State {
             agent: agent.clone(),
             workspace: workspace.clone(),
             log,
-            place,
+            backend,
             session,
             prompt_source,
             allowance,
@@ -102,7 +102,7 @@ impl State {
             Some(standby) => (standby.run, standby.meter, Some(Offered { work, reported: standby.reported })),
             None => (job.id.clone(), self.send_to_agent(job.id.clone(), work), None),
         };
-        let probes = self.rejections.probe(&self.config, &agent, place);
+        let probes = self.rejections.probe(&self.config, &agent, backend);
         self.rejections.review(&self.config, &self.me);
         let running = Running {
             probes,
@@ -130,8 +130,8 @@ impl State {
 
     /// Its events come back under the id `run`.
     pub(super) fn send_to_agent(&mut self, run: JobId, work: Work) -> Meter {
-        let Work { agent, workspace, log, place, session, prompt_source, allowance, earlier } = work;
-        if place == Place::Docker {
+        let Work { agent, workspace, log, backend, session, prompt_source, allowance, earlier } = work;
+        if backend.job_memory(&agent) > 0 {
             self.agents.take_over_idle(&agent.name);
         }
         let guard = JobGuard::new(
@@ -145,7 +145,7 @@ impl State {
         let budget = Budget { meter: meter.clone(), allowance };
         let context = Arc::new(LaunchContext { fleet, agent, state, workspace, budget, job });
         let run = RunSpec { session, prompt: prompt_source, used: earlier };
-        self.agents.tell(&name, AgentMsg::Run(Box::new(JobSpec { context, place, run })));
+        self.agents.tell(&name, AgentMsg::Run(Box::new(JobSpec { context, backend, run })));
         meter
     }
 
@@ -167,9 +167,9 @@ impl State {
         choice: SessionChoice,
         agent: &Agent,
         workspace: &Workspace,
-        place: Place,
+        backend: &'static dyn Backend,
     ) -> Result<Result<(SessionPlan, Option<Event>), Failure>, StoreError> {
-        let (here, name) = (workspace.session_scope(agent, place), agent.name.clone());
+        let (here, name) = (workspace.session_scope(agent, backend.place()), agent.name.clone());
         let found = self.store.transact(move |tables| match choice {
             SessionChoice::Fresh => Ok(None),
             SessionChoice::Latest => tables.latest_session(&name),

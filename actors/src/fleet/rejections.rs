@@ -11,8 +11,7 @@ use ractor::ActorRef;
 
 use super::FleetMsg;
 use crate::actor::Task;
-use crate::job::Place;
-use crate::launcher::credential;
+use crate::launcher::Backend;
 use crate::policy::backoff::Backoff;
 use crate::store::Delivery;
 use crate::support::clock::{now, sleep_towards};
@@ -36,14 +35,14 @@ struct Rejection {
 
 impl Rejections {
     /// Until when the agent's unattended jobs have to wait.
-    pub fn on(&self, fleet: &Fleet, agent: &Agent, place: Place) -> Option<Timestamp> {
-        let rejection = self.all.get(&self.account(fleet, agent, place)?)?;
+    pub fn on(&self, fleet: &Fleet, agent: &Agent, backend: &'static dyn Backend) -> Option<Timestamp> {
+        let rejection = self.all.get(&self.account(fleet, agent, backend)?)?;
         rejection.backoff.until(now()).filter(|_| rejection.agents.contains_key(&agent.name))
     }
 
     /// For a job that is being launched. Returns the rejected credential that it tries, if any.
-    pub fn probe(&mut self, fleet: &Fleet, agent: &Agent, place: Place) -> Option<Account> {
-        let account = self.account(fleet, agent, place)?;
+    pub fn probe(&mut self, fleet: &Fleet, agent: &Agent, backend: &'static dyn Backend) -> Option<Account> {
+        let account = self.account(fleet, agent, backend)?;
         let Rejection { backoff, agents, .. } = self.all.get_mut(&account)?;
         if agents.contains_key(&agent.name) && backoff.until(now()).is_none() {
             *backoff = backoff.next(now());
@@ -89,8 +88,8 @@ impl Rejections {
         self._timer = next.map(|next| Task::timer(me, sleep_towards(next, now()), FleetMsg::ReviewHolds));
     }
 
-    fn account(&self, fleet: &Fleet, agent: &Agent, place: Place) -> Option<Account> {
-        let chosen = || credential::choose(fleet, agent, place, self.login.as_ref());
+    fn account(&self, fleet: &Fleet, agent: &Agent, backend: &'static dyn Backend) -> Option<Account> {
+        let chosen = || backend.credential(fleet, agent, self.login.as_ref());
         (!self.all.is_empty()).then(|| Account::of(&chosen()))
     }
 }

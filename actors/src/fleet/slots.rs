@@ -7,7 +7,6 @@ use super::{FleetMsg, State};
 use crate::actor::tell;
 use crate::agent::{AgentMsg, ScheduledRun};
 use crate::job::{JobId, LaunchOptions, QueuedJob, SessionChoice, TriggerType};
-use crate::launcher::credential;
 use crate::store::{BROKEN_GATE, CursorMove, NewJob, QueryResult, StoreError, Tables};
 use crate::support::clock::now;
 
@@ -74,13 +73,13 @@ impl State {
         {
             return Ok(Some(why));
         }
-        let (place, environment) = (self.place(agent, false), &self.config.environment);
-        let chosen = credential::choose(&self.config, agent, place, Login::read(environment).as_ref());
-        let Err(flaw) = credential::check(&chosen, agent, place, now()) else { return Ok(None) };
+        let (backend, environment) = (self.backend(agent, false), &self.config.environment);
+        let chosen = backend.credential(&self.config, agent, Login::read(environment).as_ref());
+        let Err(flaw) = backend.check_credential(&chosen, agent, now()) else { return Ok(None) };
         // One job fails with it, so that its hooks raise the alarm.
         let name = agent.name.clone();
         let last = self.store.transact(move |tables| tables.last_finished_job(&name)).await?;
-        Ok(last.and_then(|job| job.error).filter(|error| *error == flaw.message))
+        Ok(last.is_some_and(|job| flaw.has_failed(&job, &chosen)).then(|| flaw.to_string()))
     }
 
     fn scheduled_job(

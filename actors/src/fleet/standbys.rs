@@ -16,16 +16,13 @@ use super::{FleetMsg, State};
 use crate::actor::Task;
 use crate::agent::AgentMsg;
 use crate::job::{ExitReason, JobId, Place, SessionChoice, SessionPlan};
-use crate::launcher::JobEvent;
+use crate::launcher::{Backend, JobEvent};
 use crate::policy::admission::{Admission, Claim, IdleMemory};
 use crate::policy::budget::{self, Allowance};
 use crate::runtime::{Offer, PromptSource, UsedBeforeWait};
 use crate::store::{JobLog, StoreError};
 use crate::usage::Meter;
 use crate::workspace::Workspace;
-
-/// About what an idle `claude` and its MCP servers take.
-const HOST_MEMORY: u64 = 256 << 20;
 
 #[derive(Default)]
 pub(super) struct Standbys {
@@ -88,7 +85,7 @@ impl Standbys {
             if matches!(choice, SessionChoice::Fresh) { SessionChoice::Fresh } else { SessionChoice::Latest },
         );
         let PromptSource::Given(prompt) = &work.prompt_source else { return None };
-        self.all.get(agent).filter(|standby| standby.started_for.0 == work.place)?;
+        self.all.get(agent).filter(|standby| standby.started_for.0 == work.backend.place())?;
         let mut standby = self.all.remove(agent)?;
         let (_, plan, allowance) = standby.started_for;
         let same_session = plan == work.session
@@ -162,8 +159,8 @@ impl State {
                 self.standbys.wanted.remove(&name);
                 continue;
             };
-            let place = self.place(&agent, false);
-            let memory = if place == Place::Docker { agent.docker.memory.0 } else { HOST_MEMORY };
+            let backend = self.backend(&agent, false);
+            let memory = backend.standby_memory(&agent);
             let is_free =
                 !self.standbys.has(&name) && self.running.values().all(|job| job.claim.agent != name);
             if is_free
@@ -171,7 +168,7 @@ impl State {
                 && admission.reserve_for_standby(&Claim { agent: name.clone(), memory, session: None })
             {
                 self.standbys.wanted.remove(&name);
-                self.start_standby(agent, place, memory).await?;
+                self.start_standby(agent, backend, memory).await?;
             }
         }
         Ok(())
@@ -180,7 +177,7 @@ impl State {
     async fn start_standby(
         &mut self,
         agent: Arc<Agent>,
-        place: Place,
+        backend: &'static dyn Backend,
         memory: u64,
     ) -> Result<(), StoreError> {
         let by_schedule = agent.schedules.values().find(|schedule| schedule.enabled).map(SessionChoice::of);
@@ -193,7 +190,7 @@ impl State {
             .unwrap_or(SessionChoice::Latest);
         let allowance = budget::for_job(self.left_today(&agent).await?, &agent, 0.0);
         let workspace = Workspace::of(&agent);
-        let Ok((session, _)) = self.plan_session(choice, &agent, &workspace, place).await? else {
+        let Ok((session, _)) = self.plan_session(choice, &agent, &workspace, backend).await? else {
             return Ok(());
         };
         if allowance.is_some_and(|allowance| allowance.is_spent()) {
@@ -205,7 +202,7 @@ impl State {
             agent: agent.clone(),
             workspace,
             log,
-            place,
+            backend,
             session,
             prompt_source: PromptSource::Standby(to_come),
             allowance,
@@ -215,7 +212,7 @@ impl State {
             meter: self.send_to_agent(run.clone(), work),
             reported: Vec::new(),
             offers: Some(offers),
-            started_for: (place, session, allowance),
+            started_for: (backend.place(), session, allowance),
             idle_timeout: Some((Instant::now() + idle, Task::timer(&self.me, idle, FleetMsg::Review))),
             run,
             memory,

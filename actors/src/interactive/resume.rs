@@ -5,7 +5,7 @@ use std::sync::Arc;
 use drover_config::{Agent, Fleet, Login};
 
 use crate::job::{Failure, SessionPlan};
-use crate::launcher::{Attended, LaunchContext, Launcher, attend, credential, settings};
+use crate::launcher::{Attended, LaunchContext, Launcher, attend, backends};
 use crate::runtime::claude::{Conversation, invocation};
 use crate::store::{SessionSummary, StateDir};
 use crate::support::clock::now;
@@ -28,10 +28,10 @@ async fn resume(
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<Attended, Failure> {
     let LaunchContext { fleet, agent, workspace, .. } = &*context;
-    let (place, login) = (session.sandbox, Login::read(&fleet.environment));
-    let credential = credential::choose(fleet, agent, place, login.as_ref());
-    credential::check(&credential, agent, place, now())?;
-    settings::check(fleet, agent, workspace, place, &credential)?;
+    let (backend, login) = (backends::at(session.sandbox), Login::read(&fleet.environment));
+    let credential = backend.credential(fleet, agent, login.as_ref());
+    backend.check_credential(&credential, agent, now())?;
+    backend.check_settings(fleet, agent, workspace, &credential)?;
     let conversation = Conversation::new(SessionPlan::Resume(session.session_id));
     let build = |launcher: &dyn Launcher| invocation::command(&context, launcher, credential, conversation);
     attend(session.sandbox, context.clone(), build, terminal, progress).await

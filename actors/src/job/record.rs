@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use drover_config::{Agent, AgentName, Billing, HookEvent, RuntimeKind};
+use drover_config::{AgentName, Billing, HookEvent, RuntimeKind};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -100,12 +100,6 @@ pub enum HookStatus {
     Delivered,
     Failed,
     Skipped,
-}
-
-impl Place {
-    pub(crate) fn of(agent: &Agent, no_sandbox: bool) -> Self {
-        if agent.docker.enabled && !no_sandbox { Self::Docker } else { Self::Host }
-    }
 }
 
 display_as_serialized!(HookStatus, TriggerType, Place);

@@ -1,48 +1,60 @@
-//! Which credential a job gets, what is wrong with it, and what to do about it.
+//! What can be wrong with a job's credential, and what to do about it.
 
-use drover_config::{Agent, Billing, Credential, Fleet, Login, SecretKind};
+use drover_config::{Credential, Login, SecretKind};
 use jiff::Timestamp;
 
-use crate::job::{ExitReason, Failure, Place};
+use crate::job::{ExitReason, Failure, Job};
 
 const LOG_IN: &str = "run `claude` on the host to renew it, or put a token from `claude setup-token` in \
                       CLAUDE_CODE_OAUTH_TOKEN";
 
-pub(crate) fn choose(fleet: &Fleet, agent: &Agent, place: Place, login: Option<&Login>) -> Credential {
-    Credential::choose(agent, place == Place::Docker, &fleet.environment, login)
+/// Why a credential cannot work, as far as that shows without a call.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum CredentialProblem {
+    #[error(
+        "`docker.env` names an API of its own, and its credential there is empty or does not suit `billing`; \
+         set it, or remove that line to send the host's"
+    )]
+    NoneForOwnApi,
+    #[error("the agent has `billing: api`, but ANTHROPIC_API_KEY is not set in the environment or in .env")]
+    NoApiKey,
+    #[error(
+        "the agent has `billing: subscription`, but there is no Claude login on the host; log in with `claude`, \
+         or put a token from `claude setup-token` in CLAUDE_CODE_OAUTH_TOKEN"
+    )]
+    NoLogin,
+    #[error("the Claude login expired at {0:.0}; {LOG_IN}")]
+    LoginExpired(Timestamp),
 }
 
-/// Finds what would fail anyway, before any call is made.
-///
-/// drover never refreshes a login. Only a `claude` on the host can, since it alone sees the refresh token.
-pub(crate) fn check(
-    credential: &Credential,
-    agent: &Agent,
-    place: Place,
-    now: Timestamp,
-) -> Result<(), Failure> {
-    let why = match credential {
-        Credential::NoneFound if place == Place::Docker && agent.docker.has_own_api() => {
-            "`docker.env` names an API of its own, and its credential there is empty or does not suit `billing`; \
-             set it, or remove that line to send the host's".into()
-        }
-        Credential::NoneFound if agent.billing == Billing::Api => {
-            "the agent has `billing: api`, but ANTHROPIC_API_KEY is not set in the environment or in .env"
-                .into()
-        }
-        Credential::NoneFound if agent.billing == Billing::Subscription && place == Place::Docker => {
-            "the agent has `billing: subscription`, but there is no Claude login on the host; log in with `claude`, or put \
-             a token from `claude setup-token` in CLAUDE_CODE_OAUTH_TOKEN".into()
-        }
-        Credential::Login(login) if place == Place::Docker || login.refresh_token.is_none() => {
-            let Some(expiry) = login.expiry().filter(|expiry| *expiry <= now) else { return Ok(()) };
-            format!("the Claude login expired at {expiry:.0}; {LOG_IN}")
-        }
-        _ => return Ok(()),
-    };
-    Err(ExitReason::Auth.because(why))
+impl CredentialProblem {
+    /// Whether `job` failed for this problem with `credential`: for `auth`, before `claude` began a session.
+    pub fn has_failed(self, job: &Job, credential: &Credential) -> bool {
+        let was_present = match self {
+            Self::LoginExpired(expiry) => job.finished_at >= Some(expiry),
+            Self::NoneForOwnApi | Self::NoApiKey | Self::NoLogin => true,
+        };
+        was_present
+            && job.exit_reason == Some(ExitReason::Auth)
+            && job.session_id.is_none()
+            && job.credential == Some(credential.to_string())
+    }
 }
 
+impl From<CredentialProblem> for Failure {
+    fn from(problem: CredentialProblem) -> Self {
+        ExitReason::Auth.because(problem.to_string())
+    }
+}
+
+pub(crate) fn check_expiry(login: &Login, now: Timestamp) -> Result<(), CredentialProblem> {
+    match login.expiry() {
+        Some(expiry) if expiry <= now => Err(CredentialProblem::LoginExpired(expiry)),
+        _ => Ok(()),
+    }
+}
+
+/// The failure of a job whose credential the API has refused.
 pub(crate) fn rejected(credential: &Credential, detail: &str) -> Failure {
     ExitReason::Auth.because(match credential {
         Credential::Secret(..) => {
@@ -60,6 +72,7 @@ pub(crate) fn rejected(credential: &Credential, detail: &str) -> Failure {
     })
 }
 
+/// A login's tokens, each with the name under which it is redacted.
 pub(crate) fn secrets_of(login: Login) -> impl Iterator<Item = (String, String)> {
     [login.access_token]
         .into_iter()

@@ -5,15 +5,16 @@ use std::path::Path;
 use async_trait::async_trait;
 
 use super::api::ApiRoute;
+use super::backend::Backend;
 use super::command::{Command, JobFile};
 use super::transcripts::Transcripts;
-use crate::job::{ExitReason, Failure, Place};
+use crate::job::{ExitReason, Failure};
 use crate::process::{Process, Signal};
 
 /// Starts and stops the processes of one job, in one place.
 #[async_trait]
 pub(crate) trait Launcher: Send + Sync {
-    fn place(&self) -> Place;
+    fn backend(&self) -> &'static dyn Backend;
 
     fn runs_as_root(&self) -> bool;
 

@@ -2,28 +2,31 @@
 
 mod api;
 mod attended;
+mod backend;
+pub(crate) mod backends;
 mod command;
 mod context;
 pub(crate) mod credential;
 pub(crate) mod docker;
 mod guard;
-mod host;
+pub(crate) mod host;
 mod interface;
 mod locate;
 mod reporter;
 mod scratch;
-pub(crate) mod settings;
+mod settings_files;
 mod transcripts;
 
 pub(crate) use api::{ApiRoute, BASE_URL};
 pub use attended::Attended;
 pub(crate) use attended::attend;
+pub(crate) use backend::{Backend, EngineProbe, SandboxFacts};
 pub(crate) use command::{Argument, Command, JobFile, Program};
 pub(crate) use context::{Budget, LaunchContext};
 pub(crate) use guard::{JobEvent, JobGuard};
-pub(crate) use host::HostLauncher;
 pub(crate) use interface::Launcher;
 pub use locate::find_claude;
 pub(crate) use reporter::JobReporter;
 pub(crate) use scratch::Scratch;
+pub(crate) use settings_files::settings_files;
 pub(crate) use transcripts::Transcripts;

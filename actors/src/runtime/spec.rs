@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use crate::job::{JobId, Place, SessionPlan};
-use crate::launcher::LaunchContext;
+use crate::job::{JobId, SessionPlan};
+use crate::launcher::{Backend, LaunchContext};
 use crate::store::JobLog;
 
 pub(crate) struct JobSpec {
     pub context: Arc<LaunchContext>,
-    pub place: Place,
+    pub backend: &'static dyn Backend,
     pub run: RunSpec,
 }
 

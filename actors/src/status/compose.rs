@@ -12,8 +12,7 @@ use super::report::{
 };
 use crate::fleet::Holds;
 use crate::job::{JobStatus, Place};
-use crate::launcher::docker::{self, ApiAccess};
-use crate::launcher::{credential, settings};
+use crate::launcher::{Backend, EngineProbe, SandboxFacts, backends};
 use crate::policy::budget::{self, Allowance, Spent};
 use crate::policy::containers::recommended_memory;
 use crate::policy::schedule::next_run;
@@ -24,15 +23,17 @@ use crate::workspace::Workspace;
 /// What bears on every agent's status, and lies outside the fleet's files.
 pub(crate) struct Host {
     no_sandbox: bool,
-    shares_kernel: bool,
+    engine: EngineProbe,
     login: Option<Login>,
 }
 
 impl Host {
     pub async fn probe(fleet: &Fleet, no_sandbox: bool) -> Self {
-        let uses_docker = !no_sandbox && fleet.agents.values().any(|agent| agent.docker.enabled);
-        let shares_kernel = uses_docker && docker::shares_kernel(&fleet.environment).await;
-        Self { no_sandbox, shares_kernel, login: Login::read(&fleet.environment) }
+        Self {
+            no_sandbox,
+            engine: backends::probe(fleet, no_sandbox).await,
+            login: Login::read(&fleet.environment),
+        }
     }
 }
 
@@ -60,8 +61,18 @@ impl Status {
                 (Holds::new(tables.usage_pauses(now)?, fleet), live.map_or(&stopped, |live| &live.agents));
             let describe = |agent: &Arc<Agent>| {
                 let live = known.get(&agent.name).cloned().unwrap_or_default();
-                let payment = Payment::new(fleet, agent, host, spent.of(&agent.name), &holds);
-                AgentStatus::new(agent, live, payment, host.no_sandbox, tables)
+                let backend = backends::for_agent(agent, host.no_sandbox);
+                let sandbox = backend.describe(fleet, agent, host.engine);
+                let payment = Payment::new(
+                    fleet,
+                    agent,
+                    backend,
+                    &sandbox,
+                    host.login.as_ref(),
+                    spent.of(&agent.name),
+                    &holds,
+                );
+                AgentStatus::new(agent, live, payment, backend.place(), sandbox, tables)
             };
             Ok((fleet.agents.values().map(describe).collect::<QueryResult<Vec<_>>>()?, spent.by_fleet))
         })?;
@@ -126,28 +137,32 @@ impl Counts {
 }
 
 impl Payment {
-    fn new(fleet: &Fleet, agent: &Agent, host: &Host, spent: Spent, holds: &Holds) -> Self {
-        let place = Place::of(agent, host.no_sandbox);
-        let credential = credential::choose(fleet, agent, place, host.login.as_ref());
-        let access = (place == Place::Docker)
-            .then(|| ApiAccess::decide(agent, &fleet.environment, host.shares_kernel))
-            .transpose();
-        let flaw = credential::check(&credential, agent, place, now())
-            .and_then(|()| settings::check(fleet, agent, &Workspace::of(agent), place, &credential))
-            .err()
-            .or(access.as_ref().err().cloned());
+    fn new(
+        fleet: &Fleet,
+        agent: &Agent,
+        backend: &'static dyn Backend,
+        sandbox: &SandboxFacts,
+        login: Option<&Login>,
+        spent: Spent,
+        holds: &Holds,
+    ) -> Self {
+        let credential = backend.credential(fleet, agent, login);
+        let check = || {
+            backend.check_credential(&credential, agent, now())?;
+            backend.check_settings(fleet, agent, &Workspace::of(agent), &credential)
+        };
+        let failure = check().err().or(sandbox.obstacle.clone());
         let overdrawn = budget::for_today(fleet, agent, spent).filter(Allowance::is_spent);
-        let (auth, auth_reason) = access.ok().flatten().map(|access| (access.auth, access.reason)).unzip();
         Self {
             billing: credential.billing(),
             billing_note: credential.billing().map(|billing| billing.note().to_owned()),
             credential: credential.to_string(),
-            auth,
-            auth_reason: auth_reason.flatten(),
+            auth: sandbox.auth,
+            auth_reason: sandbox.auth_reason.clone(),
             spent_today_usd: spent.by_agent,
             daily_budget_usd: agent.budget.per_day_usd,
-            usage_limit_until: holds.on(fleet, agent, place, None),
-            obstacle: overdrawn.map(|spent| spent.to_string()).or(flaw.map(|flaw| flaw.message)),
+            usage_limit_until: holds.on(fleet, agent, backend, None),
+            obstacle: overdrawn.map(|spent| spent.to_string()).or(failure.map(|failure| failure.message)),
         }
     }
 }
@@ -157,7 +172,8 @@ impl AgentStatus {
         agent: &Agent,
         live: LiveAgent,
         payment: Payment,
-        no_sandbox: bool,
+        place: Place,
+        sandbox: SandboxFacts,
         tables: &Tables,
     ) -> QueryResult<Self> {
         let schedules = agent.schedules.keys().map(|name| ScheduleStatus::new(agent, name, tables));
@@ -165,15 +181,13 @@ impl AgentStatus {
         let last_job = tables.last_finished_job(&agent.name)?;
         let last_failure =
             last_job.as_ref().filter(|job| job.status == JobStatus::Failed).and_then(|job| job.error.clone());
-        let (sandbox, sandbox_warnings) = match agent.sandbox() {
-            None => (Place::Host, Vec::new()),
-            Some(_) if no_sandbox => {
-                (Place::Host, vec!["--no-sandbox or DROVER_NO_SANDBOX has switched it off".into()])
-            }
-            Some(docker) => (
-                Place::Docker,
-                docker.escape_hatches().map(|(key, effect)| format!("{key}: {effect}")).collect(),
-            ),
+        let memory = match sandbox.memory_limit {
+            Some(limit_bytes) => tables.peak_memory(&agent.name)?.map(|(peak_bytes, ran_out)| MemoryAdvice {
+                peak_bytes,
+                limit_bytes,
+                recommended_bytes: recommended_memory(peak_bytes, ran_out).0,
+            }),
+            None => None,
         };
         Ok(Self {
             name: agent.local_name.clone(),
@@ -194,15 +208,9 @@ impl AgentStatus {
             runtime: agent.runtime,
             runtime_reason: agent.runtime_reason.map(Into::into),
             payment,
-            sandbox,
-            sandbox_warnings,
-            memory: agent.sandbox().map_or(Ok(None), |_| tables.peak_memory(&agent.name))?.map(
-                |(peak_bytes, ran_out)| MemoryAdvice {
-                    peak_bytes,
-                    limit_bytes: agent.docker.memory.0,
-                    recommended_bytes: recommended_memory(peak_bytes, ran_out).0,
-                },
-            ),
+            sandbox: place,
+            sandbox_warnings: sandbox.warnings,
+            memory,
             idle_containers: live.idle_containers,
             standby: live.standby,
             restarts: live.restarts,

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use drover_config::Fleet;
 
@@ -11,14 +10,10 @@ use crate::fleet::finish::{announce_end, commit};
 use crate::fleet::handle::Mode;
 use crate::hooks::Metadata;
 use crate::job::{ExitReason, HookStatus, Outcome, Progress};
-use crate::launcher::{Scratch, docker};
-use crate::process::sweep;
+use crate::launcher::{Scratch, backends};
 use crate::store::{StateDir, Store, StoreError, Tables};
 use crate::support::clock::now;
 use crate::workspace::Workspace;
-
-/// Docker must not keep host agents from starting.
-const DOCKER_DEADLINE: Duration = Duration::from_secs(15);
 
 /// Jobs are marked last, so a crash in the middle of this leaves it all to be done again.
 pub(crate) async fn recover(
@@ -33,14 +28,10 @@ pub(crate) async fn recover(
     state.forget_original();
     let orphans = store.transact(|tables| tables.running_jobs()).await?;
     let ids: HashSet<_> = orphans.iter().map(|job| job.id.to_string()).chain(Scratch::sweep(state)).collect();
-    let has_orphans = !ids.is_empty();
-    if has_orphans {
-        sweep::end_abandoned(ids).await;
-    }
-    if has_orphans || mode == Mode::Supervisor {
-        let reconciled = tokio::time::timeout(DOCKER_DEADLINE, docker::reconcile(fleet, state)).await;
-        if let Err(why) = reconciled.unwrap_or_else(|_| Err("Docker does not answer".into())) {
-            tracing::warn!("could not look for leftover containers: {why}");
+    // A one-off owner starts faster by looking only after a crash.
+    if !ids.is_empty() || mode == Mode::Supervisor {
+        for backend in backends::ALL {
+            backend.reconcile(fleet, state, &ids).await;
         }
     }
     for job in orphans {

@@ -10,6 +10,7 @@ use drover_config::{Credential, Docker, DockerAuth, Network, SecretKind};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
+use super::backend::DockerBackend;
 use super::container::Container;
 use super::engine::Engine;
 use super::inspect::sees_only_itself;
@@ -20,8 +21,9 @@ use super::relay::Relay;
 use super::{exec, mount_plan};
 use crate::actor::Reporter;
 use crate::gateway::{Broker, CredentialInjector, Notice, PassGuard};
-use crate::job::{ExitReason, Failure, JobId, Place};
+use crate::job::{ExitReason, Failure, JobId};
 use crate::launcher::api::{ApiRoute, BASE_URL, DEFAULT_API};
+use crate::launcher::backend::Backend;
 use crate::launcher::command::{Command, JobFile, Program};
 use crate::launcher::context::LaunchContext;
 use crate::launcher::credential;
@@ -62,8 +64,8 @@ pub(crate) struct Lease {
 
 #[async_trait]
 impl Launcher for Lease {
-    fn place(&self) -> Place {
-        Place::Docker
+    fn backend(&self) -> &'static dyn Backend {
+        &DockerBackend
     }
 
     fn runs_as_root(&self) -> bool {

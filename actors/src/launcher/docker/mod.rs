@@ -4,6 +4,7 @@
 mod access;
 mod actor;
 mod archive;
+mod backend;
 mod cgroup;
 mod container;
 mod diagnostics;
@@ -26,13 +27,12 @@ mod protect;
 mod relay;
 mod shell;
 
-pub(crate) use access::ApiAccess;
 pub(crate) use actor::{BecameIdle, ContainerActor, ContainerMsg, LeaseRequest, StartError};
+pub(crate) use backend::DockerBackend;
 pub use diagnostics::{EngineFacts, check_workspace, engine_facts};
 pub(crate) use engine::shares_kernel;
 pub(crate) use image::ProgressSink;
 pub use image::{build_default_image, has_image};
-pub(crate) use inventory::reconcile;
 pub use inventory::{ContainerState, ContainerSummary, containers};
 pub(crate) use loosened::loosened;
 pub use shell::Shell;

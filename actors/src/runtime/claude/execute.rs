@@ -10,7 +10,7 @@ use super::pump::{ActorLink, Pump};
 use super::run::{Run, Runtime};
 use super::verdict::{self, Evidence};
 use crate::job::{Event, ExitReason, Failure, Outcome, Progress, SessionPlan};
-use crate::launcher::{ApiRoute, LaunchContext, Launcher, credential, settings};
+use crate::launcher::{ApiRoute, LaunchContext, Launcher, credential};
 use crate::process::{Exit, Leftovers};
 use crate::runtime::spec::{PromptSource, RunSpec};
 use crate::store::JobLog;
@@ -81,15 +81,15 @@ fn authenticate(
     login: Option<Login>,
 ) -> Result<Credential, Failure> {
     let LaunchContext { fleet, agent, workspace, job, .. } = context;
-    let place = launcher.place();
-    let credential = credential::choose(fleet, agent, place, login.as_ref());
+    let backend = launcher.backend();
+    let credential = backend.credential(fleet, agent, login.as_ref());
     job.record(Progress::Launching {
-        place,
+        place: backend.place(),
         billing: credential.billing(),
         credential: credential.to_string(),
     });
-    credential::check(&credential, agent, place, now())?;
-    settings::check(fleet, agent, workspace, place, &credential)?;
+    backend.check_credential(&credential, agent, now())?;
+    backend.check_settings(fleet, agent, workspace, &credential)?;
     Ok(credential)
 }
 

@@ -8,8 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::calls;
 use super::message::Init;
-use crate::job::Place;
-use crate::launcher::{LaunchContext, settings};
+use crate::launcher::{Backend, LaunchContext, settings_files};
 use crate::support::files::text_of;
 
 /// Names that `claude` accepts for a tool, and the name under which it lists that tool.
@@ -26,7 +25,12 @@ const MAX_FILES_CHECKED: usize = 100;
 
 /// A warning for each thing. A list that this `claude` does not give is not checked. `prompt` is empty if
 /// `claude` takes it as plain text.
-pub(super) fn warnings(init: &Init, context: &LaunchContext, prompt: &str, place: Place) -> Vec<String> {
+pub(super) fn warnings(
+    init: &Init,
+    context: &LaunchContext,
+    prompt: &str,
+    backend: &dyn Backend,
+) -> Vec<String> {
     let agent = &context.agent;
     let servers = unavailable_servers(init, &agent.claude);
     let mut warnings: Vec<_> = servers
@@ -43,10 +47,10 @@ pub(super) fn warnings(init: &Init, context: &LaunchContext, prompt: &str, place
             missing.map(|tool| format!("the config names the tool `{tool}`, which claude does not offer")),
         );
     }
-    warnings.extend(unreadable_settings(context, place));
-    // In a container, a path outside the workspace means something else.
+    warnings.extend(unreadable_settings(context, backend));
+
     let is_known =
-        |path: &&str| place == Place::Host || !path.starts_with(['/', '~']) && !path.starts_with("..");
+        |path: &&str| backend.sees_host_files() || !path.starts_with(['/', '~']) && !path.starts_with("..");
     let files = files_in(prompt).take(MAX_FILES_CHECKED).filter(is_known);
     warnings.extend(
         files.filter_map(|name| {
@@ -68,9 +72,9 @@ fn why_not_attached(name: &str, context: &LaunchContext) -> Option<&'static str>
 }
 
 /// `claude` passes over such a file, with any rule in it that denies a tool.
-fn unreadable_settings(context: &LaunchContext, place: Place) -> impl Iterator<Item = String> {
-    let loaded = settings::files(&context.fleet, &context.agent, &context.workspace);
-    let files = loaded.filter(move |(source, _)| place == Place::Host || *source != SettingSource::User);
+fn unreadable_settings(context: &LaunchContext, backend: &dyn Backend) -> impl Iterator<Item = String> {
+    let loaded = settings_files(&context.fleet, &context.agent, &context.workspace);
+    let files = loaded.filter(move |(source, _)| backend.sees_host_files() || *source != SettingSource::User);
     let with_servers = files.flat_map(|(source, file)| {
         [Some(file), (source == SettingSource::Project).then(|| context.workspace.path().join(".mcp.json"))]
     });

@@ -16,8 +16,8 @@ use super::message::{ApiRetry, Envelope, Init, Message, System, Turn};
 use super::missing;
 use super::verdict::Evidence;
 use crate::actor::Reporter;
-use crate::job::{Event, ExitReason, Failure, Place, Progress, Session, SessionPlan};
-use crate::launcher::{LaunchContext, Launcher, credential};
+use crate::job::{Event, ExitReason, Failure, Progress, Session, SessionPlan};
+use crate::launcher::{Backend, LaunchContext, Launcher, credential};
 use crate::runtime::spec::Prompt;
 use crate::store::JobLog;
 use crate::support::clock::now;
@@ -51,7 +51,7 @@ pub(crate) struct Pump {
     pub context: Arc<LaunchContext>,
     pub log: JobLog,
     pub credential: Credential,
-    place: Place,
+    backend: &'static dyn Backend,
     pub conversation: Conversation,
     pub actor: ActorLink,
     pub(super) evidence: Evidence,
@@ -99,7 +99,7 @@ impl Pump {
         Self {
             feed: (!is_brokered).then(|| context.budget.meter.feed(log.secrets.clone())),
             calls: OpenCalls::new(&context.agent, launcher),
-            place: launcher.place(),
+            backend: launcher.backend(),
             conversation: Conversation::new(session),
             evidence: Evidence::default(),
             has_given_up: false,
@@ -241,7 +241,7 @@ impl Pump {
             return Vec::new();
         }
         let id = init.session_id.unwrap_or(self.conversation.id);
-        let scope = self.context.workspace.session_scope(&self.context.agent, self.place);
+        let scope = self.context.workspace.session_scope(&self.context.agent, self.backend.place());
         self.context.job.record(Progress::Session(Session { id, scope, last_used_at: now(), strikes: 0 }));
         let session = match self.conversation.plan {
             SessionPlan::Fresh => format!("new session {id}"),
@@ -250,7 +250,7 @@ impl Pump {
         };
         let prompt = self.prompt.as_ref().filter(|prompt| !prompt.verbatim).map_or("", |prompt| &prompt.text);
         self.evidence.unlisted_command = missing::unlisted_command(&init, prompt);
-        let missing = missing::warnings(&init, &self.context, prompt, self.place);
+        let missing = missing::warnings(&init, &self.context, prompt, self.backend);
         let warnings = missing.iter().filter_map(|text| self.warning(text));
         [Event::system("init", format!("{}, {session}", init.model))].into_iter().chain(warnings).collect()
     }

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use drover_config::Login;
 use jiff::civil::Date;
-use jiff::tz::TimeZone;
 use tokio::sync::oneshot;
 
 use super::snapshot::{self, NoStandbyReason};
-use crate::job::{ExitReason, Failure, JobId, Place, SessionPlan};
-use crate::launcher::{Argument, JobFile, LaunchContext, Launcher, credential};
+use crate::job::{ExitReason, Failure, JobId, SessionPlan};
+use crate::launcher::{Argument, JobFile, LaunchContext, Launcher};
 use crate::process::JOB_ID;
 use crate::runtime::spec::Offer;
 use crate::support::clock::now;
@@ -84,17 +83,23 @@ async fn read_inputs(
     launcher: &dyn Launcher,
     session: SessionPlan,
 ) -> Result<Inputs, NoStandbyReason> {
-    let (context, place, transcripts) = (context.clone(), launcher.place(), launcher.transcripts());
+    let (context, backend, transcripts) = (context.clone(), launcher.backend(), launcher.transcripts());
     let read = move || {
         let LaunchContext { fleet, agent, workspace, .. } = &*context;
-        let credential = credential::choose(fleet, agent, place, Login::read(&fleet.environment).as_ref());
-        credential::check(&credential, agent, place, now()).map_err(|_| "it has no credential")?;
-        let on_host = place == Place::Host;
+        let credential = backend.credential(fleet, agent, Login::read(&fleet.environment).as_ref());
+        backend.check_credential(&credential, agent, now()).map_err(|_| "it has no credential")?;
+        let sees_host_files = backend.sees_host_files();
         Ok(Inputs {
-            files: snapshot::take(agent, workspace, &fleet.environment, on_host, &transcripts.memories())?,
+            files: snapshot::take(
+                agent,
+                workspace,
+                &fleet.environment,
+                sees_host_files,
+                &transcripts.memories(),
+            )?,
             last_turn: session.existing().and_then(|session| transcripts.last_turn(session)),
             secret: credential.secret().map(|(_, secret)| secret.to_owned()),
-            date: if on_host { TimeZone::system() } else { TimeZone::UTC }.to_datetime(now()).date(),
+            date: backend.time_zone().to_datetime(now()).date(),
         })
     };
     tokio::task::spawn_blocking(read).await.unwrap_or(Err("its files could not be read"))

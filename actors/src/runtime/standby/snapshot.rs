@@ -62,13 +62,13 @@ pub(super) fn take(
     agent: &Agent,
     workspace: &Workspace,
     environment: &Environment,
-    on_host: bool,
+    sees_host_files: bool,
     more: &[PathBuf],
 ) -> Result<u64, NoStandbyReason> {
-    let home = environment.home().filter(|_| on_host);
+    let home = environment.home().filter(|_| sees_host_files);
     let mut snapshot = Snapshot { hasher: DefaultHasher::new(), files: 0, bytes: 0, home };
     let workspace = workspace.real_path().map_err(|_| "its working directory does not exist")?;
-    let folders: Vec<_> = workspace.ancestors().take(if on_host { usize::MAX } else { 1 }).collect();
+    let folders: Vec<_> = workspace.ancestors().take(if sees_host_files { usize::MAX } else { 1 }).collect();
 
     let mut claude_folders: Vec<_> = folders.iter().map(|folder| folder.join(".claude")).collect();
     let mut paths: Vec<_> =

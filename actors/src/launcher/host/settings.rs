@@ -1,13 +1,12 @@
 //! Looks for a gateway in Claude Code's own settings. drover pins the API's address above those settings,
 //! so a secret that is meant for such a gateway would go somewhere else.
 
-use std::path::PathBuf;
-
 use drover_config::{Agent, Credential, Fleet, SecretKind, SettingSource};
 use serde::Deserialize;
 
-use super::api::{BASE_URL, DEFAULT_API};
-use crate::job::{ExitReason, Failure, Place};
+use crate::job::{ExitReason, Failure};
+use crate::launcher::api::{BASE_URL, DEFAULT_API};
+use crate::launcher::settings_files::settings_files;
 use crate::support::files::text_of;
 use crate::workspace::Workspace;
 
@@ -25,11 +24,11 @@ struct Variables {
     anthropic_custom_headers: Option<String>,
 }
 
-pub(crate) fn check(
+pub(super) fn check(
     fleet: &Fleet,
     agent: &Agent,
     workspace: &Workspace,
-    place: Place,
+
     credential: &Credential,
 ) -> Result<(), Failure> {
     let (stated, own) = (fleet.environment.get(BASE_URL), credential.secret().map(|(kind, _)| kind));
@@ -49,7 +48,7 @@ pub(crate) fn check(
             _ => source == SettingSource::User && (adds_secret || key_may_be_the_gateways),
         }
     };
-    for (source, file) in files(fleet, agent, workspace).filter(|_| place == Place::Host) {
+    for (source, file) in settings_files(fleet, agent, workspace) {
         let Some(variables) = text_of(&file).and_then(|text| read(&text)) else { continue };
         let address = variables.anthropic_base_url.trim_end_matches('/');
         if !["", stated.unwrap_or(DEFAULT_API).trim_end_matches('/')].contains(&address)
@@ -68,23 +67,4 @@ pub(crate) fn check(
 
 fn read(text: &str) -> Option<Variables> {
     serde_json::from_str::<Settings>(text.trim_start_matches('\u{feff}')).ok().map(|settings| settings.env)
-}
-
-/// The settings files that the agent's `claude` loads on the host.
-pub(crate) fn files(
-    fleet: &Fleet,
-    agent: &Agent,
-    workspace: &Workspace,
-) -> impl Iterator<Item = (SettingSource, PathBuf)> {
-    let project = workspace.path().join(".claude");
-    let user =
-        fleet.environment.claude_folder().map(|folder| (SettingSource::User, folder.join("settings.json")));
-    let of_project = [
-        (SettingSource::Project, project.join("settings.json")),
-        (SettingSource::Local, project.join("settings.local.json")),
-    ];
-    let sources = agent.claude.setting_sources.as_ref();
-    user.into_iter()
-        .chain(of_project)
-        .filter(move |(source, _)| sources.is_none_or(|all| all.contains(source)))
 }

@@ -8,14 +8,16 @@ use async_trait::async_trait;
 use drover_config::{Credential, SecretKind};
 use tokio::sync::broadcast;
 
-use super::api::{ApiRoute, BASE_URL, DEFAULT_API};
-use super::command::{Command, JobFile, Program};
-use super::context::LaunchContext;
-use super::interface::Launcher;
-use super::locate::find_claude;
-use super::scratch::Scratch;
-use super::transcripts::Transcripts;
-use crate::job::{ExitReason, Failure, Place};
+use super::backend::HostBackend;
+use crate::job::{ExitReason, Failure};
+use crate::launcher::api::{ApiRoute, BASE_URL, DEFAULT_API};
+use crate::launcher::backend::Backend;
+use crate::launcher::command::{Command, JobFile, Program};
+use crate::launcher::context::LaunchContext;
+use crate::launcher::interface::Launcher;
+use crate::launcher::locate::find_claude;
+use crate::launcher::scratch::Scratch;
+use crate::launcher::transcripts::Transcripts;
 use crate::process::{Process, Signal, Tethered, inherit};
 
 pub(crate) struct HostLauncher {
@@ -58,8 +60,8 @@ impl HostLauncher {
 
 #[async_trait]
 impl Launcher for HostLauncher {
-    fn place(&self) -> Place {
-        Place::Host
+    fn backend(&self) -> &'static dyn Backend {
+        &HostBackend
     }
 
     fn runs_as_root(&self) -> bool {

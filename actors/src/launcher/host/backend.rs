@@ -1,0 +1,87 @@
+//! The host, as a place for jobs.
+
+use std::collections::HashSet;
+
+use async_trait::async_trait;
+use drover_config::{Agent, Billing, Credential, Fleet, Login};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::settings;
+use crate::job::{Failure, Place};
+use crate::launcher::backend::{Backend, EngineProbe, SandboxFacts};
+use crate::launcher::credential::{self, CredentialProblem};
+use crate::process::sweep;
+use crate::store::StateDir;
+use crate::workspace::Workspace;
+
+/// About what an idle `claude` and its MCP servers take.
+const STANDBY_MEMORY: u64 = 256 << 20;
+
+pub(crate) struct HostBackend;
+
+#[async_trait]
+impl Backend for HostBackend {
+    fn place(&self) -> Place {
+        Place::Host
+    }
+
+    fn job_memory(&self, _: &Agent) -> u64 {
+        0
+    }
+
+    fn standby_memory(&self, _: &Agent) -> u64 {
+        STANDBY_MEMORY
+    }
+
+    fn sees_host_files(&self) -> bool {
+        true
+    }
+
+    fn time_zone(&self) -> TimeZone {
+        TimeZone::system()
+    }
+
+    fn credential(&self, fleet: &Fleet, agent: &Agent, login: Option<&Login>) -> Credential {
+        Credential::choose(agent, false, &fleet.environment, login)
+    }
+
+    fn check_credential(
+        &self,
+        credential: &Credential,
+        agent: &Agent,
+        now: Timestamp,
+    ) -> Result<(), CredentialProblem> {
+        match credential {
+            Credential::NoneFound if agent.billing == Billing::Api => Err(CredentialProblem::NoApiKey),
+            // With a refresh token, `claude` renews the login itself.
+            Credential::Login(login) if login.refresh_token.is_none() => credential::check_expiry(login, now),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_settings(
+        &self,
+        fleet: &Fleet,
+        agent: &Agent,
+        workspace: &Workspace,
+        credential: &Credential,
+    ) -> Result<(), Failure> {
+        settings::check(fleet, agent, workspace, credential)
+    }
+
+    fn describe(&self, _: &Fleet, agent: &Agent, _: EngineProbe) -> SandboxFacts {
+        let Some(docker) = agent.sandbox() else { return SandboxFacts::default() };
+        SandboxFacts {
+            warnings: vec!["--no-sandbox or DROVER_NO_SANDBOX has switched it off".into()],
+            memory_limit: Some(docker.memory.0),
+            ..SandboxFacts::default()
+        }
+    }
+
+    async fn reconcile(&self, _: &Fleet, _: &StateDir, abandoned: &HashSet<String>) {
+        if !abandoned.is_empty() {
+            sweep::end_abandoned(abandoned.clone()).await;
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Runs jobs on the host.
+
+mod backend;
+mod launcher;
+mod settings;
+
+pub(crate) use backend::HostBackend;
+pub(crate) use launcher::HostLauncher;
