@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use drover_config::AgentName;
-use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
+use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 
-use super::children::Children;
-use super::message::{AgentEvent, AgentMsg, Config, IdleContainer};
+use super::containers::Containers;
+use super::factory;
+use super::jobs::Jobs;
+use super::message::{AgentEvent, AgentMsg, Config, IdleReport};
 use super::schedules::Schedules;
 use crate::actor::{Handled, Reporter, Watchdog};
+use crate::job::ExitReason;
 use crate::store::Store;
 
 pub(crate) struct AgentActor;
@@ -16,19 +19,21 @@ pub(crate) struct AgentActor;
 pub(crate) struct Setup {
     pub name: AgentName,
     pub store: Store,
-    /// False under a one-off owner.
-    pub keeps_schedules: bool,
+    /// False under a one-off owner, which keeps no schedules.
+    pub is_supervisor: bool,
     pub parent: Reporter<AgentEvent>,
 }
 
 pub(crate) struct State {
     watchdog: Arc<Watchdog>,
+    is_supervisor: bool,
     config: Option<Config>,
-    schedules: Option<Schedules>,
-    children: Children,
+    schedules: Schedules,
+    jobs: Jobs,
+    containers: Containers,
     parent: Reporter<AgentEvent>,
-    /// `None` when the fleet may believe something else.
-    reported_idle: Option<Vec<IdleContainer>>,
+    jobs_received: u64,
+    last_report: IdleReport,
 }
 
 impl Actor for AgentActor {
@@ -39,13 +44,14 @@ impl Actor for AgentActor {
     async fn pre_start(&self, me: ActorRef<AgentMsg>, setup: Setup) -> Result<State, ActorProcessingErr> {
         Ok(State {
             watchdog: Watchdog::new("agent", &setup.name, &me, || AgentMsg::Review),
+            is_supervisor: setup.is_supervisor,
             config: None,
-            schedules: setup
-                .keeps_schedules
-                .then(|| Schedules::new(me.clone(), setup.store, setup.parent.clone())),
-            children: Children::new(me),
+            containers: Containers::new(me.clone(), setup.store.state().clone()),
+            schedules: Schedules::new(me.clone(), setup.store, setup.parent.clone()),
+            jobs: Jobs::new(me),
             parent: setup.parent,
-            reported_idle: Some(Vec::new()),
+            jobs_received: 0,
+            last_report: IdleReport::default(),
         })
     }
 
@@ -60,67 +66,78 @@ impl Actor for AgentActor {
         event: SupervisionEvent,
         state: &mut State,
     ) -> Handled {
-        match event {
-            SupervisionEvent::ActorTerminated(child, ..) => state.children.ended(child.get_id(), None),
-            SupervisionEvent::ActorFailed(child, error) => {
-                state.children.ended(child.get_id(), Some(error.to_string()))
-            }
-            _ => {}
-        }
-        // The fleet counts on a launched job taking an idle container, which this one may not have done.
-        state.reported_idle.take_if(|idle| !idle.is_empty());
-        state.tend_containers(None);
-        Ok(())
+        let (child, crash) = match event {
+            SupervisionEvent::ActorTerminated(child, ..) => (child.get_id(), None),
+            SupervisionEvent::ActorFailed(child, error) => (child.get_id(), Some(error.to_string())),
+            _ => return Ok(()),
+        };
+        Box::pin(state.on_child_exit(child, crash.as_deref())).await
     }
 }
 
 impl State {
     async fn handle(&mut self, message: AgentMsg) -> Handled {
         match message {
-            AgentMsg::Run(spec) => self.children.run(*spec).await?,
-            AgentMsg::Stop { job, why, force } => self.children.stop(&job, why, force),
-            AgentMsg::Lease(request) => self.children.lease(request).await?,
-            AgentMsg::Evict(container) => self.tend_containers(Some(&container)),
-            AgentMsg::ContainerIdle(event) => {
-                // The fleet must hear of the idle container's memory before the job's is freed.
-                let _served = self.children.became_idle(event);
-                self.tend_containers(None);
-            }
-            AgentMsg::Configure(config) => {
-                let current = self.config.take().map(|config| config.gates);
-                self.config =
-                    config.map(|config| Config { gates: config.gates.for_agent(current), ..config });
-                self.review().await;
-            }
-            AgentMsg::Review => self.review().await,
-            AgentMsg::Settled(schedule) => {
-                self.schedules.iter_mut().for_each(|schedules| schedules.settled(&schedule));
-                self.review().await;
-            }
-            AgentMsg::Gated(slot) => {
-                if let Some(schedules) = &self.schedules {
-                    schedules.gated(slot);
+            AgentMsg::Run(spec) => {
+                self.jobs_received += 1;
+                let (assignment, request) = factory::assignment(*spec);
+                self.jobs.start(assignment).await?;
+                if let Some(request) = request {
+                    self.containers.lease(request).await?;
                 }
             }
+            AgentMsg::Stop { job, why, force } => self.jobs.stop(&job, why, force),
+            AgentMsg::Evict(container) => self.containers.review_idle(Some(&container)),
+            AgentMsg::Container(actor, event) => {
+                // The fleet must hear of an idle container's memory before the job's is freed.
+                let _job = self.containers.on_event(actor, event);
+                self.review_containers();
+            }
+            AgentMsg::CleanedUp(actor) => self.containers.on_done(actor, None).await?,
+            AgentMsg::Configure(config) => {
+                self.containers.configure(config.as_ref(), self.is_supervisor);
+                let gates = self.config.take().map(|config| config.gates);
+                self.config = config.map(|config| Config { gates: config.gates.for_agent(gates), ..config });
+                self.review_schedules().await;
+            }
+            AgentMsg::Review => self.review_schedules().await,
+            AgentMsg::Settled(schedule) => {
+                self.schedules.settled(&schedule);
+                self.review_schedules().await;
+            }
+            AgentMsg::Gated(run) => self.parent.report(AgentEvent::Due(run)),
         }
-        self.tend_containers(None);
+        self.review_containers();
         Ok(())
     }
 
-    async fn review(&mut self) {
-        match (&mut self.schedules, &self.config) {
-            (Some(schedules), Some(config)) => schedules.review(config).await,
-            (Some(schedules), None) => schedules.clear(),
-            (None, _) => {}
+    async fn on_child_exit(&mut self, child: ActorId, crash: Option<&str>) -> Handled {
+        self.jobs.on_exit(child, crash);
+        if let Some((job, crash)) = self.containers.job_of(child).zip(crash) {
+            self.jobs
+                .fail(job, ExitReason::Sandbox.because(format!("the job's ContainerActor crashed: {crash}")));
+        }
+        self.containers.on_done(child, crash).await?;
+        self.review_containers();
+        Ok(())
+    }
+
+    async fn review_schedules(&mut self) {
+        match &self.config {
+            Some(config) if self.is_supervisor => self.schedules.review(config).await,
+            _ => self.schedules.clear(),
         }
     }
 
-    fn tend_containers(&mut self, evicted: Option<&str>) {
-        self.children.retire_idle(self.config.as_ref().map(|config| &*config.agent), evicted);
-        let idle = self.children.idle();
-        if self.reported_idle.as_ref() != Some(&idle) {
-            self.parent.report(AgentEvent::IdleContainers(idle.clone()));
-            self.reported_idle = Some(idle);
+    /// Applies the idle policy, and tells the fleet what has changed.
+    fn review_containers(&mut self) {
+        self.containers.review_idle(None);
+        let report = IdleReport { containers: self.containers.idle(), jobs_received: self.jobs_received };
+        let has_no_news = report == self.last_report
+            || report.containers.is_empty() && self.last_report.containers.is_empty();
+        if !has_no_news {
+            self.parent.report(AgentEvent::IdleContainers(report.clone()));
+            self.last_report = report;
         }
     }
 }

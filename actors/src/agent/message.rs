@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use drover_config::{Agent, Fleet};
+use ractor::ActorId;
 use tokio::time::Instant;
 
 use super::gates::GateLimit;
 use crate::job::{Failure, JobId};
-use crate::launcher::docker::{BecameIdle, LeaseRequest};
+use crate::launcher::docker::ContainerEvent;
 use crate::runtime::JobSpec;
 use crate::store::{CursorMove, StoreError};
 
@@ -19,8 +20,7 @@ pub(crate) struct Config {
 
 pub(crate) enum AgentEvent {
     Due(ScheduledRun),
-    /// The whole list, whenever it changes.
-    IdleContainers(Vec<IdleContainer>),
+    IdleContainers(IdleReport),
     StoreFailed(StoreError),
 }
 
@@ -41,8 +41,9 @@ pub(crate) enum AgentMsg {
     Settled(String),
 
     Gated(ScheduledRun),
-    Lease(LeaseRequest),
-    ContainerIdle(BecameIdle),
+    Container(ActorId, ContainerEvent),
+    /// The max count has been applied, after this actor's container was kept.
+    CleanedUp(ActorId),
 }
 
 /// A slot has come due. The FleetSupervisor moves the cursor and queues the job in one transaction.
@@ -54,11 +55,20 @@ pub(crate) struct ScheduledRun {
     pub was_refused: bool,
 }
 
+/// All of an agent's idle containers.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct IdleReport {
+    pub containers: Vec<IdleContainer>,
+    /// How many jobs the actor had been sent. A job that was sent since may have taken one of the containers.
+    pub jobs_received: u64,
+}
+
 /// A container that holds memory while no job runs in it.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct IdleContainer {
     pub id: String,
     pub memory: u64,
     pub since: Instant,
-    pub retiring: bool,
+    /// False once it is being stopped or removed.
+    pub is_reusable: bool,
 }

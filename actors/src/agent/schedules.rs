@@ -130,10 +130,6 @@ impl Schedules {
         (self.underway, self.active_since, self.timer) = Default::default();
     }
 
-    pub fn gated(&self, slot: ScheduledRun) {
-        self.reporter.report(AgentEvent::Due(slot));
-    }
-
     pub fn settled(&mut self, schedule: &str) {
         self.underway.remove(schedule);
     }

@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::{State, holds, rejections};
-use crate::agent::{AgentMsg, IdleContainer};
+use crate::agent::AgentMsg;
 use crate::job::{ExitReason, Failure, JobId, QueuedJob, SessionChoice, SessionOfJob};
 use crate::launcher::{Backend, backends};
-use crate::policy::admission::{Admission, Capacity, Claim, Decision, IdleMemory, Wait};
+use crate::policy::admission::{Admission, Capacity, Claim, Decision, Wait};
 use crate::store::StoreError;
 
 enum Step {
@@ -126,19 +126,7 @@ impl State {
     }
 
     fn admission(&self) -> Admission {
-        let mut idle: Vec<_> = self
-            .agents
-            .idle
-            .iter()
-            .flat_map(|(agent, all)| all.iter().map(move |one| (agent, one)))
-            .collect();
-        idle.sort_by_key(|(_, container)| container.since);
-        let spares = idle.into_iter().map(|(agent, IdleContainer { id, memory, retiring, .. })| IdleMemory {
-            agent: agent.clone(),
-            id: id.clone(),
-            memory: *memory,
-            retiring: *retiring,
-        });
+        let spares = self.agents.idle_memory().into_iter();
         Admission::new(
             self.capacity(),
             self.running.values().map(|job| &job.claim),

@@ -20,10 +20,10 @@ impl State {
         }
         for (name, idle) in &self.agents.idle {
             agents.entry(name.clone()).or_default().idle_containers =
-                idle.iter().map(|one| one.id.clone()).collect();
+                idle.containers.iter().map(|one| one.id.clone()).collect();
         }
         for spare in self.standbys.spares() {
-            agents.entry(spare.agent).or_default().standby = !spare.retiring;
+            agents.entry(spare.agent).or_default().standby = spare.is_available;
         }
         for (job, reason) in self.waiting() {
             let waiting = JobInFlight {

@@ -7,7 +7,6 @@ use drover_config::Agent;
 
 use super::{FleetMsg, Running, State, holds};
 use crate::actor::Reporter;
-use crate::agent::AgentMsg;
 use crate::job::{Event, ExitReason, Failure, JobId, QueuedJob, SessionChoice, SessionPlan};
 use crate::launcher::{Backend, Budget, JobEvent, JobGuard, JobReporter, LaunchContext};
 use crate::policy::admission::Claim;
@@ -131,9 +130,6 @@ impl State {
     /// Its events come back under the id `run`.
     pub(super) fn send_to_agent(&mut self, run: JobId, work: Work) -> Meter {
         let Work { agent, workspace, log, backend, session, prompt_source, allowance, earlier } = work;
-        if backend.job_memory(&agent) > 0 {
-            self.agents.take_over_idle(&agent.name);
-        }
         let guard = JobGuard::new(
             run.clone(),
             Reporter::to(&self.me, move |event| FleetMsg::Job(run.clone(), event)),
@@ -141,11 +137,11 @@ impl State {
         let reporter = guard.reporter();
         let meter = Meter::new(Reporter::new(move |()| reporter.report(JobEvent::Metered)));
         let (fleet, state, name) = (self.config.clone(), self.state.clone(), agent.name.clone());
-        let job = JobReporter::new(guard, name.clone(), log);
+        let job = JobReporter::new(guard, name, log);
         let budget = Budget { meter: meter.clone(), allowance };
         let context = Arc::new(LaunchContext { fleet, agent, state, workspace, budget, job });
         let run = RunSpec { session, prompt: prompt_source, used: earlier };
-        self.agents.tell(&name, AgentMsg::Run(Box::new(JobSpec { context, backend, run })));
+        self.agents.start_job(JobSpec { context, backend, run });
         meter
     }
 

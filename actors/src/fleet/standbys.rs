@@ -60,7 +60,7 @@ impl Standbys {
             agent: agent.clone(),
             id: standby.run.to_string(),
             memory: standby.memory,
-            retiring: standby.offers.is_none(),
+            is_available: standby.offers.is_some(),
         })
     }
 

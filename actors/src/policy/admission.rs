@@ -25,7 +25,8 @@ pub(crate) struct IdleMemory {
     pub agent: AgentName,
     pub id: String,
     pub memory: u64,
-    pub retiring: bool,
+    /// Whether it can be taken over or evicted. If not, its memory is about to be free or counted with a job.
+    pub is_available: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -148,7 +149,7 @@ impl Admission {
             return false;
         };
         let mut others = self.idle_memory.clone();
-        if let Some(own) = others.iter().rposition(|idle| idle.agent == claim.agent && !idle.retiring) {
+        if let Some(own) = others.iter().rposition(|idle| idle.agent == claim.agent && idle.is_available) {
             self.taken_over = Some(others.remove(own));
         }
         let held = |idle_memory: &[IdleMemory]| idle_memory.iter().map(|idle| idle.memory).sum::<u64>();
@@ -156,7 +157,7 @@ impl Admission {
             self.idle_memory = others;
             return true;
         }
-        others.retain(|idle| !idle.retiring);
+        others.retain(|idle| idle.is_available);
         while held(&others) > left {
             self.evictions.push(others.remove(0));
         }
@@ -206,7 +207,7 @@ mod tests {
     #[test]
     fn idle_containers_count_and_the_oldest_go_first() {
         let idle =
-            |agent: &str| IdleMemory { agent: agent.into(), id: agent.into(), memory: 2, retiring: false };
+            |agent: &str| IdleMemory { agent: agent.into(), id: agent.into(), memory: 2, is_available: true };
         let consider = |agent: &str, memory| {
             let mut admission = Admission::new(CAPACITY, [], ["a", "b", "c", "d"].map(idle).into());
             let decision = admission.consider(&Claim { agent: agent.into(), memory, session: None }, 1);

@@ -7,6 +7,7 @@ pub(crate) mod budget;
 pub(crate) mod clock;
 pub(crate) mod containers;
 pub(crate) mod egress;
+pub(crate) mod memory;
 pub(crate) mod queue;
 pub(crate) mod restart;
 pub(crate) mod schedule;

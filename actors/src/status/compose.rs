@@ -14,7 +14,7 @@ use crate::fleet::Holds;
 use crate::job::{JobStatus, Place};
 use crate::launcher::{Backend, EngineProbe, SandboxFacts, backends};
 use crate::policy::budget::{self, Allowance, Spent};
-use crate::policy::containers::recommended_memory;
+use crate::policy::memory::recommended_memory;
 use crate::policy::schedule::next_run;
 use crate::store::{BROKEN_GATE, History, QueryResult, StateDir, StoreError, Tables};
 use crate::support::clock::now;

@@ -31,6 +31,10 @@ impl Store {
         Ok(Self { connection: Arc::new(Mutex::new(connection)), inode: inode(state), state: state.clone() })
     }
 
+    pub fn state(&self) -> &StateDir {
+        &self.state
+    }
+
     /// SQLite would carry on with a file that has been deleted, by `git clean` for one, while a second
     /// owner made a new one.
     pub fn check_in_place(&self) -> Result<(), StoreError> {

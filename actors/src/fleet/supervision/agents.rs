@@ -7,17 +7,19 @@ use drover_config::AgentName;
 use ractor::{ActorId, ActorRef};
 
 use crate::actor::{Handled, Reporter, Task, tell};
-use crate::agent::{AgentActor, AgentMsg, Config, IdleContainer, Setup};
+use crate::agent::{AgentActor, AgentMsg, Config, IdleContainer, IdleReport, Setup};
 use crate::fleet::handle::Mode;
 use crate::fleet::{FleetMsg, State};
 use crate::job::ExitReason;
+use crate::policy::admission::IdleMemory;
 use crate::policy::restart::{self, Decision};
+use crate::runtime::JobSpec;
 
 #[derive(Default)]
 pub(crate) struct Agents {
     pub all: HashMap<AgentName, Supervised>,
     /// Only agents that have any are listed.
-    pub idle: HashMap<AgentName, Vec<IdleContainer>>,
+    pub idle: HashMap<AgentName, IdleReport>,
     by_actor: HashMap<ActorId, AgentName>,
     /// Agents that wait for their last jobs to end, to be restarted or to be removed.
     draining: HashSet<AgentName>,
@@ -25,6 +27,8 @@ pub(crate) struct Agents {
 
 pub(crate) struct Supervised {
     pub phase: AgentPhase,
+    /// The jobs that its present actor has been sent.
+    jobs_sent: u64,
     pub restarts: u32,
     pub last_crash: Option<String>,
     recent_crashes: Vec<Instant>,
@@ -55,20 +59,39 @@ impl Agents {
     }
 
     /// A report from an actor that has since crashed is out of date: its containers went with it.
-    pub fn set_idle(&mut self, name: AgentName, idle: Vec<IdleContainer>) {
-        if idle.is_empty() || self.actor(&name).is_none() {
+    pub fn set_idle(&mut self, name: AgentName, idle: IdleReport) {
+        if idle.containers.is_empty() || self.actor(&name).is_none() {
             self.idle.remove(&name);
         } else {
             self.idle.insert(name, idle);
         }
     }
 
-    /// A job that was just launched is about to get the container that its agent used last.
-    pub fn take_over_idle(&mut self, name: &AgentName) {
-        let mut idle = self.idle.remove(name).unwrap_or_default();
-        let taken = idle.iter().filter(|one| !one.retiring).max_by_key(|one| one.since).cloned();
-        idle.retain(|one| Some(one) != taken.as_ref());
-        self.set_idle(name.clone(), idle);
+    pub fn start_job(&mut self, spec: JobSpec) {
+        if let Some(Supervised { phase: AgentPhase::Up(actor), jobs_sent, .. }) =
+            self.all.get_mut(&spec.context.agent.name)
+        {
+            *jobs_sent += 1;
+            tell(actor, AgentMsg::Run(Box::new(spec)));
+        }
+    }
+
+    /// The idle containers, longest idle first. Those of an agent whose report is older than its latest job
+    /// are not available until its next report.
+    pub fn idle_memory(&self) -> Vec<IdleMemory> {
+        let mut all = Vec::new();
+        for (name, report) in &self.idle {
+            let is_current = self.all.get(name).is_some_and(|agent| agent.jobs_sent == report.jobs_received);
+            for IdleContainer { id, memory, since, is_reusable } in &report.containers {
+                let is_available = is_current && *is_reusable;
+                all.push((
+                    since,
+                    IdleMemory { agent: name.clone(), id: id.clone(), memory: *memory, is_available },
+                ));
+            }
+        }
+        all.sort_by_key(|(since, _)| *since);
+        all.into_iter().map(|(_, idle)| idle).collect()
     }
 
     /// Why the agent is quarantined, if it is.
@@ -85,6 +108,7 @@ impl State {
         for name in self.config.agents.keys() {
             let fresh = || Supervised {
                 phase: AgentPhase::Due,
+                jobs_sent: 0,
                 restarts: 0,
                 last_crash: None,
                 recent_crashes: Vec::new(),
@@ -137,11 +161,12 @@ impl State {
             {
                 let reported = name.clone();
                 let parent = Reporter::to(&self.me, move |event| FleetMsg::Agent(reported.clone(), event));
-                let keeps_schedules = self.mode == Mode::Supervisor;
-                let setup = Setup { name: name.clone(), store: self.store.clone(), keeps_schedules, parent };
+                let is_supervisor = self.mode == Mode::Supervisor;
+                let setup = Setup { name: name.clone(), store: self.store.clone(), is_supervisor, parent };
                 let (actor, _) = self.me.spawn_linked(None, AgentActor, setup).await?;
                 self.agents.by_actor.insert(actor.get_id(), name.clone());
                 agent.phase = AgentPhase::Up(actor);
+                agent.jobs_sent = 0;
                 self.configure(&name);
             }
         }

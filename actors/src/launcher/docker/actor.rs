@@ -1,14 +1,14 @@
 //! The ContainerActor: holds one container, and leases it to one job at a time.
 //!
-//! Its parent decides which job gets it and when it retires. A container that has gone stale is
-//! replaced when it is next asked for.
+//! It decides nothing. It reports the state of its container, and its AgentActor says what becomes of it.
 
 use std::sync::Arc;
 
+use drover_config::AgentName;
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
-use super::container::Container;
+use super::container::{Condition, Container};
 use super::engine::Engine;
 use super::lease::{Lease, LeaseEvent};
 use super::owner::ContainerOwner;
@@ -16,75 +16,86 @@ use super::plan::ContainerPlan;
 use crate::actor::{Handled, Panicked, Reporter, Task, Watchdog};
 use crate::job::{Event, ExitReason, Failure};
 use crate::launcher::context::LaunchContext;
-use crate::policy::containers::is_kept;
+use crate::policy::containers::{Defect, Disposal};
 
 pub(crate) struct ContainerActor;
 
+/// A job's request for a container.
 pub(crate) struct LeaseRequest {
     pub context: Arc<LaunchContext>,
     pub reply: oneshot::Sender<Result<Lease, StartError>>,
 }
 
 pub(crate) enum StartError {
-    /// The one case in which `docker.fallback` applies.
+    /// The engine cannot be reached. This is the one case in which `docker.fallback` applies.
     NoEngine(Failure),
     Failed(Failure),
 }
 
-/// The container is clean, and waits for another job.
-pub(crate) struct BecameIdle {
-    pub actor: ActorId,
-    pub container: String,
+/// What a ContainerActor reports. After either, it waits for `SetIdle` or `Dispose`.
+pub(crate) enum ContainerEvent {
+    /// The job's processes have been ended.
+    Released { container: String, exit: ExitReason, is_clean: bool },
+    /// The idle container does not suit the job, whose request comes back.
+    Defective(Defect, LeaseRequest),
 }
 
 pub(crate) enum ContainerMsg {
     Lease(LeaseRequest),
+    SetIdle,
+    /// Stops or removes the container, and then the actor.
+    Dispose(Disposal),
+
     FromLease(LeaseEvent),
-    Retire,
-    /// A task is done, and has left a container or none.
-    Done(Result<Option<Box<Container>>, Panicked>),
+    Done(Result<TaskResult, Panicked>),
     /// Changes nothing.
     Nudge,
+}
+
+/// What the actor's one task has left.
+pub(crate) enum TaskResult {
+    Leased(Box<Container>),
+    Waiting(Box<Container>, ContainerEvent),
+    Gone,
 }
 
 pub(crate) struct State {
     me: ActorRef<ContainerMsg>,
     watchdog: Arc<Watchdog>,
-    parent: Reporter<BecameIdle>,
+    parent: Reporter<(ActorId, ContainerEvent)>,
     phase: Phase,
 }
 
 enum Phase {
-    Vacant,
-    /// Messages about the lease can overtake the news that it was granted, and wait here.
+    Empty,
+    /// Getting a container ready for the job. Events of the lease can overtake the news that it was granted,
+    /// and wait in `early`.
     Starting {
         context: Arc<LaunchContext>,
-        early: Vec<ContainerMsg>,
+        early: Vec<LeaseEvent>,
         _task: Task,
     },
     Leased(Container, Arc<LaunchContext>),
-    Releasing {
+    /// Ending the job's processes, or disposing of the container.
+    Busy {
         _task: Task,
     },
-    Idle(Container),
+    /// The container serves no job.
+    Waiting(Container),
 }
 
 impl Actor for ContainerActor {
     type Msg = ContainerMsg;
     type State = State;
-    type Arguments = (drover_config::AgentName, Reporter<BecameIdle>);
+    type Arguments = (AgentName, Reporter<(ActorId, ContainerEvent)>);
 
     async fn pre_start(
         &self,
         me: ActorRef<ContainerMsg>,
         (agent, parent): Self::Arguments,
     ) -> Result<State, ActorProcessingErr> {
-        Ok(State {
-            watchdog: Watchdog::new("container", &agent, &me, || ContainerMsg::Nudge),
-            me,
-            parent,
-            phase: Phase::Vacant,
-        })
+        let watchdog = Watchdog::new("container", &agent, &me, || ContainerMsg::Nudge);
+        Ok(State { me, watchdog, parent, phase: Phase::Empty })
     }
 
     async fn handle(&self, _: ActorRef<ContainerMsg>, message: ContainerMsg, state: &mut State) -> Handled {
@@ -95,106 +106,137 @@ impl Actor for ContainerActor {
 impl State {
     /// A `Container` that is dropped on the way removes itself.
     fn handle(&mut self, message: ContainerMsg) -> Result<(), Panicked> {
-        use ContainerMsg::*;
-        self.phase = match (std::mem::replace(&mut self.phase, Phase::Vacant), message) {
-            (Phase::Vacant, Lease(request)) => self.start(None, request),
-            (Phase::Idle(container), Lease(request)) => self.start(Some(container), request),
-            (Phase::Starting { context, early, .. }, Done(done)) => {
-                let Some(container) = done? else { return self.stop() };
-                self.phase = Phase::Leased(*container, context);
-                return early.into_iter().try_for_each(|message| self.handle(message));
+        self.phase = match (std::mem::replace(&mut self.phase, Phase::Empty), message) {
+            (Phase::Empty, ContainerMsg::Lease(request)) => self.start(None, request),
+            (Phase::Waiting(container), ContainerMsg::Lease(request)) => self.start(Some(container), request),
+            (Phase::Waiting(mut container), ContainerMsg::SetIdle) => {
+                container.set_idle();
+                Phase::Waiting(container)
             }
-            (Phase::Starting { context, mut early, _task }, message @ FromLease(_)) => {
-                early.push(message);
-                Phase::Starting { context, early, _task }
-            }
-            (Phase::Leased(container, context), FromLease(LeaseEvent::Release { reason, reply })) => {
-                Phase::Releasing {
-                    _task: self.run(async move {
-                        let (container, cause) = container.release(&context, reason).await;
-                        let _ = reply.send(cause);
-                        container
-                    }),
-                }
-            }
-            (Phase::Leased(_, context), FromLease(LeaseEvent::Dropped(job))) if job == *context.job.id() => {
-                return self.stop();
-            }
-            (Phase::Releasing { .. }, Done(done)) => {
-                let Some(mut container) = done? else { return self.stop() };
-                self.parent.report(BecameIdle { actor: self.me.get_id(), container: container.id.clone() });
-                container.guard = None;
-                Phase::Idle(*container)
-            }
-            (Phase::Idle(container), Retire) => Phase::Releasing {
-                _task: self.run(async {
-                    retire(container).await;
-                    None
-                }),
-            },
+            (Phase::Waiting(container), ContainerMsg::Dispose(disposal)) => self.busy(async move {
+                container.dispose(disposal).await;
+                TaskResult::Gone
+            }),
+            (phase, ContainerMsg::FromLease(event)) => self.on_lease_event(phase, event),
+            (phase, ContainerMsg::Done(result)) => self.on_done(phase, result?),
             (phase, _) => phase,
         };
         Ok(())
     }
 
-    fn start(&self, idle: Option<Container>, LeaseRequest { context, mut reply }: LeaseRequest) -> Phase {
-        let (owner_actor, leased) = (Reporter::to(&self.me, ContainerMsg::FromLease), context.clone());
-        let _task = self.run(async move {
-            // A job that is cancelled meanwhile must not wait for its pull.
-            let prepared = tokio::select! {
-                prepared = prepare(idle, &leased) => prepared,
-                () = reply.closed() => return None,
-            };
-            let lease = |mut container| {
-                Ok((Lease::new(owner_actor, leased, &mut container).map_err(StartError::Failed)?, container))
-            };
-            match prepared.and_then(lease) {
-                Ok((lease, container)) => reply.send(Ok(lease)).ok().map(|()| container),
-                Err(error) => reply.send(Err(error)).ok().and(None),
+    fn start(&self, idle: Option<Container>, request: LeaseRequest) -> Phase {
+        let context = request.context.clone();
+        let work = lease(idle, request, Reporter::to(&self.me, ContainerMsg::FromLease));
+        Phase::Starting { context, early: Vec::new(), _task: Task::run(&self.me, work, ContainerMsg::Done) }
+    }
+
+    fn on_lease_event(&self, phase: Phase, event: LeaseEvent) -> Phase {
+        match (phase, event) {
+            (Phase::Starting { context, mut early, _task }, event) => {
+                early.push(event);
+                Phase::Starting { context, early, _task }
             }
-        });
-        Phase::Starting { context, early: Vec::new(), _task }
+            (Phase::Leased(mut container, context), LeaseEvent::Release { reason, reply }) => {
+                self.busy(async move {
+                    let Condition { is_clean, cause } = container.end_job(&context, reason).await;
+                    let _ = reply.send(cause);
+                    let event =
+                        ContainerEvent::Released { container: container.id.clone(), exit: reason, is_clean };
+                    TaskResult::Waiting(Box::new(container), event)
+                })
+            }
+            (Phase::Leased(_, context), LeaseEvent::Dropped(job)) if job == *context.job.id() => self.stop(),
+            (phase, _) => phase,
+        }
     }
 
-    fn run(&self, work: impl Future<Output = Option<Container>> + Send + 'static) -> Task {
-        Task::run(&self.me, async { work.await.map(Box::new) }, ContainerMsg::Done)
+    fn on_done(&self, phase: Phase, result: TaskResult) -> Phase {
+        match (phase, result) {
+            (Phase::Starting { context, early, .. }, TaskResult::Leased(container)) => {
+                let leased = Phase::Leased(*container, context);
+                early.into_iter().fold(leased, |phase, event| self.on_lease_event(phase, event))
+            }
+            (_, TaskResult::Waiting(container, event)) => {
+                self.parent.report((self.me.get_id(), event));
+                Phase::Waiting(*container)
+            }
+            _ => self.stop(),
+        }
     }
 
-    fn stop(&self) -> Result<(), Panicked> {
+    fn busy(&self, work: impl Future<Output = TaskResult> + Send + 'static) -> Phase {
+        Phase::Busy { _task: Task::run(&self.me, work, ContainerMsg::Done) }
+    }
+
+    fn stop(&self) -> Phase {
         self.me.stop(None);
-        Ok(())
+        Phase::Empty
     }
 }
 
-/// The idle container if it will do, or else a new one.
-async fn prepare(mut idle: Option<Container>, context: &LaunchContext) -> Result<Container, StartError> {
+enum Prepared {
+    Ready(Container),
+    Defective(Container, Defect),
+}
+
+/// Answers the request with a lease of the idle container, or else of a new one.
+async fn lease(idle: Option<Container>, request: LeaseRequest, events: Reporter<LeaseEvent>) -> TaskResult {
+    let LeaseRequest { context, mut reply } = request;
+    // A job that is cancelled meanwhile must not wait for its pull.
+    let prepared = tokio::select! {
+        prepared = prepare(idle, &context) => prepared,
+        () = reply.closed() => return TaskResult::Gone,
+    };
+    let error = match prepared {
+        Ok(Prepared::Ready(mut container)) => {
+            container.begin_job(&context);
+            match Lease::new(events, context, &mut container) {
+                Ok(lease) => {
+                    let is_wanted = reply.send(Ok(lease)).is_ok();
+                    return if is_wanted {
+                        TaskResult::Leased(Box::new(container))
+                    } else {
+                        TaskResult::Gone
+                    };
+                }
+                Err(failure) => StartError::Failed(failure),
+            }
+        }
+        Ok(Prepared::Defective(container, defect)) => {
+            let event = ContainerEvent::Defective(defect, LeaseRequest { context, reply });
+            return TaskResult::Waiting(Box::new(container), event);
+        }
+        Err(error) => error,
+    };
+    let _ = reply.send(Err(error));
+    TaskResult::Gone
+}
+
+async fn prepare(mut idle: Option<Container>, context: &LaunchContext) -> Result<Prepared, StartError> {
+    let LaunchContext { fleet, agent, job, .. } = context;
     if let Some(container) = &mut idle {
-        container.guard = Some(context.job.guard.clone());
+        container.guard = Some(job.guard.clone());
     }
-    let engine = Engine::connect(&context.fleet.environment).await.map_err(StartError::NoEngine)?;
+    for (key, effect) in agent.docker.escape_hatches() {
+        job.warn(format!("`docker.{key}` is set: {effect}"));
+    }
+    let engine = Engine::connect(&fleet.environment).await.map_err(StartError::NoEngine)?;
     let progress = |news: &str| {
-        tracing::info!(agent = %context.agent.name, "{}", context.job.log.secrets.redact(news));
-        let _ = context.job.log.append([Event::notice(news)]);
+        tracing::info!(agent = %agent.name, "{}", job.log.secrets.redact(news));
+        let _ = job.log.append([Event::notice(news)]);
     };
     let plan = ContainerPlan::new(ContainerOwner::from(context), engine, &progress)
         .await
         .map_err(StartError::Failed)?;
-    plan.warning.into_iter().for_each(|warning| context.job.warn(warning.into()));
-    let mut container = match idle {
-        Some(container) if container.can_stand_in_for(&plan).await => container,
-        stale => {
-            if let Some(stale) = stale {
-                retire(stale).await;
-            }
-            Container::start(plan, Some(context.job.guard.clone())).await.map_err(StartError::Failed)?
-        }
+    if let Some(warning) = plan.warning {
+        job.warn(warning.into());
+    }
+    let Some(container) = idle else {
+        let started = Container::start(plan, Some(job.guard.clone())).await;
+        return started.map(Prepared::Ready).map_err(StartError::Failed);
     };
-    container.begin_job(context);
-    Ok(container)
-}
-
-/// Only a job that completed leaves its container idle.
-async fn retire(container: Container) {
-    let keep = is_kept(container.plan.owner.agent.docker.keep, ExitReason::Success);
-    container.dispose(keep).await;
+    Ok(match container.defect(&plan).await {
+        None => Prepared::Ready(container),
+        Some(defect) => Prepared::Defective(container, defect),
+    })
 }

@@ -18,7 +18,7 @@ use crate::actor::Task;
 use crate::job::{ExitReason, Failure, Progress};
 use crate::launcher::context::LaunchContext;
 use crate::launcher::guard::JobGuard;
-use crate::policy::containers::{self, Fate};
+use crate::policy::containers::{Defect, Disposal};
 
 /// Takes pairs of a folder and whether it may have content. Opens those that are root's, as a new
 /// volume is. Being their owner is enough for that.
@@ -29,7 +29,15 @@ while (($#)); do
     shift 2
 done"#;
 
-/// Removed on drop.
+/// The state that a job has left its container in.
+pub(super) struct Condition {
+    /// Whether the job's processes are known to be gone, and it broke no limit.
+    pub is_clean: bool,
+    /// What went wrong with the container, in case that is why the job failed.
+    pub cause: Option<Failure>,
+}
+
+/// A running container. It is removed on drop.
 pub(crate) struct Container {
     pub(super) plan: Arc<ContainerPlan>,
     pub(super) id: String,
@@ -128,10 +136,13 @@ impl Container {
         })
     }
 
-    /// Whether this idle container can serve where `wanted` is asked for.
-    pub(super) async fn can_stand_in_for(&self, wanted: &ContainerPlan) -> bool {
-        self.plan.fingerprint == wanted.fingerprint
-            && self.state().await.is_ok_and(|state| state.running == Some(true))
+    /// Why this idle container cannot serve where `wanted` is asked for.
+    pub(super) async fn defect(&self, wanted: &ContainerPlan) -> Option<Defect> {
+        if self.plan.fingerprint != wanted.fingerprint {
+            return Some(Defect::Outdated);
+        }
+        let is_running = self.state().await.is_ok_and(|state| state.running == Some(true));
+        (!is_running).then_some(Defect::Stopped)
     }
 
     pub(super) fn begin_job(&mut self, context: &LaunchContext) {
@@ -139,13 +150,8 @@ impl Container {
         context.job.record(Progress::Container(self.id.clone()));
     }
 
-    /// Clears up after a job that ended for `reason`. Returns the container if it is left idle,
-    /// and what went wrong with it, in case that is why the job failed.
-    pub(super) async fn release(
-        mut self,
-        context: &LaunchContext,
-        reason: ExitReason,
-    ) -> (Option<Self>, Option<Failure>) {
+    /// Ends what a job that ended for `reason` has left running, and records what it used.
+    pub(super) async fn end_job(&mut self, context: &LaunchContext, reason: ExitReason) -> Condition {
         let spec = &context.agent.docker;
         let inspection = match self.cgroup.as_ref().and_then(Cgroup::counters_if_clean) {
             Some(counters) => Some(Inspection { counters, leftovers: None }),
@@ -168,25 +174,21 @@ impl Container {
             None if reason == ExitReason::Error => Some(self.diagnose().await),
             None => None,
         };
-        let clean = counters.is_some() && cause.is_none() && sees_only_itself(spec);
-        match containers::fate(spec, reason, clean) {
-            Fate::Idle => {
-                self.prestarted =
-                    (!spec.ephemeral).then(|| PrestartedExec::start(&self.plan, &self.id)).flatten();
-                return (Some(self), cause);
-            }
-            Fate::Keep => self.dispose(true).await,
-            Fate::Remove => self.dispose(false).await,
-        }
-        (None, cause)
+        Condition { is_clean: counters.is_some() && cause.is_none() && sees_only_itself(spec), cause }
     }
 
-    pub(super) async fn dispose(mut self, keep: bool) {
-        let ContainerPlan { api, owner, .. } = &*self.plan;
-        if keep {
-            inventory::keep(api, &self.id, owner).await
-        } else {
-            inventory::remove(api, &self.id).await
+    /// Lets its job end, and gets ready for the next.
+    pub(super) fn set_idle(&mut self) {
+        self.guard = None;
+        if !self.plan.owner.agent.docker.ephemeral {
+            self.prestarted = PrestartedExec::start(&self.plan, &self.id);
+        }
+    }
+
+    pub(super) async fn dispose(mut self, disposal: Disposal) {
+        match disposal {
+            Disposal::Keep => inventory::stop(&self.plan.api, &self.id).await,
+            Disposal::Remove => inventory::remove(&self.plan.api, &self.id).await,
         }
         self.disposed = true;
     }

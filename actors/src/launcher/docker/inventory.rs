@@ -16,9 +16,10 @@ use serde::Serialize;
 
 use super::engine::{Engine, describe, is_not_found};
 use super::labels::{AGENT_LABEL, CREATED_LABEL, FLEET_LABEL, SHELL_LABEL};
+use super::mount_plan;
 use super::owner::ContainerOwner;
 use crate::job::{Job, JobStatus};
-use crate::policy::containers::is_kept;
+use crate::policy::containers::{Disposal, disposal};
 use crate::store::{History, StateDir};
 use crate::support::display_as_serialized;
 
@@ -47,6 +48,12 @@ pub enum ContainerState {
 
 display_as_serialized!(ContainerState);
 
+/// An agent's stopped containers.
+pub(crate) struct KeptContainers {
+    api: Docker,
+    created: Vec<(String, Option<Timestamp>)>,
+}
+
 /// The fleet's containers, newest first.
 pub async fn containers(
     environment: &Environment,
@@ -56,7 +63,7 @@ pub async fn containers(
         return Ok(Vec::new());
     }
     let Engine { api, .. } = Engine::connect(environment).await.map_err(|failure| failure.message)?;
-    let mut found = list(&api, state).await.map_err(|error| error.to_string())?;
+    let mut found = list(&api, state, None).await.map_err(|error| error.to_string())?;
     let history = History::open(state).map_err(|error| error.to_string())?;
     for container in &mut found {
         container.job =
@@ -77,7 +84,7 @@ pub(crate) async fn reconcile(fleet: &Fleet, state: &StateDir) -> Result<(), Str
             .agents
             .get(container.agent.as_str())
             .zip(reason)
-            .is_some_and(|(agent, reason)| is_kept(agent.docker.keep, reason));
+            .is_some_and(|(agent, reason)| disposal(agent.docker.keep, reason) == Disposal::Keep);
         container.state == ContainerState::Shell || container.state == ContainerState::Stopped && kept
     };
     let mut leftovers = containers(&fleet.environment, state).await?;
@@ -113,32 +120,49 @@ async fn keep_removing(api: &Docker, id: &str, mut attempts: u32, pause: Duratio
     }
 }
 
-/// Stops a container, and removes its agent's oldest stopped ones beyond `max_containers`.
-pub(super) async fn keep(api: &Docker, id: &str, owner: &ContainerOwner) {
+/// Stops a container, which stays for inspection.
+pub(super) async fn stop(api: &Docker, id: &str) {
     let _ = api.kill_container(id, None).await;
     let _ = tokio::time::timeout(Duration::from_secs(30), api.wait_container(id, None).next()).await;
-    let all = list(api, &owner.state).await.unwrap_or_default();
-    let stopped = all.iter().filter(|container| {
-        container.agent == *owner.agent.name && container.state == ContainerState::Stopped
-    });
-    for surplus in stopped.skip(owner.agent.docker.max_containers.get() as usize).collect::<Vec<_>>() {
-        remove(api, &surplus.id).await;
+}
+
+impl KeptContainers {
+    /// Lists them. `None` if the agent has never had a container, or the engine does not answer.
+    pub async fn of(owner: &ContainerOwner) -> Option<Self> {
+        tokio::fs::metadata(mount_plan::sessions(owner)).await.ok()?;
+        let Engine { api, .. } = Engine::connect(&owner.fleet.environment).await.ok()?;
+        let all = list(&api, &owner.state, Some(&owner.agent.name)).await.ok()?;
+        let stopped = all.into_iter().filter(|container| container.state == ContainerState::Stopped);
+        Some(Self { created: stopped.map(|container| (container.id, container.created_at)).collect(), api })
+    }
+
+    /// Each one's id, with its time of creation.
+    pub fn created(&self) -> Vec<(String, Option<Timestamp>)> {
+        self.created.clone()
+    }
+
+    pub async fn remove(&self, id: &str) {
+        remove(&self.api, id).await;
     }
 }
 
-async fn list(api: &Docker, state: &StateDir) -> Result<Vec<ContainerSummary>, Error> {
-    let mut found = labelled(api, &state.id()).await?;
+/// The containers of the fleet, or of one `agent`, newest first.
+async fn list(api: &Docker, state: &StateDir, agent: Option<&str>) -> Result<Vec<ContainerSummary>, Error> {
+    let mut found = labelled(api, &state.id(), agent).await?;
     for id in state.former_ids() {
         // Nothing from before a move still runs, unless this is a copy whose original is out of sight.
-        found
-            .extend(labelled(api, &id).await?.into_iter().filter(|one| one.state == ContainerState::Stopped));
+        found.extend(
+            labelled(api, &id, agent).await?.into_iter().filter(|one| one.state == ContainerState::Stopped),
+        );
     }
     found.sort_by_key(|container| Reverse(container.created_at));
     Ok(found)
 }
 
-async fn labelled(api: &Docker, fleet_id: &str) -> Result<Vec<ContainerSummary>, Error> {
-    let filters = Some(HashMap::from([("label".to_owned(), vec![format!("{FLEET_LABEL}={fleet_id}")])]));
+async fn labelled(api: &Docker, fleet_id: &str, agent: Option<&str>) -> Result<Vec<ContainerSummary>, Error> {
+    let mut labels = vec![format!("{FLEET_LABEL}={fleet_id}")];
+    labels.extend(agent.map(|agent| format!("{AGENT_LABEL}={agent}")));
+    let filters = Some(HashMap::from([("label".to_owned(), labels)]));
     let listed =
         api.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() })).await?;
     let summary = |container: bollard::models::ContainerSummary| {

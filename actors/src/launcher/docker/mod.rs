@@ -27,12 +27,15 @@ mod protect;
 mod relay;
 mod shell;
 
-pub(crate) use actor::{BecameIdle, ContainerActor, ContainerMsg, LeaseRequest, StartError};
+pub(crate) use actor::{ContainerActor, ContainerEvent, ContainerMsg, LeaseRequest, StartError};
 pub(crate) use backend::DockerBackend;
 pub use diagnostics::{EngineFacts, check_workspace, engine_facts};
 pub(crate) use engine::shares_kernel;
 pub(crate) use image::ProgressSink;
 pub use image::{build_default_image, has_image};
+pub(crate) use inventory::KeptContainers;
 pub use inventory::{ContainerState, ContainerSummary, containers};
+pub(crate) use lease::Lease;
 pub(crate) use loosened::loosened;
+pub(crate) use owner::ContainerOwner;
 pub use shell::Shell;

@@ -10,7 +10,7 @@ use crate::workspace::Workspace;
 
 /// Whose container it is. Nothing here is particular to a job, so that a container can serve several.
 #[derive(Clone)]
-pub(super) struct ContainerOwner {
+pub(crate) struct ContainerOwner {
     pub fleet: Arc<Fleet>,
     pub agent: Arc<Agent>,
     pub state: StateDir,

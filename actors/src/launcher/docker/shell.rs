@@ -20,6 +20,7 @@ use crate::job::Failure;
 use crate::launcher::command::Command;
 use crate::launcher::context::LaunchContext;
 use crate::launcher::interface::Launcher;
+use crate::policy::containers::Disposal;
 
 /// In a new home, `claude` would first ask for a theme, for trust in the folder and about the key.
 const SKIP_FIRST_RUN: &str = r#"[ -e ~/.claude.json ] || echo '{"hasCompletedOnboarding": true,
@@ -62,7 +63,7 @@ impl Shell {
     /// Removes the container, and returns the command's exit code if it had exited.
     pub async fn close(self) -> Option<i64> {
         let code = exec::exit_code(&self.container.plan.api, &self.exec).await;
-        self.container.dispose(false).await;
+        self.container.dispose(Disposal::Remove).await;
         code
     }
 }
