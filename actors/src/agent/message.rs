@@ -9,8 +9,9 @@ use tokio::time::Instant;
 use super::gates::GateLimit;
 use crate::job::{Failure, JobId};
 use crate::launcher::docker::ContainerEvent;
+use crate::policy::schedule::Cursor;
 use crate::runtime::JobSpec;
-use crate::store::{CursorMove, StoreError};
+use crate::store::{Skip, StoreError};
 
 pub(crate) struct Config {
     pub fleet: Arc<Fleet>,
@@ -37,7 +38,7 @@ pub(crate) enum AgentMsg {
     Evict(String),
     /// The time, a pause or one of its jobs may have changed what is due.
     Review,
-    /// The slot that this schedule reported has been dealt with.
+    /// The run that this schedule reported has been queued or skipped.
     Settled(String),
 
     Gated(ScheduledRun),
@@ -46,13 +47,22 @@ pub(crate) enum AgentMsg {
     CleanedUp(ActorId),
 }
 
-/// A slot has come due. The FleetSupervisor moves the cursor and queues the job in one transaction.
+/// A time at which a schedule has come due. The FleetSupervisor moves the cursor there, and queues any job, in
+/// one transaction.
 pub(crate) struct ScheduledRun {
-    pub advance: CursorMove,
-    /// `None` skips the slot. Otherwise it holds the gate's output, if any.
-    pub run: Option<String>,
-    /// It was to run, and the fleet would not have it.
-    pub was_refused: bool,
+    pub schedule: String,
+    pub cursor: Cursor,
+    pub action: DueAction,
+}
+
+pub(crate) enum DueAction {
+    /// `gate_output` is empty if there is no gate.
+    Run {
+        gate_output: String,
+    },
+    Skip(Skip),
+    /// Nothing was due, as for a schedule that is new.
+    OnlyMoveCursor,
 }
 
 /// All of an agent's idle containers.

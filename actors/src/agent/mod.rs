@@ -10,4 +10,4 @@ mod schedules;
 
 pub(crate) use actor::{AgentActor, Setup};
 pub(crate) use gates::GateLimit;
-pub(crate) use message::{AgentEvent, AgentMsg, Config, IdleContainer, IdleReport, ScheduledRun};
+pub(crate) use message::{AgentEvent, AgentMsg, Config, DueAction, IdleContainer, IdleReport, ScheduledRun};

@@ -1,16 +1,19 @@
 //! An agent's schedules: looks at the clock, runs gates, and reports what has come due.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use drover_config::Fleet;
 use jiff::Timestamp;
 use ractor::ActorRef;
 
-use super::message::{AgentEvent, AgentMsg, Config, ScheduledRun};
-use crate::actor::{Reporter, Task};
+use super::gates::GateLimit;
+use super::message::{AgentEvent, AgentMsg, Config, DueAction, ScheduledRun};
+use crate::actor::{Panicked, Reporter, Task};
 use crate::policy::schedule::{Cursor, Decision, decide};
 use crate::process::{Script, ScriptError};
-use crate::store::{BROKEN_GATE, CursorMove, ScheduleRecord, Store};
+use crate::store::{ScheduleRecord, Skip, Store};
 use crate::support::clock::now;
 use crate::workspace::Workspace;
 
@@ -21,11 +24,16 @@ pub(super) struct Schedules {
     me: ActorRef<AgentMsg>,
     store: Store,
     reporter: Reporter<AgentEvent>,
-    /// The schedules that have a slot under way, and are not looked at until it is settled.
-    underway: HashMap<String, Option<Task>>,
+    /// The schedules that have a run under way, and are not looked at until it is settled.
+    underway: HashMap<String, Underway>,
     /// When each schedule was first seen to be unpaused.
     active_since: HashMap<String, Timestamp>,
     timer: Option<Task>,
+}
+
+enum Underway {
+    Gated { _gate: Task },
+    Reported,
 }
 
 impl Schedules {
@@ -80,48 +88,31 @@ impl Schedules {
         let schedule = agent.schedules.get(name)?;
         let able_since =
             record.free_since().map_or(active_since, |free_since| free_since.max(active_since)).min(now);
-        let (position, note, run) = match decide(schedule, record.cursor.as_ref(), able_since, now) {
+        let (position, action) = match decide(schedule, record.cursor.as_ref(), able_since, now) {
             Decision::WaitUntil(time) => return Some(time),
             Decision::Never => return None,
-            Decision::Skip(position, why) => (position, why.map(str::to_owned), None),
-            Decision::Fire(slot) => (slot, None, Some(String::new())),
+            Decision::Skip(position, Some(why)) => (position, DueAction::Skip(Skip::because(why))),
+            Decision::Skip(position, None) => (position, DueAction::OnlyMoveCursor),
+            Decision::Fire(position) => (position, DueAction::Run { gate_output: String::new() }),
         };
-        let to = Cursor { timing: schedule.timing.to_string(), position };
-        let mut slot = ScheduledRun {
-            advance: CursorMove { schedule: name.to_owned(), to, note },
-            run,
-            was_refused: false,
-        };
-        let gate = schedule.gate.clone().filter(|_| slot.run.is_some());
-        let task = match gate {
-            Some(command) => {
-                let (fleet, gates, workspace) = (fleet.clone(), gates.clone(), Workspace::of(agent));
-                let gate = async move {
-                    let run = async {
-                        Script::new(&fleet, workspace.path(), &command)
-                            .run(String::new(), GATE_DEADLINE)
-                            .await
-                    };
-                    let verdict = gates.run(run).await;
-                    verdict.map_err(|why| match why {
-                        ScriptError::Declined(why) => format!("the gate {why}"),
-                        ScriptError::Broken(why) => format!("{BROKEN_GATE}: it {why}"),
-                    })
+        let cursor = Cursor { timing: schedule.timing.to_string(), position };
+        let run = ScheduledRun { schedule: name.to_owned(), cursor, action };
+        let underway = match (&schedule.gate, &run.action) {
+            (Some(command), DueAction::Run { .. }) => {
+                let gate = run_gate(fleet.clone(), Workspace::of(agent), gates.clone(), command.clone());
+                let report = |action: Result<_, Panicked>| {
+                    let action =
+                        action.unwrap_or_else(|panic| DueAction::Skip(Skip::because(panic.to_string())));
+                    AgentMsg::Gated(ScheduledRun { action, ..run })
                 };
-                Some(Task::run(&self.me, gate, |verdict| {
-                    match verdict.unwrap_or_else(|panic| Err(panic.to_string())) {
-                        Ok(output) => slot.run = Some(output),
-                        Err(why) => (slot.run, slot.advance.note) = (None, Some(why)),
-                    }
-                    AgentMsg::Gated(slot)
-                }))
+                Underway::Gated { _gate: Task::run(&self.me, gate, report) }
             }
-            None => {
-                self.reporter.report(AgentEvent::Due(slot));
-                None
+            _ => {
+                self.reporter.report(AgentEvent::Due(run));
+                Underway::Reported
             }
         };
-        self.underway.insert(name.to_owned(), task);
+        self.underway.insert(name.to_owned(), underway);
         None
     }
 
@@ -132,5 +123,17 @@ impl Schedules {
 
     pub fn settled(&mut self, schedule: &str) {
         self.underway.remove(schedule);
+    }
+}
+
+async fn run_gate(fleet: Arc<Fleet>, workspace: Workspace, limit: GateLimit, command: String) -> DueAction {
+    let gate =
+        async { Script::new(&fleet, workspace.path(), &command).run(String::new(), GATE_DEADLINE).await };
+    match limit.run(gate).await {
+        Ok(gate_output) => DueAction::Run { gate_output },
+        Err(ScriptError::Declined(why)) => DueAction::Skip(Skip::because(format!("the gate {why}"))),
+        Err(ScriptError::Broken(why)) => {
+            DueAction::Skip(Skip { why: format!("the gate is broken: it {why}"), gate_is_broken: true })
+        }
     }
 }

@@ -5,9 +5,9 @@ use drover_config::{Agent, AgentName, Login, Schedule};
 use super::intake::{configured_prompt, with_outside_text};
 use super::{FleetMsg, State};
 use crate::actor::tell;
-use crate::agent::{AgentMsg, ScheduledRun};
+use crate::agent::{AgentMsg, DueAction, ScheduledRun};
 use crate::job::{JobId, LaunchOptions, QueuedJob, SessionChoice, TriggerType};
-use crate::store::{BROKEN_GATE, CursorMove, NewJob, QueryResult, StoreError, Tables};
+use crate::store::{CursorMove, NewJob, QueryResult, Skip, StoreError, Tables};
 use crate::support::clock::now;
 
 impl State {
@@ -26,19 +26,28 @@ impl State {
             let Some(agent) = self.config.agents.get(name).filter(|_| self.shutdown.is_none()) else {
                 continue;
             };
-            let Some(schedule) = agent.schedules.get(&slot.advance.schedule).filter(|one| one.enabled) else {
+            let Some(schedule) = agent.schedules.get(&slot.schedule).filter(|one| one.enabled) else {
                 continue;
             };
-            // If the store fails here, it will again below.
-            if slot.run.is_some()
+            if matches!(slot.action, DueAction::Run { .. })
                 && let Ok(Some(why)) = self.reason_to_skip(agent, &ahead).await
             {
-                (slot.run, slot.advance.note, slot.was_refused) = (None, Some(why), true);
+                tracing::warn!(agent = %name, schedule = slot.schedule, "skipped a run: {why:?}");
+                slot.action = DueAction::Skip(Skip::because(why));
             }
-            let job =
-                slot.run.as_deref().map(|gate_output| self.scheduled_job(agent, schedule, slot, gate_output));
+            let (job, skip) = match &slot.action {
+                DueAction::Run { gate_output } => {
+                    (Some(self.scheduled_job(agent, schedule, slot, gate_output)), None)
+                }
+                DueAction::Skip(skip) => (None, Some(skip.clone())),
+                DueAction::OnlyMoveCursor => (None, None),
+            };
             ahead.extend(job.is_some().then(|| name.clone()));
-            entries.push((name.clone(), slot.advance.clone(), job));
+            entries.push((
+                name.clone(),
+                CursorMove { schedule: slot.schedule.clone(), to: slot.cursor.clone(), skip },
+                job,
+            ));
         }
         let commit = |tables: &Tables| {
             entries
@@ -53,17 +62,17 @@ impl State {
             }
             Err(error) => return self.note_outage(&error).slots.append(&mut slots),
         }
-        for (name, ScheduledRun { advance, was_refused, .. }) in slots {
-            match &advance.note {
-                Some(why) if was_refused || why.starts_with(BROKEN_GATE) => {
-                    tracing::warn!(agent = %name, schedule = advance.schedule, "skipped a run: {why:?}")
+        for (name, ScheduledRun { schedule, action, .. }) in slots {
+            match action {
+                DueAction::Skip(Skip { why, gate_is_broken: true }) => {
+                    tracing::warn!(agent = %name, schedule, "skipped a run: {why:?}")
                 }
-                Some(why) => {
-                    tracing::info!(agent = %name, schedule = advance.schedule, "skipped a run: {why:?}")
+                DueAction::Skip(Skip { why, .. }) => {
+                    tracing::info!(agent = %name, schedule, "skipped a run: {why:?}")
                 }
-                None => {}
+                _ => {}
             }
-            self.agents.tell(&name, AgentMsg::Settled(advance.schedule));
+            self.agents.tell(&name, AgentMsg::Settled(schedule));
         }
     }
 
@@ -96,12 +105,12 @@ impl State {
         }
         let options =
             LaunchOptions { verbatim, unattended: true, ..LaunchOptions::new(SessionChoice::of(schedule)) };
-        let schedule = Some(slot.advance.schedule.clone());
+        let schedule = Some(slot.schedule.clone());
         NewJob {
             queued: QueuedJob { id: JobId::mint(), agent: agent.name.clone(), schedule, options },
             trigger_type: TriggerType::Schedule,
             created_at: now(),
-            due_at: Some(slot.advance.to.position),
+            due_at: Some(slot.cursor.position),
             delivery: None,
             runtime: agent.runtime,
             prompt: self.config.secrets.seal(&prompt),

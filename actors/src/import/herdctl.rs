@@ -208,7 +208,7 @@ impl Import<'_> {
                     && self.tables.schedule(&agent, &schedule)?.cursor.is_none()
                 {
                     let to = Cursor { timing: String::new(), position };
-                    self.tables.advance(&agent, &CursorMove { schedule, to, note: None })?;
+                    self.tables.advance(&agent, &CursorMove { schedule, to, skip: None })?;
                     self.done.schedules += 1;
                 }
             }

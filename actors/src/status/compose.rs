@@ -16,7 +16,7 @@ use crate::launcher::{Backend, EngineProbe, SandboxFacts, backends};
 use crate::policy::budget::{self, Allowance, Spent};
 use crate::policy::memory::recommended_memory;
 use crate::policy::schedule::next_run;
-use crate::store::{BROKEN_GATE, History, QueryResult, StateDir, StoreError, Tables};
+use crate::store::{History, QueryResult, StateDir, StoreError, Tables};
 use crate::support::clock::now;
 use crate::workspace::Workspace;
 
@@ -253,8 +253,8 @@ impl ScheduleStatus {
                 .last_job
                 .filter(|job| job.status == JobStatus::Failed)
                 .and_then(|job| job.error),
-            gate_is_broken: record.note.as_ref().is_some_and(|note| note.starts_with(BROKEN_GATE)),
-            last_skip: record.note,
+            gate_is_broken: record.skip.as_ref().is_some_and(|skip| skip.gate_is_broken),
+            last_skip: record.skip.map(|skip| skip.why),
         })
     }
 }

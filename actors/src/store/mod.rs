@@ -31,7 +31,7 @@ pub(crate) use outbox::{Delivery, HookTarget, NewHook};
 pub use page::LogPage;
 pub use prune::Pruned;
 pub use schedules::PauseScope;
-pub(crate) use schedules::{BROKEN_GATE, CursorMove, ScheduleRecord};
+pub(crate) use schedules::{CursorMove, ScheduleRecord, Skip};
 pub use sessions::SessionSummary;
 pub(crate) use spending::SpentByAgent;
 pub use spending::{Cost, CostFilter, Costs};

@@ -9,9 +9,6 @@ use super::tables::Tables;
 use crate::job::Job;
 use crate::policy::schedule::Cursor;
 
-/// Begins the note of a slot whose gate could give no answer.
-pub(crate) const BROKEN_GATE: &str = "the gate is broken";
-
 /// The schedules that a pause or a resume is for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,10 +19,11 @@ pub enum PauseScope {
     Schedule(String, String),
 }
 
+/// What is stored of one schedule.
 pub(crate) struct ScheduleRecord {
     pub cursor: Option<Cursor>,
-    /// Why the last slot ran no job.
-    pub note: Option<String>,
+    /// Set if the last scheduled run was skipped.
+    pub skip: Option<Skip>,
     pub paused: bool,
     pub last_job: Option<Job>,
     /// One of its jobs is queued or running.
@@ -37,17 +35,36 @@ pub(crate) struct ScheduleRecord {
 pub(crate) struct CursorMove {
     pub schedule: String,
     pub to: Cursor,
-    pub note: Option<String>,
+    /// Set if a scheduled run is skipped by it.
+    pub skip: Option<Skip>,
+}
+
+/// Why a scheduled run has no job.
+#[derive(Clone, Debug)]
+pub(crate) struct Skip {
+    pub why: String,
+    /// Whether its gate could give no answer.
+    pub gate_is_broken: bool,
+}
+
+impl Skip {
+    pub fn because(why: impl Into<String>) -> Self {
+        Self { why: why.into(), gate_is_broken: false }
+    }
 }
 
 impl Tables<'_> {
     pub fn schedule(&self, agent: &str, schedule: &str) -> Result<ScheduleRecord> {
         let key = [agent, schedule];
-        let (cursor, note) = self
+        let (cursor, skip) = self
             .sql
-            .prepare_cached("SELECT timing, position, note FROM cursors WHERE agent = ? AND schedule = ?")?
+            .prepare_cached(
+                "SELECT timing, position, note, gate_is_broken FROM cursors WHERE agent = ? AND schedule = ?",
+            )?
             .query_row(key, |row| {
-                Ok((Cursor { timing: row.get(0)?, position: row.get::<_, Time>(1)?.0 }, row.get(2)?))
+                let cursor = Cursor { timing: row.get(0)?, position: row.get::<_, Time>(1)?.0 };
+                let (why, gate_is_broken): (Option<String>, bool) = (row.get(2)?, row.get(3)?);
+                Ok((cursor, why.map(|why| Skip { why, gate_is_broken })))
             })
             .optional()?
             .unzip();
@@ -68,13 +85,15 @@ impl Tables<'_> {
             .exists(key)?;
         let last_job =
             self.job_where("agent = ? AND schedule = ? AND due_at IS NOT NULL ORDER BY due_at DESC", key)?;
-        Ok(ScheduleRecord { cursor, note: note.flatten(), paused: paused.unwrap_or(false), last_job, busy })
+        Ok(ScheduleRecord { cursor, skip: skip.flatten(), paused: paused.unwrap_or(false), last_job, busy })
     }
 
     pub fn advance(&self, agent: &str, advance: &CursorMove) -> Result<()> {
-        let CursorMove { schedule, to, note } = advance;
-        let values = params![agent, schedule, to.timing, Time(to.position), note];
-        self.sql.execute("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?, ?)", values).map(drop)
+        let CursorMove { schedule, to, skip } = advance;
+        let why = skip.as_ref().map(|skip| &skip.why);
+        let gate_is_broken = skip.as_ref().is_some_and(|skip| skip.gate_is_broken);
+        let values = params![agent, schedule, to.timing, Time(to.position), why, gate_is_broken];
+        self.sql.execute("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?, ?, ?)", values).map(drop)
     }
 
     /// Sets every schedule in `scope`, whatever was set for a part of it before.

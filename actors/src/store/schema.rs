@@ -10,7 +10,8 @@ use rusqlite::{Connection, OpenFlags};
 use super::error::Cause;
 
 /// `user_version` counts how many of these a database has had. Never edit one: add another.
-const MIGRATIONS: [&str; 2] = [include_str!("001_initial.sql"), include_str!("002_recovery.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("001_initial.sql"), include_str!("002_recovery.sql"), include_str!("003_broken_gates.sql")];
 
 pub(super) fn open_for_writing(path: &Path) -> Result<Connection, Cause> {
     if !path.try_exists()? {
