@@ -34,3 +34,20 @@ impl<E> Clone for Reporter<E> {
 pub(crate) fn tell<M: Message>(actor: &ActorRef<M>, message: M) {
     let _ = actor.cast(message);
 }
+
+/// Somewhere to send messages: an actor, or a [`Reporter`].
+pub(crate) trait Recipient<M>: Clone + Send + 'static {
+    fn deliver(&self, message: M);
+}
+
+impl<M: Message> Recipient<M> for ActorRef<M> {
+    fn deliver(&self, message: M) {
+        tell(self, message);
+    }
+}
+
+impl<E: 'static> Recipient<E> for Reporter<E> {
+    fn deliver(&self, event: E) {
+        self.report(event);
+    }
+}

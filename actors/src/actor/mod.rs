@@ -7,5 +7,5 @@ mod task;
 mod watchdog;
 
 pub(crate) use mailbox::{Handled, Reporter, tell};
-pub(crate) use task::{Panicked, Task};
+pub(crate) use task::{Deadline, Panicked, Task};
 pub(crate) use watchdog::Watchdog;

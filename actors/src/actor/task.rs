@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use jiff::Timestamp;
-use ractor::{ActorRef, Message};
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::mailbox::tell;
+use super::mailbox::Recipient;
 use crate::support::clock::{now, sleep_towards};
 
-/// A task that is aborted when its owner drops it, or ends.
+/// A task that is aborted when it is dropped.
 pub(crate) struct Task {
     _handle: AbortOnDropHandle<()>,
 }
@@ -26,8 +26,8 @@ impl Task {
     }
 
     /// Runs `work`, and sends its result or its panic to `actor`.
-    pub fn run<T, M: Message>(
-        actor: &ActorRef<M>,
+    pub fn run<T, M>(
+        actor: &impl Recipient<M>,
         work: impl Future<Output = T> + Send + 'static,
         report: impl FnOnce(Result<T, Panicked>) -> M + Send + 'static,
     ) -> Self {
@@ -37,19 +37,54 @@ impl Task {
                 let text = panic.downcast_ref::<String>().map(String::as_str);
                 Panicked(text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default().to_owned())
             });
-            tell(&actor, report(result));
+            actor.deliver(report(result));
         })
     }
 
+    /// As [`Self::run`], for work that blocks. Such work runs to its end even if the task is dropped.
+    pub fn blocking<T: Send + 'static, M>(
+        actor: &impl Recipient<M>,
+        work: impl FnOnce() -> T + Send + 'static,
+        report: impl FnOnce(Result<T, Panicked>) -> M + Send + 'static,
+    ) -> Self {
+        let (actor, work) = (actor.clone(), tokio::task::spawn_blocking(work));
+        Self::spawn(async move {
+            let result = work.await.map_err(|error| Panicked(error.to_string()));
+            actor.deliver(report(result));
+        })
+    }
+
+    /// Sends `message` after `delay`.
+    ///
     /// A message may already be queued when its timer is dropped, so its handler must look at the
     /// actor's state and not assume that something is due.
-    pub fn timer<M: Message>(actor: &ActorRef<M>, delay: Duration, message: M) -> Self {
+    pub fn timer<M: Send + 'static>(actor: &impl Recipient<M>, delay: Duration, message: M) -> Self {
         Self::run(actor, tokio::time::sleep(delay), |_| message)
     }
 
     /// A timer that goes by the wall clock. It also rings if that is set back.
-    pub fn alarm<M: Message>(actor: &ActorRef<M>, time: Timestamp, message: M) -> Self {
+    pub fn alarm<M: Send + 'static>(actor: &impl Recipient<M>, time: Timestamp, message: M) -> Self {
         Self::run(actor, wait_for(time, now), |_| message)
+    }
+}
+
+/// A point in time, at which a message is sent.
+pub(crate) struct Deadline {
+    at: Instant,
+    _timer: Task,
+}
+
+impl Deadline {
+    pub fn after<M: Send + 'static>(actor: &impl Recipient<M>, delay: Duration, message: M) -> Self {
+        Self { at: Instant::now() + delay, _timer: Task::timer(actor, delay, message) }
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.at.saturating_duration_since(Instant::now())
+    }
+
+    pub fn has_passed(&self) -> bool {
+        self.time_left().is_zero()
     }
 }
 

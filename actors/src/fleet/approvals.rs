@@ -3,7 +3,7 @@
 use tokio::sync::oneshot;
 
 use super::State;
-use super::outage::Write;
+use super::writer::Write;
 use crate::job::{Answer, Approval, JobId};
 use crate::refusal::Refusal;
 

@@ -4,14 +4,12 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use drover_config::Agent;
-use jiff::Timestamp;
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-use super::{State, holds, rejections};
+use super::State;
+use super::pauses::Pause;
 use crate::agent::AgentMsg;
 use crate::job::{ExitReason, Failure, JobId, QueuedJob, SessionChoice, SessionOfJob};
-use crate::launcher::{Backend, backends};
-use crate::policy::admission::{Admission, Capacity, Claim, Decision, Wait};
+use crate::policy::admission::{Admission, Claim, Decision, Wait};
 use crate::store::StoreError;
 
 enum Step {
@@ -25,23 +23,15 @@ enum Step {
 enum Obstacle {
     Agent,
     SessionOfJob(JobId),
-    UsageLimit(Timestamp),
-    Rejected(Timestamp),
+    Paused(Pause),
     Limit(Wait),
-}
-
-pub(super) fn host_memory() -> u64 {
-    let system = System::new_with_specifics(
-        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
-    );
-    system.ok().map(|system| system.total_memory()).filter(|bytes| *bytes > 0).unwrap_or(u64::MAX)
 }
 
 impl State {
     pub(super) async fn dispatch(&mut self) {
         let (mut admission, mut index) = (self.admission(), 0);
-        while self.shutdown.is_none()
-            && self.outage.is_none()
+        while !self.shutdown.has_begun()
+            && self.writer.outage().is_none()
             && !admission.is_full()
             && let Some(job) = self.queue.get(index)
         {
@@ -62,13 +52,13 @@ impl State {
                 Step::Fail(failure) => self.finish(job.id.clone(), failure.into()).await,
             };
             if let Err(error) = done {
-                self.note_outage(&error);
+                self.writer.check(Err(error));
             }
             // A launch can claim a session that was not known beforehand.
             admission.add_sessions(self.running.values().map(|job| &job.claim));
         }
         if let Err(error) = self.tend_standbys(&mut admission).await {
-            self.note_outage(&error);
+            self.writer.check(Err(error));
         }
         for spare in admission.evictions {
             self.standbys.evict(&spare);
@@ -82,8 +72,12 @@ impl State {
         SessionOfJob { job, forks }: SessionOfJob,
     ) -> Result<(), StoreError> {
         let why = format!("{job} has no session to carry on in; start a new one with --fresh");
-        let session =
-            self.store.transact(move |tables| tables.job(&job)).await?.and_then(|job| job.session_id);
+        let session = self
+            .context
+            .store()
+            .transact(move |tables| tables.job(&job))
+            .await?
+            .and_then(|job| job.session_id);
         let QueuedJob { id, options, .. } = &mut self.queue[index];
         let Some(session) = session else {
             let id = id.clone();
@@ -96,12 +90,11 @@ impl State {
     /// Each queued job, with what holds it up.
     pub(super) fn waiting(&self) -> Vec<(&QueuedJob, String)> {
         let mut admission = self.admission();
-        let mut reason = |job: &QueuedJob| match (&self.outage, self.next_step(job, &mut admission)) {
-            _ if self.shutdown.is_some() => "drover is shutting down; it runs at the next start".to_owned(),
-            (Some(outage), _) => outage.why.clone(),
+        let mut reason = |job: &QueuedJob| match (self.writer.outage(), self.next_step(job, &mut admission)) {
+            _ if self.shutdown.has_begun() => "drover is shutting down; it runs at the next start".to_owned(),
+            (Some(outage), _) => outage.to_owned(),
             (_, Step::Wait(Obstacle::Limit(limit))) => limit.to_string(),
-            (_, Step::Wait(Obstacle::UsageLimit(until))) => holds::waiting_until(&self.config, until),
-            (_, Step::Wait(Obstacle::Rejected(until))) => rejections::waiting_until(&self.config, until),
+            (_, Step::Wait(Obstacle::Paused(pause))) => pause.describe(self.context.config()),
             (_, Step::Wait(Obstacle::Agent)) => {
                 self.agents.quarantine(&job.agent).unwrap_or_else(|| "the agent is restarting".into())
             }
@@ -113,32 +106,20 @@ impl State {
         self.queue.iter().map(|job| (job, reason(job))).collect()
     }
 
-    pub(super) fn backend(&self, agent: &Agent, no_sandbox: bool) -> &'static dyn Backend {
-        backends::for_agent(agent, no_sandbox || self.no_sandbox)
-    }
-
-    fn capacity(&self) -> Capacity {
-        let limits = self.config.settings.limits;
-        Capacity {
-            jobs: limits.max_jobs,
-            memory: limits.memory.map_or(self.host_memory / 5 * 4, |size| size.0),
-        }
-    }
-
     fn admission(&self) -> Admission {
         let spares = self.agents.idle_memory().into_iter();
         Admission::new(
-            self.capacity(),
+            self.context.capacity(),
             self.running.values().map(|job| &job.claim),
             spares.chain(self.standbys.spares()).collect(),
         )
     }
 
     fn next_step(&self, job: &QueuedJob, admission: &mut Admission) -> Step {
-        let Some(agent) = self.config.agents.get(&job.agent) else {
+        let Some(agent) = self.context.config().agents.get(&job.agent) else {
             return Step::Fail(ExitReason::Cancelled.because("its agent was removed from the fleet"));
         };
-        if self.agents.actor(&job.agent).is_none() {
+        if !self.agents.is_up(&job.agent) {
             return Step::Wait(Obstacle::Agent);
         }
         match job.options.follows.clone() {
@@ -148,15 +129,9 @@ impl State {
             Some(follows) => return Step::FindSession(follows),
             None => {}
         }
-        let backend = self.backend(agent, job.options.no_sandbox);
-        let met = job.options.waited.as_ref().and_then(|waited| waited.model.as_deref());
-        if let Some(until) = self.holds.on(&self.config, agent, backend, met) {
-            return Step::Wait(Obstacle::UsageLimit(until));
-        }
-        if let Some(until) =
-            self.rejections.on(&self.config, agent, backend).filter(|_| job.options.unattended)
-        {
-            return Step::Wait(Obstacle::Rejected(until));
+        let backend = self.context.backend(agent, job.options.no_sandbox);
+        if let Some(pause) = self.pauses.of(&self.context, agent, &job.options) {
+            return Step::Wait(Obstacle::Paused(pause));
         }
         let memory = backend.job_memory(agent);
         let claim = Claim { agent: job.agent.clone(), memory, session: job.options.session.required() };
@@ -167,7 +142,7 @@ impl State {
                 "the job needs {} of memory, but the whole fleet may use {}; \
                  lower `docker.memory`, or raise `limits.memory`",
                 ByteSize(memory),
-                ByteSize(self.capacity().memory)
+                ByteSize(self.context.capacity().memory)
             ))),
         }
     }

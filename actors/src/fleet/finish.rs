@@ -2,17 +2,21 @@
 
 use std::sync::Arc;
 
-use drover_config::{Agent, Fleet};
+use drover_config::OnUsageLimit;
 
-use super::{FleetMsg, Reply, Running, State, answer};
+use super::pauses::Pause;
+use super::reply::{Reply, answer};
+use super::{FleetMsg, Running, State, outcomes};
 use crate::actor::{Panicked, Task};
 use crate::agent::AgentMsg;
-use crate::hooks::{Metadata, payload};
-use crate::job::{Event, ExitReason, Failure, Job, JobId, JobStatus, Outcome, Progress};
+use crate::hooks::{HookFacts, Metadata};
+use crate::job::{
+    Event, ExitReason, Failure, Job, JobId, JobStatus, Outcome, Progress, SessionChoice, UsageLimit,
+};
+use crate::policy::usage_limit::UsagePause;
 use crate::refusal::{Refusal, RefusalCode};
-use crate::store::{Delivery, JobLog, QueryResult, StateDir, StoreError, Tables};
+use crate::store::{StoreError, Tables};
 use crate::support::clock::now;
-use crate::workspace::Workspace;
 
 impl State {
     pub(super) async fn await_job(&mut self, id: JobId, reply: Reply<Job>) {
@@ -27,9 +31,9 @@ impl State {
     pub(super) async fn cancel(&mut self, id: JobId, force: bool, reply: Reply<Job>) {
         let why = ExitReason::Cancelled.because("cancelled on request");
         if let Some(outage) =
-            self.outage.as_ref().filter(|_| self.running.get(&id).is_some_and(|job| job.unsaved.is_some()))
+            self.writer.outage().filter(|_| self.running.get(&id).is_some_and(|job| job.unsaved.is_some()))
         {
-            let why = format!("{id} has ended, but its outcome is not saved yet: {}", outage.why);
+            let why = format!("{id} has ended, but its outcome is not saved yet: {outage}");
             return answer(reply, Err(RefusalCode::StoreError.because(why)));
         }
         if self.running.contains_key(&id) {
@@ -62,7 +66,7 @@ impl State {
         let Some(job) = self.running.get_mut(&id).filter(|job| Metadata::is_wanted_by(&job.agent)) else {
             return self.conclude(id, outcome, Ok(None)).await;
         };
-        let (agent, since, fleet) = (job.agent.clone(), job.started_at, self.config.clone());
+        let (agent, since, fleet) = (job.agent.clone(), job.started_at, self.context.config().clone());
         let workspace = job.workspace.clone();
         let read = async move {
             let read = tokio::task::spawn_blocking(move || {
@@ -84,72 +88,124 @@ impl State {
     ) {
         let fallback = self.running.get_mut(&id).and_then(|job| job.fallback.take());
         // A job that was told to stop must not go on to wait.
-        let outcome = outcome.map(|outcome| match fallback.clone().filter(|_| outcome.hold.is_some()) {
-            Some(stopped) => Outcome { failure: stopped.failure, ..*outcome },
-            None => *outcome,
-        });
+        let outcome =
+            outcome.map(|outcome| match fallback.clone().filter(|_| outcome.usage_limit.is_some()) {
+                Some(stopped) => Outcome { failure: stopped.failure, ..*outcome },
+                None => *outcome,
+            });
         let lost = || ExitReason::Interrupted.because("the job's AgentActor crashed").into();
-        let mut outcome = outcome.or(fallback).unwrap_or_else(lost);
+        let mut facts = HookFacts::default();
+        let outcome = outcome.or(fallback).unwrap_or_else(lost);
         match metadata {
-            Ok(metadata) => outcome.for_hooks.metadata = metadata.map(Arc::new),
+            Ok(metadata) => facts.metadata = metadata.map(Arc::new),
             Err(warning) => {
-                let _ = JobLog::open(&self.state, &id, Default::default())
-                    .and_then(|log| log.append([Event::warning(&warning)]));
+                self.context.store().append_to_log(id.clone(), Event::warning(&warning)).await;
                 self.record_progress(id.clone(), Progress::Warning(warning)).await;
             }
         }
-        self.commit_outcome(id, outcome).await;
-        if let Err(error) = self.state.check_room() {
-            self.note_outage(&StoreError::unwritable(&self.state, error));
-        }
+        self.commit_outcome(id, outcome, facts).await;
+        self.writer.check(self.context.store().check_room().await);
     }
 
     /// An outcome that the store will not take is held, with its slot, until it does. It comes after
     /// whatever else the job has reported.
-    async fn commit_outcome(&mut self, id: JobId, outcome: Outcome) {
-        if self.backlog.is_empty() {
-            match self.store_outcome(&id, &outcome).await {
+    async fn commit_outcome(&mut self, id: JobId, outcome: Outcome, facts: HookFacts) {
+        if !self.writer.has_backlog() {
+            match self.store_outcome(&id, &outcome, &facts).await {
                 Ok(()) => return,
-                Err(error) => _ = self.note_outage(&error),
+                Err(error) => self.writer.check(Err(error)),
             }
         }
-        self.running.entry(id).and_modify(|job| job.unsaved = Some(outcome));
+        self.running.entry(id).and_modify(|job| job.unsaved = Some((outcome, facts)));
     }
 
-    pub(super) async fn store_outcome(&mut self, id: &JobId, outcome: &Outcome) -> Result<(), StoreError> {
-        match outcome.hold.clone() {
-            Some(hold) if self.wait_out(id, outcome, hold.clone()).await? => Ok(()),
-            _ => self.finish(id.clone(), outcome.clone()).await,
+    pub(super) async fn store_outcome(
+        &mut self,
+        id: &JobId,
+        outcome: &Outcome,
+        facts: &HookFacts,
+    ) -> Result<(), StoreError> {
+        match outcome.usage_limit.clone() {
+            Some(limit) if self.wait_out(id, outcome, limit.clone()).await? => Ok(()),
+            _ => self.finish_with(id.clone(), outcome.clone(), facts.clone()).await,
         }
     }
 
-    pub(super) async fn finish(&mut self, id: JobId, mut outcome: Outcome) -> Result<(), StoreError> {
-        outcome.redact(&self.config.secrets);
-        self.state.free_reserve_if_full();
-        let (finished, fleet) = (id.clone(), self.config.clone());
+    /// Records the limit. Returns whether the job waits it out, or else is to fail.
+    async fn wait_out(
+        &mut self,
+        id: &JobId,
+        outcome: &Outcome,
+        limit: UsageLimit,
+    ) -> Result<bool, StoreError> {
+        let Some(job) = self.running.get(id) else { return Ok(false) };
+        let mut queued = job.queued.clone();
+        let waited = queued.options.waited.get_or_insert_default();
+        let pause = UsagePause::new(limit, waited.times, now());
+        waited.model.clone_from(&pause.model);
+        waited.times += 1;
+        waited.seconds_run += job.launched.elapsed().as_secs();
+        if let Some(session) = job.claim.session {
+            (waited.has_begun, queued.options.session) = (true, SessionChoice::Resume(session));
+        }
+        let waits =
+            job.agent.on_usage_limit == OnUsageLimit::Wait && outcome.reason() == ExitReason::UsageLimit;
+        let (stored, requeued, outcome) = (pause.clone(), waits.then(|| queued.clone()), outcome.clone());
+        let commit = move |tables: &Tables| {
+            tables.add_usage_pause(&stored)?;
+            requeued.map_or(Ok(()), |job| tables.requeue_job(&job, &outcome, now()))
+        };
+        self.context.store().transact(commit).await?;
+        let why = Pause::UsageLimit(pause.until).describe(self.context.config());
+        self.pauses.add_usage_limit(&self.context, pause);
+        if waits {
+            tracing::warn!(agent = %queued.agent, job = %id, "{why}");
+            let notice = Event::notice(format!("{why}; the job will then carry on in its session"));
+            self.context.store().append_to_log(id.clone(), notice).await;
+            self.running.remove(id);
+            self.queue.push_front(queued);
+        }
+        Ok(waits)
+    }
+
+    pub(super) async fn finish(&mut self, id: JobId, outcome: Outcome) -> Result<(), StoreError> {
+        self.finish_with(id, outcome, HookFacts::default()).await
+    }
+
+    async fn finish_with(
+        &mut self,
+        id: JobId,
+        mut outcome: Outcome,
+        mut facts: HookFacts,
+    ) -> Result<(), StoreError> {
+        outcome.redact(&self.context.config().secrets);
+        self.context.store().free_reserve_if_full().await;
+        let (finished, fleet) = (id.clone(), self.context.config().clone());
         let agent = self.running.get(&id).map(|job| (job.agent.clone(), job.workspace.clone()));
         let rejected = outcome.rejected.clone();
         if let Some(Running { agent, queued, probes, .. }) = self.running.get(&id) {
             if let Some(account) = rejected.as_ref().filter(|_| queued.options.unattended) {
-                outcome.for_hooks.alerted = self.rejections.alerted(account, &agent.name);
+                facts.alerted = self.pauses.alerted(account, &agent.name);
             }
             if let Some(account) = probes.as_ref().filter(|_| outcome.failure.is_none()) {
-                self.rejections.lift(account, &agent.name);
+                self.pauses.on_accepted(account, &agent.name);
             }
         }
-        let job =
-            self.store.transact(move |tables| commit(tables, &fleet, agent, &finished, &outcome)).await?;
+        let job = self
+            .context
+            .store()
+            .transact(move |tables| outcomes::commit(tables, &fleet, &finished, agent, &outcome, &facts))
+            .await?;
         if self.running.remove(&id).is_none() {
             self.dequeue(&id);
         }
         let Some((job, hooks)) = job else { return Ok(()) };
-        announce_end(&self.state, &job);
+        outcomes::announce(self.context.store(), &job).await;
         if let Some(account) = rejected {
-            self.rejections.add(account, &job.agent, &hooks);
-            self.rejections.review(&self.config, &self.me);
+            self.pauses.on_rejected(&self.context, account, &job.agent, &hooks);
         }
-        self.post(hooks);
-        self.prune_soon();
+        self.outbox.add(hooks);
+        self.pruner.run_soon(&self.context);
         self.want_standby(&job.agent);
         self.waiters.remove(&id).into_iter().flatten().for_each(|reply| answer(reply, Ok(job.clone())));
         self.agents.tell(&job.agent, AgentMsg::Review);
@@ -158,37 +214,6 @@ impl State {
 
     async fn job(&self, id: JobId) -> Result<Job, Refusal> {
         let missing = RefusalCode::JobNotFound.because(format!("there is no job {id}"));
-        self.store.transact(move |tables| tables.job(&id)).await?.ok_or(missing)
-    }
-}
-
-/// Stores an outcome together with its hooks. They are those of the spec that it ran with, if that is known.
-pub(super) fn commit(
-    tables: &Tables,
-    fleet: &Fleet,
-    ran_with: Option<(Arc<Agent>, Workspace)>,
-    id: &JobId,
-    outcome: &Outcome,
-) -> QueryResult<Option<(Job, Vec<Delivery>)>> {
-    let Some(job) = tables.finish_job(id, outcome, now())? else { return Ok(None) };
-    let agent = ran_with.or(fleet.agents.get(&job.agent).map(|agent| (agent.clone(), Workspace::of(agent))));
-    let hooks = agent
-        .map(|(agent, workspace)| {
-            payload::after_job(&agent, &workspace, &job, &outcome.for_hooks, &fleet.secrets)
-        })
-        .unwrap_or_default();
-    let batch = tables.add_hooks(id, hooks)?;
-    Ok(Some((tables.job(id)?.unwrap_or(job), batch)))
-}
-
-/// Writes a committed outcome to the job's log and to drover's own.
-pub(super) fn announce_end(state: &StateDir, job: &Job) {
-    JobLog::close(state, job);
-    let (agent, id, status) = (&job.agent, &job.id, job.status);
-    match job.exit_reason.zip(job.error.as_deref()).filter(|_| status == JobStatus::Failed) {
-        Some((reason, error)) => tracing::warn!(%agent, job = %id, %reason, error, "job failed"),
-        None => {
-            tracing::info!(%agent, job = %id, seconds = job.duration_seconds, cost_usd = job.cost_usd, "job {status}")
-        }
+        self.context.store().transact(move |tables| tables.job(&id)).await?.ok_or(missing)
     }
 }

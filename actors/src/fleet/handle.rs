@@ -4,17 +4,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use drover_config::{Environment, Fleet, Retention};
+use drover_config::{Environment, Fleet, Login, Retention};
 use futures_util::{Stream, stream};
 use ractor::rpc::CallResult;
 use ractor::{Actor, ActorRef};
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::holds::Holds;
+use super::context::{Context, Mode};
+use super::outbox::Outbox;
 use super::reload::Changes;
+use super::reply::Reply;
 use super::supervision::recovery;
-use super::{FleetMsg, FleetSupervisor, Reply, Setup, retention};
+use super::{FleetMsg, FleetSupervisor, Setup, pruner};
 use crate::actor::tell;
 use crate::job::{Answer, Approval, Job, JobId, JobRequest};
 use crate::refusal::{Refusal, RefusalCode};
@@ -24,15 +25,6 @@ use crate::support::clock::now;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(120);
 const BUSY_DEADLINE: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Mode {
-    Supervisor,
-    /// Runs only the jobs that are submitted to it: no schedules, and nothing from an earlier queue.
-    OneOff,
-}
 
 #[derive(Clone)]
 pub struct FleetHandle {
@@ -54,26 +46,26 @@ impl FleetHandle {
         mode: Mode,
         no_sandbox: bool,
     ) -> Result<Self, Refusal> {
-        let (config, store) = (Arc::new(config), Store::open(&state, mode == Mode::Supervisor)?);
-        recovery::recover(&config, &state, &store, mode).await?;
-        let (queue, outbox) = match mode {
-            Mode::Supervisor => store.transact(|tables| Ok((tables.queue(None)?, tables.outbox(0)?))).await?,
-            Mode::OneOff => Default::default(),
-        };
-        let holds = Holds::new(store.transact(|tables| tables.usage_pauses(now())).await?, &config);
+        let store = Store::open(&state, mode == Mode::Supervisor)?;
+        let context = Context::new(config, store.clone(), mode, no_sandbox);
+        recovery::recover(&context).await?;
+        let (mut queue, mut outbox) = (Vec::new(), Outbox::default());
+        if context.is_supervisor() {
+            queue = store.transact(|tables| tables.queue(None)).await?;
+            outbox.load(&context).await?;
+        }
+        let usage_limits = store.transact(|tables| tables.usage_pauses(now())).await?;
+        let login = Login::read(&context.config().environment);
         let (changed, changes) = watch::channel(());
         let failure = Arc::<OnceLock<_>>::default();
         let setup = Setup {
             failure: failure.clone(),
             changed,
-            holds,
-            config,
-            outbox: outbox.into_iter().map(|hook| (hook.id, hook)).collect(),
+            context,
+            usage_limits,
+            login,
+            outbox,
             process_environment,
-            mode,
-            no_sandbox,
-            state: state.clone(),
-            store,
             queue: queue.into(),
         };
         let (root, _) = FleetSupervisor::spawn(None, FleetSupervisor, setup)
@@ -133,7 +125,7 @@ impl FleetHandle {
         let mut all = Pruned::default();
         loop {
             let batch = self.call(|reply| FleetMsg::Prune(keep, reply), Some(CALL_DEADLINE)).await?;
-            let is_last = batch.jobs.len() < retention::BATCH as usize;
+            let is_last = batch.jobs.len() < pruner::BATCH as usize;
             all.bytes += batch.bytes;
             all.jobs.extend(batch.jobs);
             if is_last {

@@ -1,7 +1,5 @@
 //! How requests get into the queue. Nothing is acknowledged before it is committed.
 
-use std::sync::Arc;
-
 use drover_config::{Agent, AgentName, Schedule, Timing};
 use uuid::Uuid;
 
@@ -13,7 +11,7 @@ use crate::job::{
 };
 use crate::policy::{queue, session};
 use crate::refusal::{Refusal, RefusalCode};
-use crate::store::{NewJob, PauseScope, StoreError, Tables};
+use crate::store::{NewJob, PauseScope, Tables};
 use crate::workspace::Workspace;
 
 /// herdctl's prompt for an agent that has none.
@@ -23,17 +21,20 @@ impl State {
     pub(super) async fn submit(&mut self, mut request: JobRequest) -> Result<Job, Refusal> {
         loop {
             let id = request.id.clone();
-            match self.store.transact(move |tables| tables.job(&id)).await? {
+            match self.context.store().transact(move |tables| tables.job(&id)).await? {
                 Some(known) if request.made(&known) => return self.resubmit(known).await,
                 Some(_) => request.take_next_id(),
                 None if request.was_accepted => return Err(Refusal::job_was_forgotten(&request.id)),
                 None => break,
             }
         }
-        if self.shutdown.is_some() {
-            return Err(self.refusal_code().because("drover is shutting down, and accepts no more jobs"));
+        if self.shutdown.has_begun() {
+            return Err(self
+                .shutdown
+                .refusal_code()
+                .because("drover is shutting down, and accepts no more jobs"));
         }
-        let agent = self.agent(&request.agent)?.clone();
+        let agent = self.context.agent(&request.agent)?.clone();
         if let Some(why) = self.agents.quarantine(&agent.name) {
             return Err(RefusalCode::Quarantined.because(why));
         }
@@ -62,10 +63,10 @@ impl State {
         if let Some(why) = self.budget_is_spent(&agent).await? {
             return Err(RefusalCode::BudgetSpent.because(why));
         }
-        self.state.check_room().map_err(|error| StoreError::unwritable(&self.state, error))?;
+        self.context.store().check_room().await?;
 
-        let scope =
-            Workspace::of(&agent).session_scope(&agent, self.backend(&agent, request.no_sandbox).place());
+        let scope = Workspace::of(&agent)
+            .session_scope(&agent, self.context.backend(&agent, request.no_sandbox).place());
         let by_hand =
             if matches!(request.origin, Origin::Web) { TriggerType::Web } else { TriggerType::Manual };
         let (options, trigger_type) = match request.session {
@@ -89,13 +90,13 @@ impl State {
             due_at: None,
             delivery,
             runtime: agent.runtime,
-            prompt: self.config.secrets.seal(&prompt),
+            prompt: self.context.config().secrets.seal(&prompt),
         };
         let insert = move |tables: &Tables| {
             tables.insert_job(&job)?;
             tables.existing_job(&job.queued.id)
         };
-        let accepted = self.store.transact(insert).await?;
+        let accepted = self.context.store().transact(insert).await?;
         self.queue.push_back(queued);
         Ok(accepted)
     }
@@ -116,7 +117,7 @@ impl State {
         let held =
             RefusalCode::SchedulePaused.because(format!("the schedule `{name}` is paused or disabled"));
         let agent = agent.name.clone();
-        let found = self.store.transact(move |tables| {
+        let found = self.context.store().transact(move |tables| {
             let earlier =
                 delivery.map(|delivery| tables.job_for_delivery(&agent, &name, &delivery)).transpose()?;
             Ok((earlier.flatten(), tables.schedule(&agent, &name)?.paused))
@@ -131,7 +132,7 @@ impl State {
     async fn resubmit(&mut self, known: Job) -> Result<Job, Refusal> {
         if known.status == JobStatus::Pending && !self.holds(&known.id) {
             let id = known.id.clone();
-            self.queue.extend(self.store.transact(move |tables| tables.queue(Some(&id))).await?);
+            self.queue.extend(self.context.store().transact(move |tables| tables.queue(Some(&id))).await?);
         }
         Ok(known)
     }
@@ -144,7 +145,7 @@ impl State {
         here: SessionScope,
     ) -> Result<LaunchOptions, Refusal> {
         let (agent, wanted) = (here.agent.clone(), name.clone());
-        let found = self.store.transact(move |tables| {
+        let found = self.context.store().transact(move |tables| {
             let Some(name) = wanted else { return Ok((tables.latest_session(&agent)?, None)) };
             Ok(match &tables.jobs_named(&name)?[..] {
                 [Job { session_id: Some(id), .. }] => (tables.session(&id.to_string())?, None),
@@ -177,23 +178,19 @@ impl State {
 
     pub(super) async fn set_paused(&mut self, scope: PauseScope, paused: bool) -> Result<(), Refusal> {
         let affected = match &scope {
-            PauseScope::Fleet => self.config.agents.keys().cloned().collect(),
-            PauseScope::Agent(agent) => vec![self.agent(agent)?.name.clone()],
+            PauseScope::Fleet => self.context.config().agents.keys().cloned().collect(),
+            PauseScope::Agent(agent) => vec![self.context.agent(agent)?.name.clone()],
             PauseScope::Schedule(agent, name) => {
-                let agent = self.agent(agent)?;
+                let agent = self.context.agent(agent)?;
                 schedule(agent, name).map(|_| vec![agent.name.clone()])?
             }
         };
-        self.store.transact(move |tables| tables.set_paused(&scope, paused)).await?;
+        self.context.store().transact(move |tables| tables.set_paused(&scope, paused)).await?;
         if !paused {
-            self.lift_holds().await?;
+            self.pauses.clear(&self.context).await?;
         }
         affected.iter().for_each(|agent| self.agents.tell(agent, AgentMsg::Review));
         Ok(())
-    }
-
-    fn agent(&self, name: &str) -> Result<&Arc<Agent>, Refusal> {
-        self.config.agents.get(name).ok_or_else(|| Refusal::no_such_agent(name, self.config.agents.keys()))
     }
 
     /// Why the queue has no place for a job of `agent`. `ahead` are the agents of jobs that are about to join it.
@@ -202,9 +199,9 @@ impl State {
         let counts = queue::Counts {
             of_agent: queued.filter(|owner| *owner == agent).count(),
             total: self.queue.len() + ahead.len(),
-            agents_in_fleet: self.config.agents.len(),
+            agents_in_fleet: self.context.config().agents.len(),
         };
-        let limits = self.config.settings.limits;
+        let limits = self.context.config().settings.limits;
         queue::refusal(counts, limits.queue, limits.queue_per_agent)
     }
 }

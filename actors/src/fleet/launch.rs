@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use drover_config::Agent;
 
-use super::{FleetMsg, Running, State, holds};
+use super::{FleetMsg, Running, State};
 use crate::actor::Reporter;
 use crate::job::{Event, ExitReason, Failure, JobId, QueuedJob, SessionChoice, SessionPlan};
 use crate::launcher::{Backend, Budget, JobEvent, JobGuard, JobReporter, LaunchContext};
@@ -17,6 +17,9 @@ use crate::store::{JobLog, StoreError};
 use crate::support::clock::now;
 use crate::usage::{Meter, Usage};
 use crate::workspace::Workspace;
+
+/// What a job is told in place of its prompt, which its session already holds.
+const CARRY_ON: &str = "You were stopped by a usage limit, which should now be over. Carry on with the task from where you left off.";
 
 /// What an order is made from.
 pub(super) struct Work {
@@ -45,7 +48,8 @@ impl State {
         agent: Arc<Agent>,
         mut claim: Claim,
     ) -> Result<(), StoreError> {
-        let (backend, used) = (self.backend(&agent, job.options.no_sandbox), self.used_before(&job).await?);
+        let (backend, used) =
+            (self.context.backend(&agent, job.options.no_sandbox), self.used_before(&job).await?);
         let allowance = budget::for_job(self.left_today(&agent).await?, &agent, used.total.cost_usd);
         if let Some(spent) = allowance.filter(Allowance::is_spent) {
             return self.finish(job.id, ExitReason::Budget.because(spent.to_string()).into()).await;
@@ -57,23 +61,28 @@ impl State {
                 Err(failure) => return self.finish(job.id, failure.into()).await,
             };
         let start = Event::system("start", format!("{} runtime, {}", agent.runtime, backend.place()));
-        let log = (self.state.check_room())
-            .and_then(|()| JobLog::open(&self.state, &job.id, self.config.secrets.clone()))
-            .and_then(|log| log.append([start].into_iter().chain(notice)).map(|()| log))
-            .map_err(|error| StoreError::unwritable(&self.state, error))?;
+        let first = [start].into_iter().chain(notice).collect();
+        let log = self
+            .context
+            .store()
+            .open_log(job.id.clone(), self.context.config().secrets.clone(), first)
+            .await?;
         let (id, runtime, day) = (job.id.clone(), agent.runtime, self.today());
         let fork_of = if let SessionPlan::Fork(parent) = session { Some(parent) } else { None };
-        let (sealed, started_at) =
-            self.store.transact(move |tables| tables.launch_job(&id, runtime, fork_of, (now(), day))).await?;
+        let (sealed, started_at) = self
+            .context
+            .store()
+            .transact(move |tables| tables.launch_job(&id, runtime, fork_of, (now(), day)))
+            .await?;
 
         tracing::info!(agent = %job.agent, job = %job.id, schedule = job.schedule, "job started");
         self.dequeue(&job.id);
         claim.session = session.existing();
         let waited = job.options.waited.clone().unwrap_or_default();
         let text = match if waited.has_begun {
-            Ok(holds::CARRY_ON.into())
+            Ok(CARRY_ON.into())
         } else {
-            self.config.secrets.unseal(&sealed)
+            self.context.config().secrets.unseal(&sealed)
         } {
             Ok(text) => text,
             Err(name) => {
@@ -96,13 +105,14 @@ impl State {
             allowance,
             earlier,
         };
-        let (run, meter, offered) = match self.standbys.offer(&job.agent, &job.id, job.options.session, &work)
-        {
-            Some(standby) => (standby.run, standby.meter, Some(Offered { work, reported: standby.reported })),
-            None => (job.id.clone(), self.send_to_agent(job.id.clone(), work), None),
+        let (run, offered) = match self.standbys.offer(&job.agent, &job.id, job.options.session, &work) {
+            Some(standby) => (standby.run, Some(Offered { work, reported: standby.reported })),
+            None => {
+                self.send_to_agent(job.id.clone(), work);
+                (job.id.clone(), None)
+            }
         };
-        let probes = self.rejections.probe(&self.config, &agent, backend);
-        self.rejections.review(&self.config, &self.me);
+        let probes = self.pauses.on_launch(&self.context, &agent, &job.options);
         let running = Running {
             probes,
             queued: job.clone(),
@@ -120,7 +130,6 @@ impl State {
             workspace,
             claim,
             day,
-            meter,
             allowance,
         };
         self.running.insert(job.id, running);
@@ -128,21 +137,21 @@ impl State {
     }
 
     /// Its events come back under the id `run`.
-    pub(super) fn send_to_agent(&mut self, run: JobId, work: Work) -> Meter {
+    pub(super) fn send_to_agent(&mut self, run: JobId, work: Work) {
         let Work { agent, workspace, log, backend, session, prompt_source, allowance, earlier } = work;
         let guard = JobGuard::new(
             run.clone(),
             Reporter::to(&self.me, move |event| FleetMsg::Job(run.clone(), event)),
         );
         let reporter = guard.reporter();
-        let meter = Meter::new(Reporter::new(move |()| reporter.report(JobEvent::Metered)));
-        let (fleet, state, name) = (self.config.clone(), self.state.clone(), agent.name.clone());
+        let meter = Meter::new(Reporter::new(move |meter| reporter.report(JobEvent::Metered(meter))));
+        let (fleet, state, name) =
+            (self.context.config().clone(), self.context.store().state().clone(), agent.name.clone());
         let job = JobReporter::new(guard, name, log);
-        let budget = Budget { meter: meter.clone(), allowance };
+        let budget = Budget { meter, allowance };
         let context = Arc::new(LaunchContext { fleet, agent, state, workspace, budget, job });
         let run = RunSpec { session, prompt: prompt_source, used: earlier };
         self.agents.start_job(JobSpec { context, backend, run });
-        meter
     }
 
     async fn used_before(&self, job: &QueuedJob) -> Result<Usage, StoreError> {
@@ -150,7 +159,8 @@ impl State {
             return Ok(Usage::default());
         };
         Ok(self
-            .store
+            .context
+            .store()
             .transact(move |tables| tables.job(&id))
             .await?
             .and_then(|job| job.usage)
@@ -166,7 +176,7 @@ impl State {
         backend: &'static dyn Backend,
     ) -> Result<Result<(SessionPlan, Option<Event>), Failure>, StoreError> {
         let (here, name) = (workspace.session_scope(agent, backend.place()), agent.name.clone());
-        let found = self.store.transact(move |tables| match choice {
+        let found = self.context.store().transact(move |tables| match choice {
             SessionChoice::Fresh => Ok(None),
             SessionChoice::Latest => tables.latest_session(&name),
             SessionChoice::Resume(id) | SessionChoice::Fork(id) => tables.session(&id.to_string()),

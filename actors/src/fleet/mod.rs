@@ -2,63 +2,64 @@
 
 mod approvals;
 mod budgets;
+mod context;
 mod dispatch;
 mod finish;
 mod handle;
-mod holds;
 mod inspect;
 mod intake;
 mod launch;
-mod outage;
 mod outbox;
+mod outcomes;
+mod pauses;
 mod progress;
-mod rejections;
+mod pruner;
 pub(crate) mod reload;
-mod retention;
+mod reply;
 mod slots;
 mod standbys;
 mod supervision;
+mod writer;
 
-pub use handle::{FleetHandle, Mode};
-pub(crate) use holds::Holds;
+pub use context::Mode;
+pub use handle::FleetHandle;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use drover_config::{Agent, AgentName, Environment, Fleet, Loaded, Problems, Retention};
+use drover_config::{Agent, AgentName, Environment, Fleet, Login, Retention};
 use jiff::Timestamp;
 use jiff::civil::Date;
-use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort, SupervisionEvent};
+use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::{oneshot, watch};
 
+use self::context::Context;
 use self::launch::Offered;
-use self::outage::{StoreOutage, Write};
 use self::outbox::Outbox;
-use self::rejections::Rejections;
-use self::reload::{Changes, Reloads};
-use self::retention::Pruning;
+use self::pauses::{PauseEvent, Pauses};
+use self::pruner::Pruner;
+use self::reload::{Changes, LoadResult, Reloader};
+use self::reply::{Reply, answer};
 use self::standbys::Standbys;
-use self::supervision::{Agents, Service, Shutdown};
-use crate::actor::{Handled, Panicked, Task, tell};
-use crate::agent::{AgentEvent, GateLimit, ScheduledRun};
-use crate::gateway::{GatewayMsg, Pass};
-use crate::hooks::{Attempt, HookMsg, Metadata};
-use crate::job::{Answer, Approval, Job, JobId, JobRequest, Outcome, QueuedJob};
+use self::supervision::{Agents, Services, Shutdown};
+use self::writer::{Write, Writer};
+use crate::actor::{Handled, Reporter, Task, tell};
+use crate::agent::{AgentEvent, ScheduledRun};
+use crate::gateway::Pass;
+use crate::hooks::{Attempt, HookFacts, Metadata};
+use crate::job::{Answer, Approval, ExitReason, Job, JobId, JobRequest, Outcome, Progress, QueuedJob};
 use crate::launcher::JobEvent;
 use crate::policy::admission::Claim;
 use crate::policy::budget::Allowance;
-use crate::policy::clock::SteadyClock;
-use crate::refusal::Refusal;
+use crate::policy::usage_limit::UsagePause;
 use crate::status::Live;
-use crate::store::{PauseScope, Pruned, StateDir, Store};
+use crate::store::{PauseScope, Pruned, StoreError};
 use crate::support::clock::now;
-use crate::usage::{Account, Meter};
+use crate::usage::Account;
 use crate::workspace::Workspace;
 
 struct FleetSupervisor;
-
-type Reply<T> = RpcReplyPort<Result<T, Refusal>>;
 
 enum FleetMsg {
     Submit(JobRequest, Reply<Job>),
@@ -89,12 +90,12 @@ enum FleetMsg {
     /// For a job that has ended. An error is a warning for it.
     MetadataRead(JobId, Option<Box<Outcome>>, Result<Option<Metadata>, String>),
     Hook(Attempt),
-    Loaded(Result<Box<Result<Loaded, Problems>>, Panicked>),
+    Loaded(LoadResult),
     RestartAgent(AgentName),
     SettleSlots,
     GraceOver,
     RetryStore,
-    ReviewHolds,
+    Pause(PauseEvent),
     ApplyRetention,
     /// Something may have come due.
     Review,
@@ -103,14 +104,11 @@ enum FleetMsg {
 }
 
 struct Setup {
-    config: Arc<Fleet>,
+    context: Context,
     process_environment: Environment,
-    mode: Mode,
-    no_sandbox: bool,
-    state: StateDir,
-    store: Store,
     queue: VecDeque<QueuedJob>,
-    holds: Holds,
+    usage_limits: Vec<UsagePause>,
+    login: Option<Login>,
     outbox: Outbox,
     changed: watch::Sender<()>,
     failure: Arc<OnceLock<String>>,
@@ -121,36 +119,22 @@ struct State {
     failure: Arc<OnceLock<String>>,
     changed: watch::Sender<()>,
     me: ActorRef<FleetMsg>,
-    config: Arc<Fleet>,
-    mode: Mode,
-    no_sandbox: bool,
-    state: StateDir,
-    store: Store,
-    started_at: Timestamp,
-    host_memory: u64,
+    context: Context,
     agents: Agents,
-    gates: GateLimit,
-    gateway: Service<GatewayMsg>,
-    hooks: Service<HookMsg>,
+    services: Services,
     outbox: Outbox,
-    has_adopted_hooks: bool,
-    pruning: Pruning,
+    pruner: Pruner,
     standbys: Standbys,
-    holds: Holds,
+    pauses: Pauses,
     due: Vec<(AgentName, ScheduledRun)>,
+    deferred: Vec<(AgentName, ScheduledRun)>,
     scheduled_jobs: usize,
     queue: VecDeque<QueuedJob>,
     running: HashMap<JobId, Running>,
     waiters: HashMap<JobId, Vec<Reply<Job>>>,
-    reloads: Reloads,
-    outage: Option<StoreOutage>,
-    /// What the store has yet to take, oldest first.
-    backlog: VecDeque<Write>,
-    rejections: Rejections,
-    /// What the age of history is told by.
-    clock: Option<SteadyClock>,
-    retiring: bool,
-    shutdown: Option<Shutdown>,
+    reloader: Reloader,
+    writer: Writer,
+    shutdown: Shutdown,
 }
 
 /// A job from its launch until its outcome is committed.
@@ -167,7 +151,7 @@ struct Running {
     launched: Instant,
     /// Whose budget it counts against.
     day: Date,
-    meter: Meter,
+
     allowance: Option<Allowance>,
     /// The rejected credential that it tries.
     probes: Option<Account>,
@@ -179,7 +163,7 @@ struct Running {
     /// It has ended, and its metadata is being read.
     reading: Option<Task>,
     /// It has ended, but the store would not take the outcome.
-    unsaved: Option<Outcome>,
+    unsaved: Option<(Outcome, HookFacts)>,
 }
 
 impl Actor for FleetSupervisor {
@@ -188,52 +172,35 @@ impl Actor for FleetSupervisor {
     type Arguments = Setup;
 
     async fn pre_start(&self, me: ActorRef<FleetMsg>, setup: Setup) -> Result<State, ActorProcessingErr> {
-        let Setup {
-            config,
-            process_environment,
-            mode,
-            no_sandbox,
-            state,
-            store,
-            queue,
-            holds,
-            outbox,
-            changed,
-            failure,
-        } = setup;
+        let Setup { context, process_environment, queue, usage_limits, login, outbox, changed, failure } =
+            setup;
         me.cast(FleetMsg::Begin).map_err(|error| error.to_string())?;
+        let wake = Reporter::to(&me, |()| FleetMsg::Review);
         Ok(State {
-            gates: GateLimit::new(config.settings.limits.max_jobs),
-            me,
-            config,
-            mode,
-            no_sandbox,
-            state,
-            store,
-            started_at: now(),
-            host_memory: dispatch::host_memory(),
-            agents: Agents::default(),
-            gateway: Service::new("GatewayActor"),
-            hooks: Service::new("HookActor"),
-            outbox,
-            changed,
-            failure,
-            has_adopted_hooks: false,
-            pruning: Pruning::Off,
+            agents: Agents::new(
+                &context,
+                me.get_cell(),
+                Reporter::to(&me, |(name, event)| FleetMsg::Agent(name, event)),
+                Reporter::to(&me, FleetMsg::RestartAgent),
+            ),
+            services: Services::new(me.get_cell(), wake.clone(), Reporter::to(&me, FleetMsg::Hook)),
+            pruner: Pruner::new(Reporter::to(&me, |()| FleetMsg::ApplyRetention)),
+            pauses: Pauses::new(Reporter::to(&me, FleetMsg::Pause), usage_limits, login),
+            reloader: Reloader::new(Reporter::to(&me, FleetMsg::Loaded), process_environment),
+            writer: Writer::new(Reporter::to(&me, |()| FleetMsg::RetryStore)),
+            shutdown: Shutdown::new(Reporter::to(&me, |()| FleetMsg::GraceOver), wake),
             standbys: Standbys::default(),
-            holds,
-            queue,
             due: Vec::new(),
+            deferred: Vec::new(),
             scheduled_jobs: 0,
             running: HashMap::new(),
             waiters: HashMap::new(),
-            reloads: Reloads::new(process_environment),
-            outage: None,
-            backlog: VecDeque::new(),
-            rejections: Rejections::default(),
-            clock: None,
-            retiring: false,
-            shutdown: None,
+            me,
+            context,
+            outbox,
+            changed,
+            failure,
+            queue,
         })
     }
 
@@ -243,60 +210,67 @@ impl Actor for FleetSupervisor {
         match message {
             FleetMsg::Submit(request, reply) => {
                 answer(reply, state.submit(request).await);
-                state.adopt_hooks().await;
+                let _ = state.outbox.load(&state.context).await;
             }
             FleetMsg::Await(job, reply) => state.await_job(job, reply).await,
             FleetMsg::Cancel { job, force, reply } => state.cancel(job, force, reply).await,
             FleetMsg::SetPaused(scope, paused, reply) => answer(reply, state.set_paused(scope, paused).await),
             FleetMsg::Inspect(reply) => answer(reply, Ok(state.live())),
-            FleetMsg::Config(reply) => answer(reply, Ok(state.config.clone())),
+            FleetMsg::Config(reply) => answer(reply, Ok(state.context.config().clone())),
             FleetMsg::Approvals(reply) => answer(reply, Ok(state.approvals())),
             FleetMsg::Answer(id, decision, reply) => answer(reply, state.answer_approval(&id, decision)),
-            FleetMsg::Prune(keep, reply) => answer(reply, state.prune(keep).await),
+            FleetMsg::Prune(keep, reply) => {
+                answer(reply, pruner::prune(state.context.store(), keep, now()).await.map_err(Into::into))
+            }
             FleetMsg::Hook(attempt) => state.record_attempt(attempt).await,
-            FleetMsg::ApplyRetention => state.apply_retention().await,
-            FleetMsg::Reload(reply) => state.request_reload(reply),
-            FleetMsg::Retire => state.retiring = true,
+            FleetMsg::ApplyRetention => state.pruner.run(&state.context).await,
+            FleetMsg::Reload(reply) => state.reloader.request(&state.context, reply),
+            FleetMsg::Retire => state.shutdown.retire(),
             FleetMsg::Shutdown { grace } => state.begin_shutdown(grace),
-            FleetMsg::Agent(_, AgentEvent::StoreFailed(error)) => _ = state.note_outage(&error),
-            FleetMsg::Agent(agent, AgentEvent::IdleContainers(idle)) => state.agents.set_idle(agent, idle),
+            FleetMsg::Agent(_, AgentEvent::StoreFailed(error)) => state.writer.check(Err(error)),
+            FleetMsg::Agent(agent, AgentEvent::IdleContainers(idle)) => {
+                state.agents.on_idle_report(agent, idle)
+            }
             FleetMsg::Agent(agent, AgentEvent::Due(slot)) => state.note_slot(agent, slot),
             FleetMsg::SettleSlots => state.settle_slots().await,
             FleetMsg::Job(job, event) => state.on_job_event(job, event).await,
             FleetMsg::MetadataRead(job, outcome, metadata) => state.conclude(job, outcome, metadata).await,
-            FleetMsg::Loaded(loaded) => state.finish_reload(loaded),
-            FleetMsg::RestartAgent(agent) => state.end_backoff(agent),
+            FleetMsg::Loaded(loaded) => {
+                if state.reloader.on_loaded(&mut state.context, loaded) {
+                    state.apply_config();
+                }
+            }
+            FleetMsg::RestartAgent(agent) => state.agents.end_backoff(agent),
             FleetMsg::GraceOver => state.cancel_running_jobs(),
             FleetMsg::RetryStore => state.retry_store().await,
-            FleetMsg::ReviewHolds => {
-                state.holds.review(&state.config, &state.me);
-                state.rejections.review(&state.config, &state.me);
-            }
+            FleetMsg::Pause(PauseEvent::Review) => state.pauses.review(&state.context),
+            FleetMsg::Pause(PauseEvent::LoginRead(login)) => state.pauses.set_login(login),
             FleetMsg::Review => {}
-            FleetMsg::Begin => {
-                state.holds.review(&state.config, &state.me);
-                state.prune_soon();
-                state.match_agents_to_config();
-            }
+            FleetMsg::Begin => state.apply_config(),
         }
         if only_reads {
             return Ok(());
         }
-        if let Err(error) = state.store.check_in_place() {
+        if let Err(error) = state.context.store().check_in_place().await {
             tracing::error!("{error}");
             state.failure.get_or_init(|| error.to_string());
             return Err(error.into());
         }
-        state.tend_services().await?;
-        state.tend_agents().await?;
+        let passes = state.running.values().filter_map(|job| job.pass.as_ref());
+        state.services.start_due(&state.context, passes, &mut state.outbox).await?;
+        let is_busy = |name: &AgentName| {
+            state.standbys.has(name) || state.running.values().any(|job| job.claim.agent == *name)
+        };
+        state.agents.start_and_remove(&state.context, is_busy).await?;
         state.dispatch().await;
+        state.services.deliver(&state.context, &mut state.outbox);
         state.stop_if_drained();
         state.changed.send_replace(());
         Ok(())
     }
 
     async fn post_stop(&self, _: ActorRef<FleetMsg>, state: &mut State) -> Handled {
-        state.store.checkpoint().await;
+        state.context.store().checkpoint().await;
         Ok(())
     }
 
@@ -321,7 +295,93 @@ impl Actor for FleetSupervisor {
     }
 }
 
-/// A caller that has gone away needs no answer.
-fn answer<T>(reply: Reply<T>, result: Result<T, Refusal>) {
-    let _ = reply.send(result);
+impl State {
+    fn apply_config(&mut self) {
+        self.pauses.on_reload(&self.context);
+        self.pruner.run_soon(&self.context);
+        self.agents.apply_config(&self.context);
+        self.renew_standbys();
+    }
+
+    fn child_crashed(&mut self, child: ActorId, error: String) {
+        self.services.on_crash(child, &error);
+        let agent = self.agents.on_crash(&self.context, child, &error);
+        for job in self.running.values_mut().filter(|job| Some(&job.claim.agent) == agent.as_ref()) {
+            job.fallback.get_or_insert(
+                ExitReason::Interrupted.because(format!("the job's AgentActor crashed: {error}")).into(),
+            );
+        }
+    }
+
+    async fn write(&mut self, write: Write) {
+        self.writer.write(&self.context, &mut self.outbox, write).await;
+    }
+
+    async fn record_attempt(&mut self, attempt: Attempt) {
+        if let Some((job, warning)) = self.outbox.on_attempt(&attempt) {
+            self.write(Write::Progress(job, Progress::Warning(warning))).await;
+        }
+        self.write(Write::Attempt(attempt)).await;
+    }
+
+    async fn retry_store(&mut self) {
+        let result = self.catch_up().await;
+        if result.is_ok() {
+            std::mem::take(&mut self.deferred)
+                .into_iter()
+                .for_each(|(agent, run)| self.note_slot(agent, run));
+        }
+        self.writer.after_retry(result);
+    }
+
+    async fn catch_up(&mut self) -> Result<(), StoreError> {
+        self.context.store().free_reserve_if_full().await;
+        self.writer.flush(&self.context, &mut self.outbox).await?;
+        let unsaved: Vec<_> =
+            self.running.iter().filter_map(|(id, job)| Some((id.clone(), job.unsaved.clone()?))).collect();
+        for (job, (outcome, facts)) in unsaved {
+            self.store_outcome(&job, &outcome, &facts).await?;
+        }
+        self.context.store().check_room().await
+    }
+
+    fn begin_shutdown(&mut self, grace: Option<Duration>) {
+        if !self.shutdown.has_begun() {
+            self.agents.wind_down(&self.context);
+            self.stop_standbys();
+        }
+        self.shutdown.begin(grace, self.running.len());
+    }
+
+    fn cancel_running_jobs(&mut self) {
+        for id in self.running.keys().cloned().collect::<Vec<_>>() {
+            self.stop_job(&id, ExitReason::Cancelled.because("cancelled because drover was stopped"), false);
+        }
+    }
+
+    fn stop_if_drained(&mut self) {
+        // An outcome that cannot be saved must not hold up the exit. Its job counts as interrupted.
+        if self.running.values().any(|job| job.unsaved.is_none()) {
+            return;
+        }
+        if self.shutdown.is_retiring() && self.outbox.is_empty() {
+            self.begin_shutdown(None);
+        }
+        if self.agents.has_idle_containers()
+            || !self.standbys.is_empty()
+            || !self.shutdown.may_exit(self.outbox.len())
+        {
+            return;
+        }
+        for (id, waiters) in self.waiters.drain() {
+            let refusal = self.shutdown.refusal_code().because(match self.writer.outage() {
+                Some(why) if self.running.contains_key(&id) => {
+                    format!("the outcome of {id} was not saved: {why}")
+                }
+                _ => format!("drover has stopped; {id} stays queued, and runs at the next start"),
+            });
+            waiters.into_iter().for_each(|reply| answer(reply, Err(refusal.clone())));
+        }
+        self.me.stop(None);
+    }
 }

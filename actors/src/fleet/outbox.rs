@@ -1,57 +1,74 @@
-//! The FleetSupervisor's side of hooks: it hands the outbox to the HookActor, and records what came of it.
+//! The hooks that are stored, and still to be delivered.
 
 use std::collections::BTreeMap;
 
-use super::State;
-use super::handle::Mode;
-use super::outage::Write;
-use crate::hooks::{Attempt, HookMsg};
-use crate::job::{HookStatus, Progress};
-use crate::store::Delivery;
+use super::context::Context;
+use crate::hooks::Attempt;
+use crate::job::{HookStatus, JobId};
+use crate::store::{Delivery, StoreError};
 
-/// The hooks that are still to be delivered, by id.
-pub(super) type Outbox = BTreeMap<i64, Delivery>;
+#[derive(Default)]
+pub(crate) struct Outbox {
+    pending: BTreeMap<i64, Delivery>,
+    /// Those that the HookActor has not been given yet, in batches of one job's.
+    unsent: Vec<Vec<Delivery>>,
+    /// Whether the hooks that earlier owners left are among `pending`.
+    has_loaded: bool,
+}
 
-impl State {
-    pub(super) fn post(&mut self, batch: Vec<Delivery>) {
-        if !batch.is_empty() {
-            self.outbox.extend(batch.iter().map(|delivery| (delivery.id, delivery.clone())));
-            self.hooks.tell(HookMsg::Deliver(self.config.clone(), batch));
-        }
+impl Outbox {
+    pub fn len(&self) -> usize {
+        self.pending.len()
     }
 
-    /// A one-off owner takes on the hooks of earlier owners only when it runs a job, and not for a `pause`.
-    pub(super) async fn adopt_hooks(&mut self) {
-        if self.mode == Mode::OneOff && !std::mem::replace(&mut self.has_adopted_hooks, true) {
-            let mut left = self.store.transact(|tables| tables.outbox(0)).await.unwrap_or_default();
-            left.retain(|hook| !self.outbox.contains_key(&hook.id));
-            left.chunk_by(|one, next| one.job == next.job).for_each(|batch| self.post(batch.to_vec()));
-        }
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
     }
 
-    /// For a HookActor that has just started.
-    pub(super) fn post_all(&self) {
-        let all: Vec<_> = self.outbox.values().cloned().collect();
-        for batch in all.chunk_by(|one, next| one.job == next.job) {
-            self.hooks.tell(HookMsg::Deliver(self.config.clone(), batch.to_vec()));
+    /// Takes on the hooks that earlier owners left, unless that has been done.
+    pub async fn load(&mut self, context: &Context) -> Result<(), StoreError> {
+        if !self.has_loaded {
+            let mut left = context.store().transact(|tables| tables.outbox(0)).await?;
+            left.retain(|hook| !self.pending.contains_key(&hook.id));
+            self.add(left);
+            self.has_loaded = true;
         }
+        Ok(())
     }
 
-    /// A result that is never stored leaves its hook to be delivered again at the next start.
-    pub(super) async fn record_attempt(&mut self, attempt: Attempt) {
-        let settled =
-            (attempt.status != HookStatus::Pending).then(|| self.outbox.remove(&attempt.id)).flatten();
-        if let Some(Delivery { job, agent, name, required, .. }) =
-            settled.filter(|_| attempt.status == HookStatus::Failed)
-        {
-            let news = format!("the hook {name} failed: {}", attempt.detail);
-            if required {
-                tracing::error!(%agent, %job, "{news}");
-                self.write(Write::Progress(job, Progress::Warning(news))).await;
-            } else {
-                tracing::warn!(%agent, %job, "{news}");
-            }
+    /// Adds hooks that have just been stored.
+    pub fn add(&mut self, hooks: Vec<Delivery>) {
+        self.unsent.extend(hooks.chunk_by(|one, next| one.job == next.job).map(<[_]>::to_vec));
+        self.pending.extend(hooks.into_iter().map(|hook| (hook.id, hook)));
+    }
+
+    /// Counts all hooks as unsent, for a HookActor that has just started.
+    pub fn resend_all(&mut self) {
+        self.unsent.clear();
+        let all = std::mem::take(&mut self.pending);
+        self.add(all.into_values().collect());
+    }
+
+    pub fn take_unsent(&mut self) -> Vec<Vec<Delivery>> {
+        std::mem::take(&mut self.unsent)
+    }
+
+    /// Forgets a hook that is delivered or given up on. Returns a warning for its job if a required one failed.
+    pub fn on_attempt(&mut self, attempt: &Attempt) -> Option<(JobId, String)> {
+        if attempt.status == HookStatus::Pending {
+            return None;
         }
-        self.write(Write::Attempt(attempt)).await;
+        let Delivery { job, agent, name, required, .. } = self.pending.remove(&attempt.id)?;
+        if attempt.status != HookStatus::Failed {
+            return None;
+        }
+        let news = format!("the hook {name} failed: {}", attempt.detail);
+        if required {
+            tracing::error!(%agent, %job, "{news}");
+            Some((job, news))
+        } else {
+            tracing::warn!(%agent, %job, "{news}");
+            None
+        }
     }
 }

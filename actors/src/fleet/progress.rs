@@ -1,8 +1,7 @@
 //! What running jobs report.
 
 use super::State;
-use super::outage::Write;
-use crate::gateway::GatewayMsg;
+use super::writer::Write;
 use crate::job::{JobId, Progress};
 use crate::launcher::JobEvent;
 
@@ -21,8 +20,8 @@ impl State {
             }
             (Some(_), JobEvent::Ended(_)) if job.fallback.is_some() => self.job_ended(id, None).await,
             (Some(offered), JobEvent::Ended(_)) => {
-                let meter = self.send_to_agent(id.clone(), offered.work);
-                self.running.entry(id.clone()).and_modify(|job| (job.run, job.meter) = (id, meter));
+                self.send_to_agent(id.clone(), offered.work);
+                self.running.entry(id.clone()).and_modify(|job| job.run = id);
             }
             (Some(offered), event) => job.offered.insert(offered).reported.push(event),
         }
@@ -32,11 +31,12 @@ impl State {
         match event {
             JobEvent::Accepted => {}
             JobEvent::Progress(progress) => self.record_progress(id, progress).await,
-            JobEvent::Metered => self.metered(id).await,
+            JobEvent::Metered(meter) => self.metered(id, meter).await,
+            JobEvent::Login(login) => self.pauses.set_login(login),
             JobEvent::Overdrawn => self.overdrawn(&id),
             JobEvent::Pass(pass) => {
                 self.running.entry(id).and_modify(|job| job.pass = Some(pass.clone()));
-                self.gateway.tell(GatewayMsg::Serve(pass));
+                self.services.serve(pass);
             }
             JobEvent::Asks(approval, reply) => self.hold_for_approval(id, *approval, reply).await,
             JobEvent::NoLongerAsks(settled) => {

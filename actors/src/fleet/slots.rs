@@ -23,7 +23,8 @@ impl State {
     pub(super) async fn settle_slots(&mut self) {
         let (mut slots, mut entries, mut ahead) = (std::mem::take(&mut self.due), Vec::new(), Vec::new());
         for (name, slot) in &mut slots {
-            let Some(agent) = self.config.agents.get(name).filter(|_| self.shutdown.is_none()) else {
+            let Some(agent) = self.context.config().agents.get(name).filter(|_| !self.shutdown.has_begun())
+            else {
                 continue;
             };
             let Some(schedule) = agent.schedules.get(&slot.schedule).filter(|one| one.enabled) else {
@@ -55,12 +56,17 @@ impl State {
                 .map(|(agent, advance, job)| enqueue_scheduled(tables, &agent, &advance, job))
                 .collect()
         };
-        match self.store.transact::<Vec<_>>(commit).await {
+        match self.context.store().transact::<Vec<_>>(commit).await {
             Ok(queued) => {
                 self.scheduled_jobs += queued.iter().flatten().count();
                 self.queue.extend(queued.into_iter().flatten());
             }
-            Err(error) => return self.note_outage(&error).slots.append(&mut slots),
+            Err(error) => {
+                return {
+                    self.deferred.append(&mut slots);
+                    self.writer.check(Err(error))
+                };
+            }
         }
         for (name, ScheduledRun { schedule, action, .. }) in slots {
             match action {
@@ -82,12 +88,12 @@ impl State {
         {
             return Ok(Some(why));
         }
-        let (backend, environment) = (self.backend(agent, false), &self.config.environment);
-        let chosen = backend.credential(&self.config, agent, Login::read(environment).as_ref());
+        let (backend, environment) = (self.context.backend(agent, false), &self.context.config().environment);
+        let chosen = backend.credential(self.context.config(), agent, Login::read(environment).as_ref());
         let Err(flaw) = backend.check_credential(&chosen, agent, now()) else { return Ok(None) };
         // One job fails with it, so that its hooks raise the alarm.
         let name = agent.name.clone();
-        let last = self.store.transact(move |tables| tables.last_finished_job(&name)).await?;
+        let last = self.context.store().transact(move |tables| tables.last_finished_job(&name)).await?;
         Ok(last.is_some_and(|job| flaw.has_failed(&job, &chosen)).then(|| flaw.to_string()))
     }
 
@@ -113,7 +119,7 @@ impl State {
             due_at: Some(slot.cursor.position),
             delivery: None,
             runtime: agent.runtime,
-            prompt: self.config.secrets.seal(&prompt),
+            prompt: self.context.config().secrets.seal(&prompt),
         }
     }
 }

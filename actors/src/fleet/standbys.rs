@@ -10,7 +10,6 @@ use std::time::Instant;
 use drover_config::{Agent, AgentName};
 use tokio::sync::oneshot;
 
-use super::handle::Mode;
 use super::launch::Work;
 use super::{FleetMsg, State};
 use crate::actor::Task;
@@ -21,7 +20,6 @@ use crate::policy::admission::{Admission, Claim, IdleMemory};
 use crate::policy::budget::{self, Allowance};
 use crate::runtime::{Offer, PromptSource, UsedBeforeWait};
 use crate::store::{JobLog, StoreError};
-use crate::usage::Meter;
 use crate::workspace::Workspace;
 
 #[derive(Default)]
@@ -36,7 +34,7 @@ pub(super) struct Standbys {
 pub(super) struct Standby {
     /// The id on its ticket.
     pub run: JobId,
-    pub meter: Meter,
+
     /// What it has reported, which counts once it has a job.
     pub reported: Vec<JobEvent>,
     /// `None` once it is dismissed.
@@ -103,7 +101,9 @@ impl Standbys {
 
 impl State {
     pub(super) fn want_standby(&mut self, agent: &AgentName) {
-        if self.mode == Mode::Supervisor && self.config.agents.get(agent).is_some_and(|agent| agent.standby) {
+        if self.context.is_supervisor()
+            && self.context.config().agents.get(agent).is_some_and(|agent| agent.standby)
+        {
             self.standbys.wanted.insert(agent.clone());
         }
     }
@@ -111,7 +111,7 @@ impl State {
     /// After a load. A standby has the whole fleet's secrets and variables, so none outlasts it.
     pub(super) fn renew_standbys(&mut self) {
         self.standbys.all.values_mut().for_each(|standby| standby.offers = None);
-        self.config.clone().agents.keys().for_each(|agent| self.want_standby(agent));
+        self.context.config().clone().agents.keys().for_each(|agent| self.want_standby(agent));
     }
 
     pub(super) fn stop_standbys(&mut self) {
@@ -133,7 +133,7 @@ impl State {
                 if let Some(failure) =
                     outcome.and_then(|outcome| outcome.failure).filter(|_| standby.offers.is_some())
                 {
-                    tracing::warn!(%agent, "no standby: {}", self.config.secrets.redact(&failure.message));
+                    tracing::warn!(%agent, "no standby: {}", self.context.config().secrets.redact(&failure.message));
                 }
                 self.standbys.all.retain(|_, standby| standby.run != *run);
             }
@@ -150,21 +150,22 @@ impl State {
         }
         for name in self.standbys.wanted.clone() {
             let Some(agent) = self
-                .config
+                .context
+                .config()
                 .agents
                 .get(&name)
-                .filter(|agent| agent.standby && self.shutdown.is_none())
+                .filter(|agent| agent.standby && !self.shutdown.has_begun())
                 .cloned()
             else {
                 self.standbys.wanted.remove(&name);
                 continue;
             };
-            let backend = self.backend(&agent, false);
+            let backend = self.context.backend(&agent, false);
             let memory = backend.standby_memory(&agent);
             let is_free =
                 !self.standbys.has(&name) && self.running.values().all(|job| job.claim.agent != name);
             if is_free
-                && self.agents.actor(&name).is_some()
+                && self.agents.is_up(&name)
                 && admission.reserve_for_standby(&Claim { agent: name.clone(), memory, session: None })
             {
                 self.standbys.wanted.remove(&name);
@@ -197,7 +198,7 @@ impl State {
             return Ok(());
         }
         let ((offers, to_come), run, idle) = (oneshot::channel(), JobId::mint(), agent.docker.idle_timeout.0);
-        let log = JobLog::buffered(self.config.secrets.clone());
+        let log = JobLog::buffered(self.context.config().secrets.clone());
         let work = Work {
             agent: agent.clone(),
             workspace,
@@ -208,8 +209,8 @@ impl State {
             allowance,
             earlier: UsedBeforeWait::default(),
         };
+        self.send_to_agent(run.clone(), work);
         let standby = Standby {
-            meter: self.send_to_agent(run.clone(), work),
             reported: Vec::new(),
             offers: Some(offers),
             started_for: (backend.place(), session, allowance),

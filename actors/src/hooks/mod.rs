@@ -12,4 +12,4 @@ pub(crate) mod payload;
 pub(crate) use actor::{HookActor, HookMsg};
 pub(crate) use deliver::Attempt;
 pub(crate) use metadata::Metadata;
-pub(crate) use payload::Context;
+pub(crate) use payload::HookFacts;

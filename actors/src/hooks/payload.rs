@@ -17,7 +17,7 @@ use crate::workspace::Workspace;
 
 /// What bears on a job's hooks, beside the job.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Context {
+pub(crate) struct HookFacts {
     pub metadata: Option<Arc<Metadata>>,
     /// The `on_error` actions that have already told of the cause of this failure.
     pub alerted: Vec<SealedText>,
@@ -35,7 +35,7 @@ pub(crate) fn after_job(
     agent: &Agent,
     workspace: &Workspace,
     job: &Job,
-    context: &Context,
+    extra: &HookFacts,
     secrets: &Secrets,
 ) -> Vec<NewHook> {
     let event = match job.exit_reason {
@@ -50,7 +50,7 @@ pub(crate) fn after_job(
         &[("after_run", &agent.hooks.after_run), ("on_error", on_error)],
         agent,
         workspace,
-        context,
+        extra,
         secrets,
         || {
             let mut payload = about(event, agent, job);
@@ -76,7 +76,7 @@ pub(crate) fn for_approval(
         &[("on_approval", &agent.hooks.on_approval)],
         agent,
         workspace,
-        &Context::default(),
+        &HookFacts::default(),
         secrets,
         || {
             let mut payload = about(HookEvent::Approval, agent, job);
@@ -112,14 +112,14 @@ fn hooks_for(
     lists: &[(&str, &[Hook])],
     agent: &Agent,
     workspace: &Workspace,
-    context: &Context,
+    extra: &HookFacts,
     secrets: &Secrets,
     facts: impl FnOnce() -> Value,
 ) -> Vec<NewHook> {
     if lists.iter().all(|(_, hooks)| hooks.is_empty()) {
         return Vec::new();
     }
-    let (mut facts, metadata) = (facts(), context.metadata.as_deref());
+    let (mut facts, metadata) = (facts(), extra.metadata.as_deref());
     secrets.redact_json(&mut facts);
     let payload = Payload { facts: &facts, metadata: metadata.map(|metadata| &*metadata.json) };
     let payload: Arc<str> = serde_json::to_string(&payload).unwrap_or_default().into();
@@ -140,7 +140,7 @@ fn hooks_for(
             Err(format!("`on_events` does not list {event}"))
         } else if let Some(why) = hook.when.as_deref().and_then(unmet) {
             Err(why)
-        } else if list == "on_error" && context.alerted.contains(&action) {
+        } else if list == "on_error" && extra.alerted.contains(&action) {
             Err("it has already told of this credential's failure".into())
         } else {
             Ok((HookTarget { directory: workspace.path().to_owned(), action }, payload.clone()))

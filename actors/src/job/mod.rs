@@ -14,7 +14,7 @@ mod status;
 pub use approval::{Answer, Approval, Denial};
 pub use event::{Event, LogLine};
 pub use id::JobId;
-pub(crate) use outcome::Outcome;
+pub(crate) use outcome::{Outcome, UsageLimit};
 pub(crate) use progress::Progress;
 pub(crate) use queued::{LaunchOptions, QueuedJob, SessionOfJob};
 pub use record::{HookResult, HookStatus, Job, Place, TriggerType};

@@ -1,13 +1,12 @@
 //! How a job ended, on its way to the store.
 
 use drover_config::Secrets;
+use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::approval::Denial;
 use super::session::SessionHealth;
 use super::status::{ExitReason, Failure};
-use crate::hooks::Context;
-use crate::policy::usage_limit::UsagePause;
 use crate::support::json;
 use crate::support::text::shorten;
 use crate::usage::{Account, Usage};
@@ -27,11 +26,19 @@ pub(crate) struct Outcome {
     pub usage: Option<Usage>,
     pub denials: Vec<Denial>,
     /// Set if it met a usage limit whose reset is known.
-    pub hold: Option<UsagePause>,
+    pub usage_limit: Option<UsageLimit>,
     /// The credential that it failed for.
     pub rejected: Option<Account>,
     pub session: Option<(Uuid, SessionHealth)>,
-    pub for_hooks: Context,
+}
+
+/// A subscription's limit that a job has met.
+#[derive(Clone, Debug)]
+pub(crate) struct UsageLimit {
+    pub account: Account,
+    /// Set if the limit is one model's.
+    pub model: Option<String>,
+    pub reset: Timestamp,
 }
 
 impl Outcome {

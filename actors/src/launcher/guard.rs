@@ -2,18 +2,22 @@
 
 use std::sync::{Arc, OnceLock};
 
+use drover_config::Login;
 use tokio::sync::oneshot;
 
 use crate::actor::Reporter;
 use crate::gateway::Pass;
 use crate::job::{Answer, Approval, JobId, Outcome, Progress};
+use crate::usage::Meter;
 
 pub(crate) enum JobEvent {
     Progress(Progress),
     /// The standby takes the job that it was offered.
     Accepted,
     /// Its meter has moved.
-    Metered,
+    Metered(Meter),
+    /// The host's login, as the job found it when it chose its credential.
+    Login(Option<Login>),
     /// The broker has refused it a call, for want of budget.
     Overdrawn,
     /// For the GatewayActor to serve.

@@ -2,13 +2,14 @@
 //! reason out.
 
 pub(crate) mod admission;
-pub(crate) mod backoff;
+mod backoff;
 pub(crate) mod budget;
 pub(crate) mod clock;
 pub(crate) mod containers;
 pub(crate) mod egress;
 pub(crate) mod memory;
 pub(crate) mod queue;
+pub(crate) mod rejections;
 pub(crate) mod restart;
 pub(crate) mod schedule;
 pub(crate) mod session;

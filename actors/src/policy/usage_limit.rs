@@ -1,7 +1,9 @@
 //! How long jobs wait when a subscription is used up.
 
+use drover_config::{Agent, OnUsageLimit};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::job::UsageLimit;
 use crate::usage::Account;
 
 /// A reset that the API states can be wrong, and a plan can be changed, so jobs try again after this long.
@@ -9,7 +11,7 @@ const LONGEST_PAUSE: SignedDuration = SignedDuration::from_hours(3);
 
 const MODELS: [&str; 5] = ["opus", "sonnet", "haiku", "fable", "mythos"];
 
-/// Jobs on one credential wait until a time.
+/// A time for which the jobs on one credential wait.
 #[derive(Clone, Debug)]
 pub(crate) struct UsagePause {
     pub account: Account,
@@ -22,20 +24,36 @@ pub(crate) struct UsagePause {
 }
 
 impl UsagePause {
-    pub fn new(account: Account, model: Option<String>, until: Timestamp, now: Timestamp) -> Self {
+    /// The pause for a limit that a job has met, after `earlier_waits` others.
+    pub fn new(UsageLimit { account, model, reset }: UsageLimit, earlier_waits: u32, now: Timestamp) -> Self {
+        let until = retry_at(reset, earlier_waits, now);
         Self { account, model, until, probe_at: until.min(now + LONGEST_PAUSE) }
     }
 
-    /// One that lies further ahead than any can was made under a clock that was wrong.
+    /// Whether jobs may try again. One that lies further ahead than any can was made under a clock that was wrong.
     pub fn is_over(&self, now: Timestamp) -> bool {
         self.probe_at <= now || self.probe_at > now + LONGEST_PAUSE * 2
     }
 
-    /// `models` are those that a job is known to use.
-    pub fn applies(&self, account: &Account, models: [Option<&str>; 2]) -> bool {
+    /// Whether it is on a job with this account, which is known to use these models.
+    fn applies(&self, account: &Account, models: [Option<&str>; 2]) -> bool {
         let is_used = |limited: &String| models.iter().flatten().any(|model| model.contains(limited));
         self.account == *account && self.model.as_ref().is_none_or(is_used)
     }
+}
+
+/// The reset that a job of `agent` waits for. `met` is the model whose limit the job has met before.
+pub(crate) fn paused_until(
+    pauses: &[UsagePause],
+    agent: &Agent,
+    account: &Account,
+    met: Option<&str>,
+) -> Option<Timestamp> {
+    if agent.on_usage_limit == OnUsageLimit::Fail {
+        return None;
+    }
+    let models = [agent.claude.model.as_deref(), met];
+    pauses.iter().filter(|pause| pause.applies(account, models)).map(|pause| pause.until).max()
 }
 
 /// The model in a kind of limit, such as `seven_day_opus`.
@@ -43,8 +61,8 @@ pub(crate) fn model_of(kind: &str) -> Option<&'static str> {
     MODELS.into_iter().find(|model| kind.contains(model))
 }
 
-/// A reset that lies in the past, by a clock that is off, must not make a job knock without pause.
-pub(crate) fn retry_at(reset: Timestamp, earlier_waits: u32, now: Timestamp) -> Timestamp {
+/// When to try again: at the reset, or after a backoff, in case a clock that is off puts that in the past.
+fn retry_at(reset: Timestamp, earlier_waits: u32, now: Timestamp) -> Timestamp {
     reset.max(now + SignedDuration::from_secs(1 << earlier_waits.min(12)))
 }
 

@@ -10,14 +10,15 @@ use super::report::{
     AgentState, AgentStatus, Counts, FleetState, FleetStatus, JobInFlight, MemoryAdvice, Payment,
     ScheduleState, ScheduleStatus, Scheduler, Status,
 };
-use crate::fleet::Holds;
 use crate::job::{JobStatus, Place};
 use crate::launcher::{Backend, EngineProbe, SandboxFacts, backends};
 use crate::policy::budget::{self, Allowance, Spent};
 use crate::policy::memory::recommended_memory;
 use crate::policy::schedule::next_run;
+use crate::policy::usage_limit::{self, UsagePause};
 use crate::store::{History, QueryResult, StateDir, StoreError, Tables};
 use crate::support::clock::now;
+use crate::usage::Account;
 use crate::workspace::Workspace;
 
 /// What bears on every agent's status, and lies outside the fleet's files.
@@ -57,8 +58,8 @@ impl Status {
         let (agents, spent_today_usd) = history.read(|tables| {
             let spent = tables.spent_by_agent(budget::day(fleet, now))?;
             let stopped = if live.is_none() { queue_of_stopped_fleet(tables)? } else { HashMap::new() };
-            let (holds, known) =
-                (Holds::new(tables.usage_pauses(now)?, fleet), live.map_or(&stopped, |live| &live.agents));
+            let known = live.map_or(&stopped, |live| &live.agents);
+            let pauses = tables.usage_pauses(now)?;
             let describe = |agent: &Arc<Agent>| {
                 let live = known.get(&agent.name).cloned().unwrap_or_default();
                 let backend = backends::for_agent(agent, host.no_sandbox);
@@ -70,7 +71,7 @@ impl Status {
                     &sandbox,
                     host.login.as_ref(),
                     spent.of(&agent.name),
-                    &holds,
+                    &pauses,
                 );
                 AgentStatus::new(agent, live, payment, backend.place(), sandbox, tables)
             };
@@ -144,7 +145,7 @@ impl Payment {
         sandbox: &SandboxFacts,
         login: Option<&Login>,
         spent: Spent,
-        holds: &Holds,
+        pauses: &[UsagePause],
     ) -> Self {
         let credential = backend.credential(fleet, agent, login);
         let check = || {
@@ -161,7 +162,7 @@ impl Payment {
             auth_reason: sandbox.auth_reason.clone(),
             spent_today_usd: spent.by_agent,
             daily_budget_usd: agent.budget.per_day_usd,
-            usage_limit_until: holds.on(fleet, agent, backend, None),
+            usage_limit_until: usage_limit::paused_until(pauses, agent, &Account::of(&credential), None),
             obstacle: overdrawn.map(|spent| spent.to_string()).or(failure.map(|failure| failure.message)),
         }
     }

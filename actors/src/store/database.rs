@@ -35,16 +35,11 @@ impl Store {
         &self.state
     }
 
-    /// SQLite would carry on with a file that has been deleted, by `git clean` for one, while a second
-    /// owner made a new one.
-    pub fn check_in_place(&self) -> Result<(), StoreError> {
-        let gone = || {
-            StoreError::new(format!(
-                "the database {} was removed or replaced while drover ran",
-                self.state.database().display()
-            ))
-        };
-        if inode(&self.state) == self.inode { Ok(()) } else { Err(gone()) }
+    /// Fails if the database is no longer the file that was opened. SQLite would carry on with one that has been
+    /// deleted, by `git clean` for one, while a second owner made a new one.
+    pub async fn check_in_place(&self) -> Result<(), StoreError> {
+        let opened = self.inode;
+        self.blocking(move |state| check_in_place(state, opened)).await
     }
 
     /// Moves the write-ahead log into the database, so that a stopped fleet's is one whole file.
@@ -59,11 +54,32 @@ impl Store {
         &self,
         work: impl FnOnce(&Tables) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        self.check_in_place()?;
-        let (connection, state) = (self.connection.clone().lock_owned().await, self.state.clone());
-        let run = move || transact(&connection, &state, work);
-        tokio::task::spawn_blocking(run).await.map_err(|error| StoreError::new(error.to_string()))?
+        let (connection, opened) = (self.connection.clone().lock_owned().await, self.inode);
+        self.blocking(move |state| {
+            check_in_place(state, opened)?;
+            transact(&connection, state, work)
+        })
+        .await
     }
+
+    /// Runs `work` off the actors' threads.
+    pub(super) async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&StateDir) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let state = self.state.clone();
+        tokio::task::spawn_blocking(move || work(&state))
+            .await
+            .map_err(|error| StoreError::new(error.to_string()))?
+    }
+}
+
+fn check_in_place(state: &StateDir, opened: Option<u64>) -> Result<(), StoreError> {
+    if inode(state) == opened {
+        return Ok(());
+    }
+    let path = state.database();
+    Err(StoreError::new(format!("the database {} was removed or replaced while drover ran", path.display())))
 }
 
 fn inode(state: &StateDir) -> Option<u64> {

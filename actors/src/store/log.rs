@@ -41,7 +41,7 @@ pub struct LogReader {
 }
 
 impl JobLog {
-    pub fn open(state: &StateDir, job: &JobId, secrets: Secrets) -> io::Result<Self> {
+    pub(super) fn open(state: &StateDir, job: &JobId, secrets: Secrets) -> io::Result<Self> {
         // Someone may have removed the folder, to free some space.
         let _ = fs::create_dir(state.logs());
         let mut file =
@@ -71,15 +71,6 @@ impl JobLog {
         if let Sink::Buffered(buffered) = std::mem::replace(&mut *sink, target) {
             let _ = sink.write(&buffered);
         }
-    }
-
-    /// Writes the last line. The outcome is in the database, so a log that cannot take it is no loss.
-    pub fn close(state: &StateDir, job: &Job) {
-        let last = match job.exit_reason.zip(job.error.clone()) {
-            Some((code, message)) => Event::Error { code, message },
-            None => Event::system("end", "completed"),
-        };
-        let _ = Self::open(state, &job.id, Secrets::default()).and_then(|log| log.append([last]));
     }
 
     /// Appends drover's own remarks, of which a job has few.

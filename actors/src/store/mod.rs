@@ -2,6 +2,7 @@
 
 mod columns;
 mod database;
+mod disk;
 mod error;
 mod history;
 mod identity;

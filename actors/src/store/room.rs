@@ -19,7 +19,7 @@ struct Disk {
 
 impl StateDir {
     /// Fails unless there is room for a job. Sets the reserve aside first, if that is missing.
-    pub(crate) fn check_room(&self) -> io::Result<()> {
+    pub(super) fn check_room(&self) -> io::Result<()> {
         let Some(disk) = self.disk()? else { return Ok(()) };
         let missing = if self.reserve().exists() { 0 } else { (disk.size / 16).min(MAX_RESERVE_BYTES) };
         if disk.free < ROOM_FOR_A_JOB + missing {
@@ -33,7 +33,7 @@ impl StateDir {
     }
 
     /// Makes room for storing an outcome, or for pruning.
-    pub(crate) fn free_reserve_if_full(&self) {
+    pub(super) fn free_reserve_if_full(&self) {
         if self.free_bytes() < ROOM_FOR_A_JOB {
             let _ = fs::remove_file(self.reserve());
         }
@@ -53,7 +53,7 @@ impl StateDir {
     }
 
     /// This is left to `rm`, since `remove_dir_all` overflows the stack on a tree that is deep enough.
-    pub(crate) fn empty_trash(&self) {
+    pub(super) fn empty_trash(&self) {
         let folders: Vec<_> =
             fs::read_dir(self.trash()).into_iter().flatten().flatten().map(|one| one.path()).collect();
         for batch in folders.chunks(500) {

@@ -19,7 +19,7 @@ const CALLS_REMEMBERED: usize = 256;
 pub(crate) struct Meter {
     counts: Arc<Mutex<Counts>>,
     /// Told once of any number of changes, until the meter is read.
-    changed: Reporter<()>,
+    changed: Reporter<Self>,
 }
 
 #[derive(Default)]
@@ -55,7 +55,7 @@ pub(crate) struct MeterFeed {
 }
 
 impl Meter {
-    pub fn new(changed: Reporter<()>) -> Self {
+    pub fn new(changed: Reporter<Self>) -> Self {
         Self { counts: Arc::default(), changed }
     }
 
@@ -91,7 +91,8 @@ impl Meter {
         reported.update(&mut call.tokens, &mut call.price_factors);
         call.tokens.cost_usd = prices::cost_of_call(&call.model, &call.tokens, call.price_factors);
         if call.tokens != before && !std::mem::replace(&mut counts.unread, true) {
-            self.changed.report(());
+            drop(counts);
+            self.changed.report(self.clone());
         }
     }
 

@@ -1,70 +1,75 @@
-//! Reload: all or nothing, and a running job keeps the config that it started with.
-
-use std::sync::Arc;
+//! Loads the config again, for those who ask.
 
 use drover_config::{Environment, Loaded, Problems};
 
 use super::changes::Changes;
-use crate::actor::{Panicked, Task};
-use crate::fleet::{FleetMsg, Reply, State, answer};
+use crate::actor::{Reporter, Task};
+use crate::fleet::context::Context;
+use crate::fleet::reply::{Reply, answer};
 use crate::refusal::{Refusal, RefusalCode};
 
-pub(crate) struct Reloads {
+pub(crate) type LoadResult = Result<Box<Loaded>, Refusal>;
+
+pub(crate) struct Reloader {
+    events: Reporter<LoadResult>,
     process_environment: Environment,
-    loading: Option<(Task, Vec<Reply<Changes>>)>,
+    loading: Option<Load>,
     /// Those who asked during a load, which may have read the files before their edit.
-    next: Vec<Reply<Changes>>,
+    next_callers: Vec<Reply<Changes>>,
 }
 
-impl Reloads {
-    pub fn new(process_environment: Environment) -> Self {
-        Self { process_environment, loading: None, next: Vec::new() }
-    }
+struct Load {
+    callers: Vec<Reply<Changes>>,
+    _task: Task,
 }
 
-impl State {
-    pub(crate) fn request_reload(&mut self, reply: Reply<Changes>) {
-        self.reloads.next.push(reply);
-        self.start_loading();
+impl Reloader {
+    pub fn new(events: Reporter<LoadResult>, process_environment: Environment) -> Self {
+        Self { events, process_environment, loading: None, next_callers: Vec::new() }
     }
 
-    fn start_loading(&mut self) {
-        if self.reloads.loading.is_some() || self.reloads.next.is_empty() {
+    pub fn request(&mut self, context: &Context, reply: Reply<Changes>) {
+        self.next_callers.push(reply);
+        self.start_loading(context);
+    }
+
+    /// Puts a config that has loaded in force, and answers the callers. True if the config was replaced.
+    pub fn on_loaded(&mut self, context: &mut Context, loaded: LoadResult) -> bool {
+        let result = loaded.map(|loaded| replace_config(context, *loaded));
+        log(&result);
+        for reply in self.loading.take().into_iter().flat_map(|load| load.callers) {
+            answer(reply, result.clone());
+        }
+        self.start_loading(context);
+        result.is_ok()
+    }
+
+    fn start_loading(&mut self, context: &Context) {
+        if self.loading.is_some() || self.next_callers.is_empty() {
             return;
         }
-        let (file, environment) = (self.config.file.clone(), self.reloads.process_environment.clone());
-        let load = async move {
-            let loaded =
-                tokio::task::spawn_blocking(move || Box::new(drover_config::load(&file, &environment))).await;
-            loaded.unwrap_or_else(|error| std::panic::resume_unwind(Box::new(error.to_string())))
+        let (file, environment) = (context.config().file.clone(), self.process_environment.clone());
+        let refusal = || {
+            RefusalCode::InvalidConfig.because("the config was not reloaded, and the old one stays in force")
         };
-        self.reloads.loading =
-            Some((Task::run(&self.me, load, FleetMsg::Loaded), std::mem::take(&mut self.reloads.next)));
+        let load = move || match drover_config::load(&file, &environment) {
+            Ok(loaded) => Ok(Box::new(loaded)),
+            Err(problems) => Err(Refusal { problems: Some(problems), ..refusal() }),
+        };
+        let on_panic = move |panic| Err(Refusal { message: format!("{}: {panic}", refusal()), ..refusal() });
+        let _task = Task::blocking(&self.events, load, move |loaded| loaded.unwrap_or_else(on_panic));
+        self.loading = Some(Load { callers: std::mem::take(&mut self.next_callers), _task });
     }
+}
 
-    pub(crate) fn finish_reload(&mut self, loaded: Result<Box<Result<Loaded, Problems>>, Panicked>) {
-        let refusal =
-            RefusalCode::InvalidConfig.because("the config was not reloaded, and the old one stays in force");
-        let result = match loaded.map(|loaded| *loaded) {
-            Ok(Ok(Loaded { mut fleet, warnings, .. })) => {
-                // A token that the dashboard was started with is still good.
-                fleet.private_variables.extend(self.config.private_variables.iter().cloned());
-                fleet.secrets = fleet.secrets.with_earlier(&self.config.secrets).unwrap_or(fleet.secrets);
-                let changes = Changes { warnings, ..Changes::between(&self.config, &fleet) };
-                self.config = Arc::new(fleet);
-                self.rejections = Default::default();
-                self.prune_soon();
-                self.match_agents_to_config();
-                Ok(changes)
-            }
-            Ok(Err(problems)) => Err(Refusal { problems: Some(problems), ..refusal }),
-            Err(panic) => Err(Refusal { message: format!("{refusal}: {panic}"), ..refusal }),
-        };
-        log(&result);
-        let callers = self.reloads.loading.take().map(|(_, callers)| callers).unwrap_or_default();
-        callers.into_iter().for_each(|reply| answer(reply, result.clone()));
-        self.start_loading();
-    }
+fn replace_config(context: &mut Context, Loaded { mut fleet, warnings, .. }: Loaded) -> Changes {
+    let old = context.config();
+    // A token that the dashboard was started with is still good.
+    fleet.private_variables.extend(old.private_variables.iter().cloned());
+    fleet.secrets = fleet.secrets.with_earlier(&old.secrets).unwrap_or(fleet.secrets);
+    let changes = Changes { warnings, ..Changes::between(old, &fleet) };
+    context.set_config(fleet);
+    changes
 }
 
 fn log(result: &Result<Changes, Refusal>) {

@@ -4,4 +4,4 @@ mod changes;
 mod loader;
 
 pub use changes::{AgentChange, Changes};
-pub(crate) use loader::Reloads;
+pub(crate) use loader::{LoadResult, Reloader};

@@ -4,71 +4,93 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use drover_config::AgentName;
-use ractor::{ActorId, ActorRef};
+use ractor::{ActorCell, ActorId, ActorRef};
 
 use crate::actor::{Handled, Reporter, Task, tell};
-use crate::agent::{AgentActor, AgentMsg, Config, IdleContainer, IdleReport, Setup};
-use crate::fleet::handle::Mode;
-use crate::fleet::{FleetMsg, State};
-use crate::job::ExitReason;
+use crate::agent::{AgentActor, AgentEvent, AgentMsg, Config, GateLimit, IdleContainer, IdleReport, Setup};
+use crate::fleet::context::Context;
 use crate::policy::admission::IdleMemory;
 use crate::policy::restart::{self, Decision};
 use crate::runtime::JobSpec;
+use crate::status::{AgentState, LiveAgent};
 
-#[derive(Default)]
 pub(crate) struct Agents {
-    pub all: HashMap<AgentName, Supervised>,
-    /// Only agents that have any are listed.
-    pub idle: HashMap<AgentName, IdleReport>,
+    parent: ActorCell,
+    events: Reporter<(AgentName, AgentEvent)>,
+    backoff_over: Reporter<AgentName>,
+    gates: GateLimit,
+    all: HashMap<AgentName, Supervised>,
     by_actor: HashMap<ActorId, AgentName>,
-    /// Agents that wait for their last jobs to end, to be restarted or to be removed.
+    /// The latest report of each agent that has idle containers.
+    idle: HashMap<AgentName, IdleReport>,
+    /// The agents that are started or removed as soon as nothing of theirs runs.
     draining: HashSet<AgentName>,
+    is_shutting_down: bool,
 }
 
-pub(crate) struct Supervised {
-    pub phase: AgentPhase,
-    /// The jobs that its present actor has been sent.
-    jobs_sent: u64,
-    pub restarts: u32,
-    pub last_crash: Option<String>,
+#[derive(Default)]
+struct Supervised {
+    phase: Phase,
+    restarts: u32,
+    last_crash: Option<String>,
     recent_crashes: Vec<Instant>,
 }
 
-pub(crate) enum AgentPhase {
-    Up(ActorRef<AgentMsg>),
+#[derive(Default)]
+enum Phase {
+    /// Starts as soon as none of its jobs is left.
+    #[default]
+    Due,
+    Up {
+        actor: ActorRef<AgentMsg>,
+        jobs_sent: u64,
+    },
     BackingOff {
         _timer: Task,
     },
-    /// Starts as soon as none of its jobs is left.
-    Due,
     Quarantined,
 }
 
 impl Agents {
-    pub fn actor(&self, name: &str) -> Option<&ActorRef<AgentMsg>> {
-        match &self.all.get(name)?.phase {
-            AgentPhase::Up(actor) => Some(actor),
-            _ => None,
+    pub fn new(
+        context: &Context,
+        parent: ActorCell,
+        events: Reporter<(AgentName, AgentEvent)>,
+        backoff_over: Reporter<AgentName>,
+    ) -> Self {
+        Self {
+            parent,
+            events,
+            backoff_over,
+            gates: GateLimit::new(context.config().settings.limits.max_jobs),
+            all: HashMap::new(),
+            by_actor: HashMap::new(),
+            idle: HashMap::new(),
+            draining: HashSet::new(),
+            is_shutting_down: false,
         }
     }
 
+    pub fn is_up(&self, name: &str) -> bool {
+        matches!(self.phase(name), Some(Phase::Up { .. }))
+    }
+
+    /// Why the agent is quarantined, if it is.
+    pub fn quarantine(&self, name: &str) -> Option<String> {
+        let agent = self.all.get(name).filter(|agent| matches!(agent.phase, Phase::Quarantined))?;
+        let crash = agent.last_crash.as_deref().unwrap_or_default();
+        Some(format!("{name} is quarantined after a crash loop ({crash}); `drover reload` starts it again"))
+    }
+
     pub fn tell(&self, name: &str, message: AgentMsg) {
-        if let Some(actor) = self.actor(name) {
+        if let Some(Phase::Up { actor, .. }) = self.phase(name) {
             tell(actor, message);
         }
     }
 
-    /// A report from an actor that has since crashed is out of date: its containers went with it.
-    pub fn set_idle(&mut self, name: AgentName, idle: IdleReport) {
-        if idle.containers.is_empty() || self.actor(&name).is_none() {
-            self.idle.remove(&name);
-        } else {
-            self.idle.insert(name, idle);
-        }
-    }
-
+    /// Hands a job to its agent. If that is down, the job's guard is dropped, which ends the job.
     pub fn start_job(&mut self, spec: JobSpec) {
-        if let Some(Supervised { phase: AgentPhase::Up(actor), jobs_sent, .. }) =
+        if let Some(Supervised { phase: Phase::Up { actor, jobs_sent }, .. }) =
             self.all.get_mut(&spec.context.agent.name)
         {
             *jobs_sent += 1;
@@ -76,12 +98,25 @@ impl Agents {
         }
     }
 
+    /// Keeps an agent's report. One from an actor that has since crashed is void: its containers went with it.
+    pub fn on_idle_report(&mut self, name: AgentName, report: IdleReport) {
+        if report.containers.is_empty() || !self.is_up(&name) {
+            self.idle.remove(&name);
+        } else {
+            self.idle.insert(name, report);
+        }
+    }
+
+    pub fn has_idle_containers(&self) -> bool {
+        !self.idle.is_empty()
+    }
+
     /// The idle containers, longest idle first. Those of an agent whose report is older than its latest job
     /// are not available until its next report.
     pub fn idle_memory(&self) -> Vec<IdleMemory> {
         let mut all = Vec::new();
         for (name, report) in &self.idle {
-            let is_current = self.all.get(name).is_some_and(|agent| agent.jobs_sent == report.jobs_received);
+            let is_current = matches!(self.phase(name), Some(Phase::Up { jobs_sent, .. }) if *jobs_sent == report.jobs_received);
             for IdleContainer { id, memory, since, is_reusable } in &report.containers {
                 let is_available = is_current && *is_reusable;
                 all.push((
@@ -94,122 +129,131 @@ impl Agents {
         all.into_iter().map(|(_, idle)| idle).collect()
     }
 
-    /// Why the agent is quarantined, if it is.
-    pub fn quarantine(&self, name: &str) -> Option<String> {
-        let agent = self.all.get(name).filter(|agent| matches!(agent.phase, AgentPhase::Quarantined))?;
-        let crash = agent.last_crash.as_deref().unwrap_or_default();
-        Some(format!("{name} is quarantined after a crash loop ({crash}); `drover reload` starts it again"))
-    }
-}
-
-impl State {
-    /// Starts the agents that are new or quarantined, reconfigures the rest, and drains the removed.
-    pub(crate) fn match_agents_to_config(&mut self) {
-        for name in self.config.agents.keys() {
-            let fresh = || Supervised {
-                phase: AgentPhase::Due,
-                jobs_sent: 0,
-                restarts: 0,
-                last_crash: None,
-                recent_crashes: Vec::new(),
-            };
-            let agent = self.agents.all.entry(name.clone()).or_insert_with(fresh);
-            if matches!(agent.phase, AgentPhase::Quarantined) {
-                agent.phase = AgentPhase::Due;
+    /// Marks the agents that are new or quarantined to be started and the removed ones to be stopped, and
+    /// reconfigures all.
+    pub fn apply_config(&mut self, context: &Context) {
+        let fleet = context.config();
+        for name in fleet.agents.keys() {
+            let agent = self.all.entry(name.clone()).or_default();
+            if matches!(agent.phase, Phase::Quarantined) {
+                agent.phase = Phase::Due;
                 agent.recent_crashes.clear();
             }
-            if matches!(agent.phase, AgentPhase::Due) {
-                self.agents.draining.insert(name.clone());
+            if matches!(agent.phase, Phase::Due) {
+                self.draining.insert(name.clone());
             }
         }
-        let removed = self.agents.all.keys().filter(|name| !self.config.agents.contains_key(*name));
-        self.agents.draining.extend(removed.cloned());
-        self.gates.resize(self.config.settings.limits.max_jobs);
-        self.configure_agents();
-        self.renew_standbys();
+        self.draining.extend(self.all.keys().filter(|name| !fleet.agents.contains_key(*name)).cloned());
+        self.gates.resize(fleet.settings.limits.max_jobs);
+        self.all.keys().for_each(|name| self.configure(context, name));
     }
 
-    pub(crate) fn configure_agents(&self) {
-        self.agents.all.keys().for_each(|name| self.configure(name));
+    /// Has every agent drop its schedules and its idle containers.
+    pub fn wind_down(&mut self, context: &Context) {
+        self.is_shutting_down = true;
+        self.all.keys().for_each(|name| self.configure(context, name));
     }
 
-    fn configure(&self, name: &AgentName) {
-        let agent = self.config.agents.get(name).filter(|_| self.shutdown.is_none());
-        let config = agent.cloned().map(|agent| Config {
-            fleet: self.config.clone(),
-            agent,
-            gates: self.gates.clone(),
-        });
-        self.agents.tell(name, AgentMsg::Configure(config));
-    }
-
-    /// Starts or removes the draining agents that have no job left.
-    pub(crate) async fn tend_agents(&mut self) -> Handled {
-        let idle = |name: &AgentName| {
-            !self.agents.idle.contains_key(name)
-                && !self.standbys.has(name)
-                && self.running.values().all(|job| job.claim.agent != *name)
-        };
-        for name in self.agents.draining.extract_if(idle).collect::<Vec<_>>() {
-            if !self.config.agents.contains_key(&name) {
-                if let Some(Supervised { phase: AgentPhase::Up(actor), .. }) = self.agents.all.remove(&name) {
-                    self.agents.by_actor.remove(&actor.get_id());
-                    actor.stop(None);
-                }
-            } else if let Some(agent) =
-                self.agents.all.get_mut(&name).filter(|agent| matches!(agent.phase, AgentPhase::Due))
-            {
-                let reported = name.clone();
-                let parent = Reporter::to(&self.me, move |event| FleetMsg::Agent(reported.clone(), event));
-                let is_supervisor = self.mode == Mode::Supervisor;
-                let setup = Setup { name: name.clone(), store: self.store.clone(), is_supervisor, parent };
-                let (actor, _) = self.me.spawn_linked(None, AgentActor, setup).await?;
-                self.agents.by_actor.insert(actor.get_id(), name.clone());
-                agent.phase = AgentPhase::Up(actor);
-                agent.jobs_sent = 0;
-                self.configure(&name);
+    /// Starts or removes the draining agents that have nothing left. `is_busy` says whether one has a job or a
+    /// standby.
+    pub async fn start_and_remove(
+        &mut self,
+        context: &Context,
+        is_busy: impl Fn(&AgentName) -> bool,
+    ) -> Handled {
+        let is_drained = |name: &AgentName| !self.idle.contains_key(name) && !is_busy(name);
+        for name in self.draining.extract_if(is_drained).collect::<Vec<_>>() {
+            if !context.config().agents.contains_key(&name) {
+                self.remove(&name);
+            } else if let Some(Phase::Due) = self.phase(&name) {
+                self.start(context, name).await?;
             }
         }
         Ok(())
     }
 
-    /// ractor has killed its children, and their tickets come back as their processes end.
-    pub(crate) fn agent_crashed(&mut self, actor: ActorId, error: String) {
-        let Some(name) = self.agents.by_actor.remove(&actor) else { return };
-        self.agents.idle.remove(&name);
-        let Some(agent) = self.agents.all.get_mut(&name) else { return };
-        for job in self.running.values_mut().filter(|job| job.claim.agent == name) {
-            job.fallback.get_or_insert(
-                ExitReason::Interrupted.because(format!("the job's AgentActor crashed: {error}")).into(),
-            );
-        }
-        agent.phase = match restart::decide(
-            &mut agent.recent_crashes,
-            self.config.settings.restart,
-            Instant::now(),
-        ) {
+    /// Begins a backoff or a quarantine, if the child that has ended is an AgentActor, and returns its name.
+    /// ractor has killed its children, and their jobs end as their processes do.
+    pub fn on_crash(&mut self, context: &Context, child: ActorId, error: &str) -> Option<AgentName> {
+        let name = self.by_actor.remove(&child)?;
+        self.idle.remove(&name);
+        let agent = self.all.get_mut(&name)?;
+        let budget = context.config().settings.restart;
+        agent.phase = match restart::decide(&mut agent.recent_crashes, budget, Instant::now()) {
             Decision::RestartAfter(delay) => {
                 tracing::error!(agent = %name, "its actor crashed, and restarts in {delay:?}: {error}");
-                AgentPhase::BackingOff { _timer: Task::timer(&self.me, delay, FleetMsg::RestartAgent(name)) }
+                Phase::BackingOff { _timer: Task::timer(&self.backoff_over, delay, name.clone()) }
             }
             Decision::Quarantine => {
                 tracing::error!(agent = %name, "quarantined until a reload, as its restart budget is spent: {error}");
-                AgentPhase::Quarantined
+                Phase::Quarantined
             }
         };
-        agent.last_crash = Some(error);
+        agent.last_crash = Some(error.to_owned());
+        Some(name)
     }
 
-    pub(crate) fn end_backoff(&mut self, name: AgentName) {
-        if let Some(agent) = self
-            .agents
-            .all
-            .get_mut(&name)
-            .filter(|agent| matches!(agent.phase, AgentPhase::BackingOff { .. }))
-        {
-            agent.phase = AgentPhase::Due;
+    pub fn end_backoff(&mut self, name: AgentName) {
+        if let Some(agent @ Supervised { phase: Phase::BackingOff { .. }, .. }) = self.all.get_mut(&name) {
+            agent.phase = Phase::Due;
             agent.restarts += 1;
-            self.agents.draining.insert(name);
+            self.draining.insert(name);
         }
+    }
+
+    /// Adds the agents' idle containers and crashes to their status.
+    pub fn describe(&self, live: &mut HashMap<AgentName, LiveAgent>) {
+        for (name, report) in &self.idle {
+            let ids = report.containers.iter().map(|container| container.id.clone());
+            live.entry(name.clone()).or_default().idle_containers = ids.collect();
+        }
+        for (name, supervised) in self.all.iter().filter(|(_, agent)| agent.last_crash.is_some()) {
+            let agent = live.entry(name.clone()).or_default();
+            agent.restarts = supervised.restarts;
+            agent.last_crash = supervised.last_crash.clone();
+            agent.quarantine = self.quarantine(name);
+            agent.state = match supervised.phase {
+                Phase::Up { .. } => agent.state,
+                Phase::BackingOff { .. } | Phase::Due => AgentState::Restarting,
+                Phase::Quarantined => AgentState::Quarantined,
+            };
+        }
+    }
+
+    fn phase(&self, name: &str) -> Option<&Phase> {
+        self.all.get(name).map(|agent| &agent.phase)
+    }
+
+    async fn start(&mut self, context: &Context, name: AgentName) -> Handled {
+        let (events, own_name) = (self.events.clone(), name.clone());
+        let setup = Setup {
+            name: name.clone(),
+            store: context.store().clone(),
+            is_supervisor: context.is_supervisor(),
+            parent: Reporter::new(move |event| events.report((own_name.clone(), event))),
+        };
+        let (actor, _) = self.parent.spawn_linked(None, AgentActor, setup).await?;
+        self.by_actor.insert(actor.get_id(), name.clone());
+        self.all.entry(name.clone()).or_default().phase = Phase::Up { actor, jobs_sent: 0 };
+        self.configure(context, &name);
+        Ok(())
+    }
+
+    fn remove(&mut self, name: &AgentName) {
+        if let Some(Supervised { phase: Phase::Up { actor, .. }, .. }) = self.all.remove(name) {
+            self.by_actor.remove(&actor.get_id());
+            actor.stop(None);
+        }
+    }
+
+    fn configure(&self, context: &Context, name: &AgentName) {
+        let fleet = context.config();
+        let config = match fleet.agents.get(name) {
+            Some(agent) if !self.is_shutting_down => {
+                Some(Config { fleet: fleet.clone(), agent: agent.clone(), gates: self.gates.clone() })
+            }
+            _ => None,
+        };
+        self.tell(name, AgentMsg::Configure(config));
     }
 }

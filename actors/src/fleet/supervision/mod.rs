@@ -5,6 +5,6 @@ pub(crate) mod recovery;
 mod services;
 mod shutdown;
 
-pub(crate) use agents::{AgentPhase, Agents};
-pub(crate) use services::Service;
+pub(crate) use agents::Agents;
+pub(crate) use services::Services;
 pub(crate) use shutdown::Shutdown;

@@ -4,89 +4,88 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::actor::Task;
-use crate::fleet::{FleetMsg, State, answer};
-use crate::job::ExitReason;
+use crate::actor::{Deadline, Reporter};
 use crate::refusal::RefusalCode;
 
 /// Hooks that take longer stay in the outbox, for the next start.
 const HOOK_GRACE: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
 pub(crate) struct Shutdown {
-    /// When running jobs get cancelled.
-    grace: Option<(Instant, Task)>,
-    /// When hooks are no longer waited for.
-    last_call: Option<(Instant, Task)>,
+    grace_over: Reporter<()>,
+    /// Told when hooks are no longer waited for.
+    wake: Reporter<()>,
+    phase: Phase,
 }
 
-impl State {
-    /// A later request can bring the deadline forward, but never put it off.
-    pub(crate) fn begin_shutdown(&mut self, grace: Option<Duration>) {
-        let first = self.shutdown.is_none();
-        let shutdown = self.shutdown.get_or_insert_default();
-        if let Some((grace, deadline)) =
-            grace.and_then(|grace| Some((grace, Instant::now().checked_add(grace)?)))
-            && shutdown.grace.as_ref().is_none_or(|(current, _)| deadline < *current)
-        {
-            shutdown.grace = Some((deadline, Task::timer(&self.me, grace, FleetMsg::GraceOver)));
-            if !self.running.is_empty() && !grace.is_zero() {
+enum Phase {
+    Serving,
+    /// Serving, until no job runs and no hook is left.
+    Retiring,
+    /// Without `grace`, the owner is only making way for the next one, and jobs run to their end.
+    Stopping {
+        grace: Option<Deadline>,
+        hook_grace: Option<Deadline>,
+    },
+}
+
+impl Shutdown {
+    /// `grace_over` is told when running jobs are to be cancelled.
+    pub fn new(grace_over: Reporter<()>, wake: Reporter<()>) -> Self {
+        Self { grace_over, wake, phase: Phase::Serving }
+    }
+
+    pub fn has_begun(&self) -> bool {
+        matches!(self.phase, Phase::Stopping { .. })
+    }
+
+    pub fn is_retiring(&self) -> bool {
+        matches!(self.phase, Phase::Retiring)
+    }
+
+    pub fn retire(&mut self) {
+        if !self.has_begun() {
+            self.phase = Phase::Retiring;
+        }
+    }
+
+    /// Begins the shutdown. A later call can bring its deadline forward, but never put it off.
+    pub fn begin(&mut self, new_grace: Option<Duration>, running_jobs: usize) {
+        if !self.has_begun() {
+            self.phase = Phase::Stopping { grace: None, hook_grace: None };
+        }
+        let (Phase::Stopping { grace, .. }, Some(time)) = (&mut self.phase, new_grace) else { return };
+        let is_reachable = Instant::now().checked_add(time).is_some();
+        if is_reachable && grace.as_ref().is_none_or(|current| time < current.time_left()) {
+            *grace = Some(Deadline::after(&self.grace_over, time, ()));
+            if running_jobs > 0 && !time.is_zero() {
                 tracing::info!(
-                    jobs = self.running.len(),
+                    jobs = running_jobs,
                     "stopping: running jobs have {} to finish",
-                    humantime::format_duration(grace)
+                    humantime::format_duration(time)
                 );
             }
         }
-        if first {
-            self.configure_agents();
-            self.stop_standbys();
+    }
+
+    /// The code for a request that comes too late.
+    pub fn refusal_code(&self) -> RefusalCode {
+        match self.phase {
+            Phase::Stopping { grace: Some(_), .. } => RefusalCode::Stopping,
+            _ => RefusalCode::HandingOver,
         }
     }
 
-    pub(crate) fn cancel_running_jobs(&mut self) {
-        for id in self.running.keys().cloned().collect::<Vec<_>>() {
-            self.stop_job(&id, ExitReason::Cancelled.because("cancelled because drover was stopped"), false);
+    /// Whether drover may exit, now that nothing but `hooks` is left. They get a few seconds from the first call.
+    pub fn may_exit(&mut self, hooks: usize) -> bool {
+        let Phase::Stopping { hook_grace, .. } = &mut self.phase else { return false };
+        if hooks == 0 {
+            return true;
         }
-    }
-
-    /// Without a deadline, the owner is only making way for the next one.
-    pub(crate) fn refusal_code(&self) -> RefusalCode {
-        let told_to_stop = self.shutdown.as_ref().is_some_and(|shutdown| shutdown.grace.is_some());
-        if told_to_stop { RefusalCode::Stopping } else { RefusalCode::HandingOver }
-    }
-
-    pub(crate) fn stop_if_drained(&mut self) {
-        if self.retiring && self.outbox.is_empty() && self.running.values().all(|job| job.unsaved.is_some()) {
-            self.begin_shutdown(None);
+        let is_over =
+            hook_grace.get_or_insert_with(|| Deadline::after(&self.wake, HOOK_GRACE, ())).has_passed();
+        if is_over {
+            tracing::warn!(hooks, "unfinished hooks will run at the next start");
         }
-        // An outcome that cannot be saved must not hold up the exit. Its job counts as interrupted.
-        if self.shutdown.is_none()
-            || !self.agents.idle.is_empty()
-            || !self.standbys.is_empty()
-            || self.running.values().any(|job| job.unsaved.is_none())
-        {
-            return;
-        }
-        let last_call = || (Instant::now() + HOOK_GRACE, Task::timer(&self.me, HOOK_GRACE, FleetMsg::Review));
-        if let Some(shutdown) = self.shutdown.as_mut().filter(|_| !self.outbox.is_empty())
-            && shutdown.last_call.get_or_insert_with(last_call).0 > Instant::now()
-        {
-            return;
-        }
-        if !self.outbox.is_empty() {
-            tracing::warn!(hooks = self.outbox.len(), "unfinished hooks will run at the next start");
-        }
-        let code = self.refusal_code();
-        for (id, waiters) in self.waiters.drain() {
-            let refusal = code.because(match &self.outage {
-                Some(outage) if self.running.contains_key(&id) => {
-                    format!("the outcome of {id} was not saved: {}", outage.why)
-                }
-                _ => format!("drover has stopped; {id} stays queued, and runs at the next start"),
-            });
-            waiters.into_iter().for_each(|reply| answer(reply, Err(refusal.clone())));
-        }
-        self.me.stop(None);
+        is_over
     }
 }

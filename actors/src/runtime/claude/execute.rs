@@ -10,7 +10,7 @@ use super::pump::{ActorLink, Pump};
 use super::run::{Run, Runtime};
 use super::verdict::{self, Evidence};
 use crate::job::{Event, ExitReason, Failure, Outcome, Progress, SessionPlan};
-use crate::launcher::{ApiRoute, LaunchContext, Launcher, credential};
+use crate::launcher::{ApiRoute, JobEvent, LaunchContext, Launcher, credential};
 use crate::process::{Exit, Leftovers};
 use crate::runtime::spec::{PromptSource, RunSpec};
 use crate::store::JobLog;
@@ -83,6 +83,7 @@ fn authenticate(
     let LaunchContext { fleet, agent, workspace, job, .. } = context;
     let backend = launcher.backend();
     let credential = backend.credential(fleet, agent, login.as_ref());
+    job.send(JobEvent::Login(login));
     job.record(Progress::Launching {
         place: backend.place(),
         billing: credential.billing(),

@@ -6,11 +6,10 @@ use drover_config::{Credential, Secrets};
 use jiff::Timestamp;
 
 use super::message::{RateLimit, ResultMessage};
-use crate::job::{ExitReason, Failure, Outcome, SessionHealth};
+use crate::job::{ExitReason, Failure, Outcome, SessionHealth, UsageLimit};
 use crate::launcher::{LaunchContext, credential};
-use crate::policy::usage_limit::{self, UsagePause};
+use crate::policy::usage_limit;
 use crate::process::Exit;
-use crate::support::clock::now;
 use crate::usage::{Account, Meter, Spending, Usage};
 
 const STDERR_SHOWN: usize = 2000;
@@ -33,11 +32,11 @@ pub(super) struct Evidence {
     pub unlisted_command: Option<String>,
     /// The description of one that is under way.
     pub background_task: Option<String>,
-    usage_limit: Option<UsageLimit>,
+    usage_limit: Option<LimitReached>,
 }
 
 /// A subscription's limit that was hit.
-struct UsageLimit {
+struct LimitReached {
     reset: Option<Timestamp>,
     /// Set if it is one model's.
     model: Option<&'static str>,
@@ -48,7 +47,7 @@ impl Evidence {
         let is_hit = limit.status == "rejected" && limit.is_using_overage != Some(true);
         let reset = limit.resets_at.and_then(|second| Timestamp::from_second(second).ok());
         let model = limit.rate_limit_type.as_deref().and_then(usage_limit::model_of);
-        self.usage_limit = is_hit.then_some(UsageLimit { reset, model });
+        self.usage_limit = is_hit.then_some(LimitReached { reset, model });
     }
 
     pub fn add_result(&mut self, mut result: Box<ResultMessage>, fresh_session: bool, secrets: &Secrets) {
@@ -120,15 +119,16 @@ impl Evidence {
             None => Some(no_result(code, stderr)),
         };
         let reason = failure.as_ref().map(|failure| failure.reason);
-        let hold =
-            self.usage_limit.as_ref().filter(|_| reason == Some(ExitReason::UsageLimit)).and_then(|limit| {
-                Some(UsagePause::new(
-                    Account::of(credential),
-                    limit.model.map(Into::into),
-                    limit.reset?,
-                    now(),
-                ))
-            });
+        let usage_limit = match &self.usage_limit {
+            Some(LimitReached { reset: Some(reset), model }) if reason == Some(ExitReason::UsageLimit) => {
+                Some(UsageLimit {
+                    account: Account::of(credential),
+                    model: model.map(Into::into),
+                    reset: *reset,
+                })
+            }
+            _ => None,
+        };
         let was_rejected = reason == Some(ExitReason::Auth)
             || reason.is_some() && self.gave_up_on_credential
             || reason == Some(ExitReason::Error) && self.account_was_refused();
@@ -142,7 +142,7 @@ impl Evidence {
             usage: self.usage.clone(),
             rejected: was_rejected.then(|| Account::of(credential)),
             failure,
-            hold,
+            usage_limit,
             ..Outcome::default()
         }
     }
@@ -220,7 +220,7 @@ impl Evidence {
                         "raise `max_turns`",
                     )
                 }
-                (_, None | Some(429), Some(UsageLimit { reset, .. })) => {
+                (_, None | Some(429), Some(LimitReached { reset, .. })) => {
                     let until = reset.map(|time| format!(" until {time}")).unwrap_or_default();
                     (
                         ExitReason::UsageLimit,
@@ -243,11 +243,13 @@ impl Evidence {
     }
 }
 
-/// Spending and holds bear on other agents, and a job can write what it likes on `claude`'s output.
+/// Drops the cost and the usage limit that a brokered job has only claimed.
+///
+/// They bear on other agents, and a job can write what it likes on `claude`'s output.
 pub(super) fn drop_what_the_broker_did_not_see(outcome: &mut Outcome, meter: &Meter) {
     // The estimate can be low for a model whose price drover does not know.
     outcome.usage.take_if(|usage| usage.total.cost_usd > meter.cost_usd() * 10.0);
-    outcome.hold.take_if(|_| !meter.has_met_usage_limit());
+    outcome.usage_limit.take_if(|_| !meter.has_met_usage_limit());
 }
 
 pub(super) fn end_of_stderr(exit: &Exit, secrets: &Secrets) -> String {

@@ -1,0 +1,96 @@
+//! What every part of the FleetSupervisor may read.
+
+use std::sync::Arc;
+
+use drover_config::{Agent, Fleet};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use crate::launcher::{Backend, backends};
+use crate::policy::admission::Capacity;
+use crate::refusal::Refusal;
+use crate::store::Store;
+use crate::support::clock::now;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Mode {
+    Supervisor,
+    /// Runs only the jobs that are submitted to it: no schedules, and nothing from an earlier queue.
+    OneOff,
+}
+
+pub(crate) struct Context {
+    config: Arc<Fleet>,
+    store: Store,
+    mode: Mode,
+    no_sandbox: bool,
+    started_at: Timestamp,
+    host_memory: u64,
+}
+
+impl Context {
+    pub fn new(config: Fleet, store: Store, mode: Mode, no_sandbox: bool) -> Self {
+        Self {
+            config: Arc::new(config),
+            store,
+            mode,
+            no_sandbox,
+            started_at: now(),
+            host_memory: host_memory(),
+        }
+    }
+
+    /// The config that is in force.
+    pub fn config(&self) -> &Arc<Fleet> {
+        &self.config
+    }
+
+    pub fn set_config(&mut self, config: Fleet) {
+        self.config = Arc::new(config);
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// False for a one-off owner.
+    pub fn is_supervisor(&self) -> bool {
+        self.mode == Mode::Supervisor
+    }
+
+    /// Whether the sandbox is switched off for all jobs.
+    pub fn no_sandbox(&self) -> bool {
+        self.no_sandbox
+    }
+
+    pub fn started_at(&self) -> Timestamp {
+        self.started_at
+    }
+
+    pub fn agent(&self, name: &str) -> Result<&Arc<Agent>, Refusal> {
+        self.config.agents.get(name).ok_or_else(|| Refusal::no_such_agent(name, self.config.agents.keys()))
+    }
+
+    /// The backend for a job of `agent`. `no_sandbox` is what that job has asked for.
+    pub fn backend(&self, agent: &Agent, no_sandbox: bool) -> &'static dyn Backend {
+        backends::for_agent(agent, no_sandbox || self.no_sandbox)
+    }
+
+    pub fn capacity(&self) -> Capacity {
+        let limits = self.config.settings.limits;
+        Capacity {
+            jobs: limits.max_jobs,
+            memory: limits.memory.map_or(self.host_memory / 5 * 4, |size| size.0),
+        }
+    }
+}
+
+fn host_memory() -> u64 {
+    let system = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    system.ok().map(|system| system.total_memory()).filter(|bytes| *bytes > 0).unwrap_or(u64::MAX)
+}
