@@ -45,3 +45,21 @@ impl Workspace {
         SessionScope { agent: agent.name.clone(), runtime: agent.runtime, place, workspace: self.id() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::TestFleet;
+
+    #[test]
+    fn a_missing_folder_fails_the_job_and_names_the_setting() {
+        let test = TestFleet::new("", &[("a", "")]);
+        let workspace = Workspace::of(&test.agent("a"));
+        assert_eq!(workspace.real_path().unwrap(), test.folder.path().canonicalize().unwrap().join("a"));
+
+        std::fs::remove_dir(workspace.path()).unwrap();
+        let failure = workspace.real_path().unwrap_err();
+        assert_eq!(failure.reason, ExitReason::Error);
+        assert!(failure.message.contains("change `working_directory`"), "{failure}");
+    }
+}

@@ -69,10 +69,10 @@ fn retry_at(reset: Timestamp, earlier_waits: u32, now: Timestamp) -> Timestamp {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::at;
 
     #[test]
     fn a_reset_in_the_past_backs_off() {
-        let at = |second| Timestamp::from_second(second).unwrap();
         assert_eq!([0, 3, 99].map(|waits| retry_at(at(0), waits, at(100))), [101, 108, 4196].map(at));
         assert_eq!(retry_at(at(500), 0, at(100)), at(500));
     }

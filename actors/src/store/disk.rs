@@ -64,3 +64,21 @@ impl Store {
         self.blocking(|state| work(state).map_err(|error| StoreError::unwritable(state, error))).await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::LogReader;
+    use crate::testing::TestFleet;
+
+    #[tokio::test]
+    async fn a_log_holds_its_first_lines_and_then_what_is_appended() {
+        let test = TestFleet::new("", &[("a", "")]);
+        let (store, job) = (Store::open(&test.state, false).unwrap(), JobId::mint());
+        store.open_log(job.clone(), Secrets::default(), vec![Event::notice("first")]).await.unwrap();
+        store.append_to_log(job.clone(), Event::notice("last")).await;
+        let lines = LogReader::new(&test.state, &job).read().unwrap();
+        let events: Vec<_> = lines.into_iter().map(|line| line.event).collect();
+        assert_eq!(events, ["first", "last"].map(Event::notice));
+    }
+}
