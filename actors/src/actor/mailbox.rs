@@ -19,6 +19,15 @@ impl<E> Reporter<E> {
         Self(Arc::new(report))
     }
 
+    /// A reporter for another kind of event, which `convert` turns into this kind.
+    pub fn map<F>(&self, convert: impl Fn(F) -> E + Send + Sync + 'static) -> Reporter<F>
+    where
+        E: 'static,
+    {
+        let outer = self.clone();
+        Reporter::new(move |event| outer.report(convert(event)))
+    }
+
     pub fn report(&self, event: E) {
         (self.0)(event);
     }

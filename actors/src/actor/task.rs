@@ -13,7 +13,7 @@ use crate::support::clock::{now, sleep_towards};
 
 /// A task that is aborted when it is dropped.
 pub(crate) struct Task {
-    _handle: AbortOnDropHandle<()>,
+    handle: AbortOnDropHandle<()>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -22,7 +22,7 @@ pub(crate) struct Panicked(String);
 
 impl Task {
     pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self { _handle: AbortOnDropHandle::new(tokio::spawn(work)) }
+        Self { handle: AbortOnDropHandle::new(tokio::spawn(work)) }
     }
 
     /// Runs `work`, and sends its result or its panic to `actor`.
@@ -52,6 +52,11 @@ impl Task {
             let result = work.await.map_err(|error| Panicked(error.to_string()));
             actor.deliver(report(result));
         })
+    }
+
+    /// Lets the task run to its end without an owner.
+    pub fn detach(self) {
+        self.handle.detach();
     }
 
     /// Sends `message` after `delay`.

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use drover_config::{Agent, Fleet};
+use drover_config::{Agent, Fleet, Schedule};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use crate::launcher::{Backend, backends};
 use crate::policy::admission::Capacity;
-use crate::refusal::Refusal;
+use crate::refusal::{Refusal, RefusalCode};
 use crate::store::Store;
 use crate::support::clock::now;
 
@@ -74,6 +74,11 @@ impl Context {
         self.config.agents.get(name).ok_or_else(|| Refusal::no_such_agent(name, self.config.agents.keys()))
     }
 
+    /// The agent as it is configured now, or as it was if it has been removed.
+    pub fn current<'a>(&'a self, agent: &'a Arc<Agent>) -> &'a Arc<Agent> {
+        self.config.agents.get(&agent.name).unwrap_or(agent)
+    }
+
     /// The backend for a job of `agent`. `no_sandbox` is what that job has asked for.
     pub fn backend(&self, agent: &Agent, no_sandbox: bool) -> &'static dyn Backend {
         backends::for_agent(agent, no_sandbox || self.no_sandbox)
@@ -86,6 +91,15 @@ impl Context {
             memory: limits.memory.map_or(self.host_memory / 5 * 4, |size| size.0),
         }
     }
+}
+
+pub(crate) fn find_schedule<'a>(agent: &'a Agent, name: &str) -> Result<&'a Schedule, Refusal> {
+    agent.schedules.get(name).ok_or_else(|| {
+        let known: Vec<_> = agent.schedules.keys().map(String::as_str).collect();
+        let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+        RefusalCode::ScheduleNotFound
+            .because(format!("{} has no schedule `{name}`; it has {known}", agent.name))
+    })
 }
 
 fn host_memory() -> u64 {

@@ -1,21 +1,24 @@
 //! The way into a running fleet, for whatever talks to people or other programs.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use drover_config::{Environment, Fleet, Login, Retention};
 use futures_util::{Stream, stream};
 use ractor::rpc::CallResult;
 use ractor::{Actor, ActorRef};
-use tokio::sync::watch;
 
 use super::context::{Context, Mode};
+use super::jobs::JobTable;
+use super::link::{Observer, link};
+use super::message::{FleetMsg, Query, Request};
 use super::outbox::Outbox;
+use super::pruner;
 use super::reload::Changes;
 use super::reply::Reply;
 use super::supervision::recovery;
-use super::{FleetMsg, FleetSupervisor, Setup, pruner};
+use super::supervisor::{FleetSupervisor, Setup};
 use crate::actor::tell;
 use crate::job::{Answer, Approval, Job, JobId, JobRequest};
 use crate::refusal::{Refusal, RefusalCode};
@@ -31,8 +34,7 @@ pub struct FleetHandle {
     root: ActorRef<FleetMsg>,
     state: StateDir,
     stopping: Arc<AtomicBool>,
-    failure: Arc<OnceLock<String>>,
-    changes: watch::Receiver<()>,
+    observer: Observer,
 }
 
 impl FleetHandle {
@@ -49,52 +51,43 @@ impl FleetHandle {
         let store = Store::open(&state, mode == Mode::Supervisor)?;
         let context = Context::new(config, store.clone(), mode, no_sandbox);
         recovery::recover(&context).await?;
-        let (mut queue, mut outbox) = (Vec::new(), Outbox::default());
+        let mut jobs = JobTable::default();
+        let mut outbox = Outbox::default();
         if context.is_supervisor() {
-            queue = store.transact(|tables| tables.queue(None)).await?;
+            jobs.enqueue(store.transact(|tables| tables.queue(None)).await?);
             outbox.load(&context).await?;
         }
         let usage_limits = store.transact(|tables| tables.usage_pauses(now())).await?;
         let login = Login::read(&context.config().environment);
-        let (changed, changes) = watch::channel(());
-        let failure = Arc::<OnceLock<_>>::default();
-        let setup = Setup {
-            failure: failure.clone(),
-            changed,
-            context,
-            usage_limits,
-            login,
-            outbox,
-            process_environment,
-            queue: queue.into(),
-        };
+        let (link, observer) = link();
+        let setup = Setup { context, link, jobs, outbox, usage_limits, login, process_environment };
         let (root, _) = FleetSupervisor::spawn(None, FleetSupervisor, setup)
             .await
             .map_err(|error| RefusalCode::Error.because(error.to_string()))?;
-        Ok(Self { root, state, stopping: Arc::default(), failure, changes })
+        Ok(Self { root, state, stopping: Arc::default(), observer })
     }
 
     /// Returns once the job is committed to the queue. It has another id than the request if that was taken.
     pub async fn submit(&self, request: JobRequest) -> Result<Job, Refusal> {
-        self.write(|reply| FleetMsg::Submit(request.clone(), reply)).await
+        self.write(|reply| Request::Submit(request.clone(), reply)).await
     }
 
     /// Returns once the job has ended, however long that takes.
     pub async fn wait(&self, job: JobId) -> Result<Job, Refusal> {
-        self.call(|reply| FleetMsg::Await(job, reply), None).await
+        self.call(|reply| Request::Await(job, reply), None).await
     }
 
     /// Returns once nothing of the job is left.
     pub async fn cancel(&self, job: JobId, force: bool) -> Result<Job, Refusal> {
-        self.write(|reply| FleetMsg::Cancel { job: job.clone(), force, reply }).await
+        self.write(|reply| Request::Cancel { job: job.clone(), force, reply }).await
     }
 
     pub async fn set_paused(&self, scope: PauseScope, paused: bool) -> Result<(), Refusal> {
-        self.write(|reply| FleetMsg::SetPaused(scope.clone(), paused, reply)).await
+        self.write(|reply| Request::SetPaused(scope.clone(), paused, reply)).await
     }
 
     pub async fn reload(&self) -> Result<Changes, Refusal> {
-        self.call(FleetMsg::Reload, Some(CALL_DEADLINE)).await
+        self.call(Request::Reload, Some(CALL_DEADLINE)).await
     }
 
     pub fn state(&self) -> &StateDir {
@@ -103,28 +96,28 @@ impl FleetHandle {
 
     /// Yields at once, and then whenever something may have changed, until the fleet has stopped.
     pub fn changes(&self) -> impl Stream<Item = ()> + use<> {
-        let mut changes = self.changes.clone();
+        let mut changes = self.observer.changes();
         changes.mark_changed();
         stream::unfold(changes, async |mut changes| changes.changed().await.ok().map(|()| ((), changes)))
     }
 
     /// The config that is in force.
     pub async fn config(&self) -> Result<Arc<Fleet>, Refusal> {
-        self.call(FleetMsg::Config, Some(CALL_DEADLINE)).await
+        self.call(Query::Config, Some(CALL_DEADLINE)).await
     }
 
     pub async fn approvals(&self) -> Result<Vec<Approval>, Refusal> {
-        self.call(FleetMsg::Approvals, Some(CALL_DEADLINE)).await
+        self.call(Query::Approvals, Some(CALL_DEADLINE)).await
     }
 
     pub async fn answer(&self, approval: String, answer: Answer) -> Result<Approval, Refusal> {
-        self.call(|reply| FleetMsg::Answer(approval, answer, reply), Some(CALL_DEADLINE)).await
+        self.call(|reply| Request::Answer(approval, answer, reply), Some(CALL_DEADLINE)).await
     }
 
     pub async fn prune(&self, keep: Retention) -> Result<Pruned, Refusal> {
         let mut all = Pruned::default();
         loop {
-            let batch = self.call(|reply| FleetMsg::Prune(keep, reply), Some(CALL_DEADLINE)).await?;
+            let batch = self.call(|reply| Request::Prune(keep, reply), Some(CALL_DEADLINE)).await?;
             let is_last = batch.jobs.len() < pruner::BATCH as usize;
             all.bytes += batch.bytes;
             all.jobs.extend(batch.jobs);
@@ -135,7 +128,7 @@ impl FleetHandle {
     }
 
     pub async fn status(&self) -> Result<Status, Refusal> {
-        let (live, state) = (self.call(FleetMsg::Inspect, Some(CALL_DEADLINE)).await?, self.state.clone());
+        let (live, state) = (self.call(Query::Inspect, Some(CALL_DEADLINE)).await?, self.state.clone());
         let host = Host::probe(&live.config, live.no_sandbox).await;
         let compose = move || Status::compose(&live.config, Some(&live), &host, &History::open(&state)?);
         Ok(tokio::task::spawn_blocking(compose)
@@ -146,13 +139,13 @@ impl FleetHandle {
     /// Admits nothing more, and cancels what still runs after `grace`. With none, jobs run to their end.
     pub fn shut_down(&self, grace: Option<Duration>) {
         self.stopping.store(true, Ordering::SeqCst);
-        tell(&self.root, FleetMsg::Shutdown { grace });
+        tell(&self.root, Request::Shutdown { grace }.into());
     }
 
     /// Carries on as usual, and shuts down as soon as no job is running and no hook is left.
     pub fn retire(&self) {
         self.stopping.store(true, Ordering::SeqCst);
-        tell(&self.root, FleetMsg::Retire);
+        tell(&self.root, Request::Retire.into());
     }
 
     /// Returns when the tree has stopped, with an error if nobody asked it to.
@@ -164,12 +157,12 @@ impl FleetHandle {
     /// For a tree that has stopped: why, unless it was asked to.
     fn crash(&self) -> Option<Refusal> {
         let unasked = (!self.stopping.load(Ordering::SeqCst)).then_some("the FleetSupervisor failed");
-        let why = self.failure.get().map(String::as_str).or(unasked)?;
+        let why = self.observer.failure().or(unasked)?;
         Some(RefusalCode::Error.because(format!("drover cannot go on: {why}")))
     }
 
     /// A call that is made again while another program holds the database.
-    async fn write<T: Send + 'static>(&self, message: impl Fn(Reply<T>) -> FleetMsg) -> Result<T, Refusal> {
+    async fn write<T: Send + 'static>(&self, message: impl Fn(Reply<T>) -> Request) -> Result<T, Refusal> {
         let start = Instant::now();
         loop {
             match self.call(&message, Some(CALL_DEADLINE)).await {
@@ -181,12 +174,12 @@ impl FleetHandle {
         }
     }
 
-    async fn call<T: Send + 'static>(
+    async fn call<T: Send + 'static, M: Into<FleetMsg>>(
         &self,
-        message: impl FnOnce(Reply<T>) -> FleetMsg,
+        message: impl FnOnce(Reply<T>) -> M,
         deadline: Option<Duration>,
     ) -> Result<T, Refusal> {
-        match self.root.call(message, deadline).await {
+        match self.root.call(|reply| message(reply).into(), deadline).await {
             Ok(CallResult::Success(result)) => result,
             Ok(CallResult::Timeout) => {
                 Err(RefusalCode::Error.because("the supervisor did not answer in time"))

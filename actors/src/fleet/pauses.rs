@@ -113,12 +113,19 @@ impl Pauses {
         self.review(context);
     }
 
+    pub fn on_event(&mut self, context: &Context, event: PauseEvent) {
+        match event {
+            PauseEvent::Review => self.review(context),
+            PauseEvent::LoginRead(login) => self.set_login(login),
+        }
+    }
+
     pub fn set_login(&mut self, login: Option<Login>) {
         self.login = login;
     }
 
     /// Drops the pauses that are over. While any is left, has the login read again.
-    pub fn review(&mut self, context: &Context) {
+    fn review(&mut self, context: &Context) {
         self.usage_limits.retain(|pause| !pause.is_over(now()));
         self.set_timer();
         if !self.is_empty() {

@@ -46,6 +46,18 @@ impl Outcome {
         self.failure.as_ref().map_or(ExitReason::Success, |failure| failure.reason)
     }
 
+    /// Whether the job has failed for a usage limit that it could wait out.
+    pub fn could_wait(&self) -> bool {
+        self.usage_limit.is_some() && self.reason() == ExitReason::UsageLimit
+    }
+
+    /// Makes a job that was told to stop end for that reason, where it would otherwise wait and run again.
+    pub fn forgo_wait(&mut self, stopped_for: Failure) {
+        if self.could_wait() {
+            self.failure = Some(stopped_for);
+        }
+    }
+
     pub fn redact(&mut self, secrets: &Secrets) {
         let message = self.failure.as_mut().map(|failure| &mut failure.message);
         message.into_iter().chain(&mut self.summary).for_each(|text| secrets.redact_in_place(text));

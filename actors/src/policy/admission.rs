@@ -11,7 +11,7 @@ pub(crate) struct Capacity {
     pub memory: u64,
 }
 
-/// What a job holds while it runs.
+/// What a job takes out of the limits while it is active.
 #[derive(Clone, Debug)]
 pub(crate) struct Claim {
     pub agent: AgentName,
@@ -63,9 +63,9 @@ pub(crate) struct Admission {
     waiting_for_memory: Option<AgentName>,
     /// Longest idle first.
     idle_memory: Vec<IdleMemory>,
-    /// The spare that the latest job to start was to take over.
+    /// The idle memory that the latest job to start was to take over.
     taken_over: Option<IdleMemory>,
-    /// The spares that have to go, to make room for the job that waits.
+    /// The idle memory that has to go, to make room for the job that waits.
     pub evictions: Vec<IdleMemory>,
 }
 
@@ -138,8 +138,8 @@ impl Admission {
         fits
     }
 
-    /// Whether the claim's memory is free. A job takes over a spare of its own agent. Other spares are
-    /// evicted if that would be enough, and then the job waits until they are gone.
+    /// Whether the claim's memory is free. A job takes over its own agent's idle memory. That of others is
+    /// evicted if that would be enough, and then the job waits until it is free.
     fn make_room(&mut self, claim: &Claim) -> bool {
         self.taken_over = None;
         if claim.memory == 0 {
@@ -164,8 +164,9 @@ impl Admission {
         false
     }
 
-    pub fn add_sessions<'a>(&mut self, claims: impl IntoIterator<Item = &'a Claim>) {
-        self.sessions.extend(claims.into_iter().filter_map(|claim| claim.session));
+    /// Counts the session that a job has been given since it was admitted.
+    pub fn add_session(&mut self, claim: &Claim) {
+        self.sessions.extend(claim.session);
     }
 
     fn add(&mut self, claim: &Claim) {

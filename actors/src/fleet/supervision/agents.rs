@@ -225,12 +225,12 @@ impl Agents {
     }
 
     async fn start(&mut self, context: &Context, name: AgentName) -> Handled {
-        let (events, own_name) = (self.events.clone(), name.clone());
+        let own_name = name.clone();
         let setup = Setup {
             name: name.clone(),
             store: context.store().clone(),
             is_supervisor: context.is_supervisor(),
-            parent: Reporter::new(move |event| events.report((own_name.clone(), event))),
+            parent: self.events.map(move |event| (own_name.clone(), event)),
         };
         let (actor, _) = self.parent.spawn_linked(None, AgentActor, setup).await?;
         self.by_actor.insert(actor.get_id(), name.clone());

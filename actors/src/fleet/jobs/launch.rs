@@ -1,0 +1,165 @@
+//! The store's side of a launch: the budget, the session, the log, and the mark that the job has run.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use drover_config::{Agent, SealedText};
+
+use super::active::Launch;
+use super::table::JobTable;
+use super::work::Work;
+use crate::fleet::budgets;
+use crate::fleet::context::Context;
+use crate::job::{
+    Event, ExitReason, Failure, QueuedJob, SessionChoice, SessionOfJob, SessionPlan, SessionScope,
+};
+use crate::policy::budget::{self, Allowance};
+use crate::policy::session;
+use crate::runtime::{Prompt, PromptSource, RunSpec, UsedBeforeWait};
+use crate::store::StoreError;
+use crate::support::clock::now;
+use crate::usage::Usage;
+use crate::workspace::Workspace;
+
+/// The prompt for a job whose session already holds its own.
+const CARRY_ON: &str = "You were stopped by a usage limit, which should now be over. Carry on with the task from where you left off.";
+
+/// Why a queued job was not launched.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum LaunchError {
+    /// The job stays queued.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The job is to end for this.
+    #[error(transparent)]
+    Job(#[from] Failure),
+}
+
+/// A job that the store has marked as running, so that it is never launched again.
+pub(super) struct Committed {
+    pub launch: Launch,
+    pub session: SessionPlan,
+    /// A failure if its prompt cannot be restored.
+    pub work: Result<Box<Work>, Failure>,
+}
+
+pub(super) async fn commit(
+    context: &Context,
+    jobs: &JobTable,
+    job: QueuedJob,
+    agent: Arc<Agent>,
+) -> Result<Committed, LaunchError> {
+    let used = usage_before_wait(context, &job).await?;
+    let allowance = budget::for_job(budgets::left_today(context, &agent).await?, &agent, used.total.cost_usd);
+    check_allowance(allowance)?;
+    let backend = context.backend(&agent, job.options.no_sandbox);
+    let workspace = Workspace::of(&agent);
+    let scope = workspace.session_scope(&agent, backend.place());
+    let (session, notice) = plan_session(context, jobs, job.options.session, &agent, scope).await?;
+
+    let start = Event::system("start", format!("{} runtime, {}", agent.runtime, backend.place()));
+    let first_lines = [start].into_iter().chain(notice).collect();
+    let log = context.store().open_log(job.id.clone(), context.config().secrets.clone(), first_lines).await?;
+
+    let (id, runtime, day) = (job.id.clone(), agent.runtime, budgets::today(context));
+    let fork_of = if let SessionPlan::Fork(parent) = session { Some(parent) } else { None };
+    let (prompt, started_at) = context
+        .store()
+        .transact(move |tables| tables.launch_job(&id, runtime, fork_of, (now(), day)))
+        .await?;
+    tracing::info!(agent = %job.agent, job = %job.id, schedule = job.schedule, "job started");
+
+    let work = run_spec(context, &job, session, &prompt, &used).map(|run| {
+        Box::new(Work { agent: agent.clone(), workspace: workspace.clone(), log, backend, allowance, run })
+    });
+    let launched = Instant::now();
+    let launch = Launch { queued: job, agent, workspace, started_at, launched, day, allowance, probes: None };
+    Ok(Committed { launch, session, work })
+}
+
+pub(super) fn check_allowance(allowance: Option<Allowance>) -> Result<(), Failure> {
+    match allowance {
+        Some(allowance) if allowance.is_spent() => Err(ExitReason::Budget.because(allowance.to_string())),
+        _ => Ok(()),
+    }
+}
+
+/// The session for a job that follows another, which has ended.
+pub(super) async fn find_session(
+    context: &Context,
+    SessionOfJob { job, forks }: SessionOfJob,
+) -> Result<SessionChoice, LaunchError> {
+    let why = format!("{job} has no session to carry on in; start a new one with --fresh");
+    let ended = context.store().transact(move |tables| tables.job(&job)).await?;
+    let session = ended.and_then(|job| job.session_id).ok_or(ExitReason::Error.because(why))?;
+    Ok(SessionChoice::for_session(session, forks))
+}
+
+/// The session that a job gets, with a notice for its log if it has to start fresh.
+pub(super) async fn plan_session(
+    context: &Context,
+    jobs: &JobTable,
+    choice: SessionChoice,
+    agent: &Agent,
+    scope: SessionScope,
+) -> Result<(SessionPlan, Option<Event>), LaunchError> {
+    let name = agent.name.clone();
+    let found = context.store().transact(move |tables| match choice {
+        SessionChoice::Fresh => Ok(None),
+        SessionChoice::Latest => tables.latest_session(&name),
+        SessionChoice::Resume(id) | SessionChoice::Fork(id) => tables.session(&id.to_string()),
+    });
+    let Some(session) = found.await? else { return Ok((SessionPlan::Fresh, None)) };
+    // A reload may have changed the agent while the job waited.
+    if choice.required().is_some()
+        && let Some(why) = session::mismatch(&session, &scope)
+    {
+        return Err(ExitReason::Error.because(why).into());
+    }
+    let is_busy = jobs.uses_session(session.id);
+    let reason_to_start_fresh =
+        session::reason_to_start_fresh(&session, &scope, is_busy, agent.session.timeout, now());
+    Ok(match (choice, reason_to_start_fresh) {
+        (SessionChoice::Resume(id), _) => (SessionPlan::Resume(id), None),
+        (SessionChoice::Fork(id), _) => (SessionPlan::Fork(id), None),
+        (_, None) => (SessionPlan::Continue(session.id), None),
+        (_, Some(why)) => {
+            (SessionPlan::Fresh, Some(Event::notice(format!("starting a fresh session: {why}"))))
+        }
+    })
+}
+
+/// What the job used before it had to wait out a usage limit, if it did.
+async fn usage_before_wait(context: &Context, job: &QueuedJob) -> Result<Usage, StoreError> {
+    if job.options.waited.is_none() {
+        return Ok(Usage::default());
+    }
+    let id = job.id.clone();
+    let stored = context.store().transact(move |tables| tables.job(&id)).await?;
+    Ok(stored.and_then(|job| job.usage).unwrap_or_default())
+}
+
+fn run_spec(
+    context: &Context,
+    job: &QueuedJob,
+    session: SessionPlan,
+    prompt: &SealedText,
+    used: &Usage,
+) -> Result<RunSpec, Failure> {
+    let waited = job.options.waited.clone().unwrap_or_default();
+    let text = if waited.has_begun {
+        CARRY_ON.to_owned()
+    } else {
+        context.config().secrets.unseal(prompt).map_err(|name| {
+            ExitReason::Error
+                .because(format!("its prompt holds the secret {name}, which has changed or is no longer set"))
+        })?
+    };
+    // Each call that met the limit was counted as a turn.
+    let turns = used.num_turns.saturating_sub(waited.times.into());
+    Ok(RunSpec {
+        session,
+        prompt: PromptSource::Given(Prompt { text, verbatim: job.options.verbatim }),
+        used: UsedBeforeWait { time: Duration::from_secs(waited.seconds_run), turns },
+    })
+}

@@ -1,0 +1,20 @@
+//! Jobs from the queue to their outcome.
+//!
+//! The [`JobTable`] knows where each job stands. It does no I/O: events go in, and effects come out. The
+//! [`Dispatcher`] carries those out, and launches what a `Round` over the queue admits.
+
+mod active;
+mod dispatcher;
+mod effect;
+mod finish;
+mod launch;
+mod queue_view;
+mod round;
+mod standbys;
+mod table;
+mod work;
+
+pub(crate) use dispatcher::{Dispatcher, JobReport};
+pub(crate) use queue_view::QueueView;
+pub(crate) use standbys::Standbys;
+pub(crate) use table::JobTable;

@@ -1,0 +1,123 @@
+//! One pass over the queue, which decides what happens to each job. It does no I/O.
+
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use drover_config::Agent;
+
+use super::table::JobTable;
+use crate::fleet::pauses::Pause;
+use crate::job::{ExitReason, Failure, JobId, QueuedJob, SessionOfJob};
+use crate::policy::admission::{Admission, Capacity, Claim, Decision, IdleMemory, Wait};
+
+pub(super) struct Round {
+    admission: Admission,
+    capacity: Capacity,
+    /// How many jobs at the head of the queue have been found to wait.
+    waiting: usize,
+    /// The job of the latest step, if that was a launch.
+    launching: Option<(JobId, Claim)>,
+}
+
+/// How a queued job stands with the rest of the fleet, limits aside.
+pub(super) enum Readiness {
+    AgentRemoved,
+    AgentDown,
+    Paused(Pause),
+    Ready { agent: Arc<Agent>, memory: u64 },
+}
+
+/// What is to be done for a queued job.
+pub(super) enum Step {
+    Launch(Arc<Agent>, Claim),
+    /// Look up the session of the job that it follows, which has ended.
+    FindSession(SessionOfJob),
+    Fail(Failure),
+}
+
+/// What a queued job waits for.
+pub(super) enum Obstacle {
+    AgentDown,
+    Follows(JobId),
+    Paused(Pause),
+    Limit(Wait),
+}
+
+impl Round {
+    pub fn new(jobs: &JobTable, capacity: Capacity, idle_memory: Vec<IdleMemory>) -> Self {
+        let admission = Admission::new(capacity, jobs.claims(), idle_memory);
+        Self { admission, capacity, waiting: 0, launching: None }
+    }
+
+    /// The oldest job that need not wait, and its step. The caller carries that out before it asks again.
+    pub fn next(
+        &mut self,
+        jobs: &JobTable,
+        readiness: impl Fn(&QueuedJob) -> Readiness,
+    ) -> Option<(QueuedJob, Step)> {
+        self.count_launch(jobs);
+        while !self.admission.is_full() {
+            let job = jobs.queue().get(self.waiting)?;
+            let Ok(step) = self.consider(jobs, job, readiness(job)) else {
+                self.waiting += 1;
+                continue;
+            };
+            if let Step::Launch(_, claim) = &step {
+                self.launching = Some((job.id.clone(), claim.clone()));
+            }
+            return Some((job.clone(), step));
+        }
+        None
+    }
+
+    /// A job's step, or what it waits for. A launch is counted against the limits.
+    pub fn consider(
+        &mut self,
+        jobs: &JobTable,
+        job: &QueuedJob,
+        readiness: Readiness,
+    ) -> Result<Step, Obstacle> {
+        match (readiness, job.options.follows.clone()) {
+            (Readiness::AgentRemoved, _) => {
+                Ok(Step::Fail(ExitReason::Cancelled.because("its agent was removed from the fleet")))
+            }
+            (Readiness::AgentDown, _) => Err(Obstacle::AgentDown),
+            (_, Some(follows)) if jobs.contains(&follows.job) => Err(Obstacle::Follows(follows.job)),
+            (_, Some(follows)) => Ok(Step::FindSession(follows)),
+            (Readiness::Paused(pause), None) => Err(Obstacle::Paused(pause)),
+            (Readiness::Ready { agent, memory }, None) => {
+                let claim =
+                    Claim { agent: job.agent.clone(), memory, session: job.options.session.required() };
+                self.admit(agent, claim)
+            }
+        }
+    }
+
+    /// What the round has left over, and the evictions that it asks for.
+    pub fn into_admission(mut self, jobs: &JobTable) -> Admission {
+        self.count_launch(jobs);
+        self.admission
+    }
+
+    fn admit(&mut self, agent: Arc<Agent>, claim: Claim) -> Result<Step, Obstacle> {
+        match self.admission.consider(&claim, agent.instances.max_concurrent.get()) {
+            Decision::Start => Ok(Step::Launch(agent, claim)),
+            Decision::Wait(limit) => Err(Obstacle::Limit(limit)),
+            Decision::Never => Ok(Step::Fail(ExitReason::Sandbox.because(format!(
+                "the job needs {} of memory, but the whole fleet may use {}; \
+                 lower `docker.memory`, or raise `limits.memory`",
+                ByteSize(claim.memory),
+                ByteSize(self.capacity.memory)
+            )))),
+        }
+    }
+
+    /// Corrects the count for the latest launch. It may have failed, or have taken a session that was not known.
+    fn count_launch(&mut self, jobs: &JobTable) {
+        let Some((id, claim)) = self.launching.take() else { return };
+        match jobs.active(&id) {
+            Some(job) => self.admission.add_session(job.claim()),
+            None => self.admission.release(&claim),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The `JobTable`: every job that this owner has accepted and not finished, and the callers who wait for them.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use drover_config::AgentName;
+use uuid::Uuid;
+
+use super::active::{ActiveJob, Launch, MetadataResult, Start};
+use super::effect::{Effect, Effects};
+use crate::fleet::reply::{Reply, answer};
+use crate::gateway::Pass;
+use crate::job::{Answer, Approval, Failure, Job, JobId, QueuedJob, SessionChoice};
+use crate::launcher::JobEvent;
+use crate::policy::admission::Claim;
+use crate::refusal::Refusal;
+
+/// A job is either queued or active. It enters, moves or leaves only after the store has committed that.
+#[derive(Default)]
+pub(crate) struct JobTable {
+    queue: VecDeque<QueuedJob>,
+    active: HashMap<JobId, ActiveJob>,
+    waiters: HashMap<JobId, Vec<Reply<Job>>>,
+    effects: Effects,
+}
+
+impl JobTable {
+    /// The queue, in the order in which it is served.
+    pub fn queue(&self) -> &VecDeque<QueuedJob> {
+        &self.queue
+    }
+
+    /// Whether the job is queued or active.
+    pub fn contains(&self, id: &JobId) -> bool {
+        self.active.contains_key(id) || self.queue.iter().any(|job| job.id == *id)
+    }
+
+    pub fn active_count(&self) -> usize {
+        self.active.len()
+    }
+
+    pub fn has_active_job(&self, agent: &AgentName) -> bool {
+        self.claims().any(|claim| claim.agent == *agent)
+    }
+
+    /// Whether every active job has ended, and only waits for the store.
+    pub fn is_drained(&self) -> bool {
+        self.active.values().all(|job| job.ending().is_some())
+    }
+
+    pub fn passes(&self) -> impl Iterator<Item = &Arc<Pass>> {
+        self.active.values().filter_map(ActiveJob::pass)
+    }
+
+    /// The tool calls that wait for a person, oldest first.
+    pub fn approvals(&self) -> Vec<Approval> {
+        let mut all: Vec<_> = self.active.values().flat_map(ActiveJob::approvals).cloned().collect();
+        all.sort_by_key(|approval| approval.requested_at);
+        all
+    }
+
+    pub fn answer_approval(&mut self, id: &str, answer: Answer) -> Result<Approval, Refusal> {
+        if let Some((approval, reply)) = self.active.values_mut().find_map(|job| job.take_approval(id))
+            && reply.send(answer).is_ok()
+        {
+            return Ok(approval);
+        }
+        Err(Refusal::no_such_approval(id))
+    }
+
+    pub fn enqueue(&mut self, jobs: impl IntoIterator<Item = QueuedJob>) {
+        self.queue.extend(jobs);
+    }
+
+    pub fn stop_all(&mut self, why: &Failure) {
+        for job in self.active.values_mut() {
+            job.stop(why.clone(), false, &mut self.effects);
+        }
+    }
+
+    pub fn stop_jobs_of(&mut self, agent: &AgentName, why: &Failure) {
+        for job in self.active.values_mut().filter(|job| job.claim().agent == *agent) {
+            job.stop(why.clone(), false, &mut self.effects);
+        }
+    }
+
+    /// Answers all who still wait, as drover exits. `refusal` is told whether the job has an unsaved outcome.
+    pub fn refuse_waiters(&mut self, refusal: impl Fn(&JobId, bool) -> Refusal) {
+        for (id, waiters) in self.waiters.drain() {
+            let refusal = refusal(&id, self.active.contains_key(&id));
+            for reply in waiters {
+                answer(reply, Err(refusal.clone()));
+            }
+        }
+    }
+
+    pub(super) fn active(&self, id: &JobId) -> Option<&ActiveJob> {
+        self.active.get(id)
+    }
+
+    pub(super) fn all_active(&self) -> impl Iterator<Item = &ActiveJob> {
+        self.active.values()
+    }
+
+    pub(super) fn claims(&self) -> impl Iterator<Item = &Claim> {
+        self.active.values().map(ActiveJob::claim)
+    }
+
+    pub(super) fn uses_session(&self, session: Uuid) -> bool {
+        self.claims().any(|claim| claim.session == Some(session))
+    }
+
+    /// The active job whose guard has the id `run`.
+    pub(super) fn job_of_run(&self, run: &JobId) -> Option<JobId> {
+        self.active.values().find(|job| job.run() == run).map(|job| job.id().clone())
+    }
+
+    pub(super) fn next_effect(&mut self) -> Option<Effect> {
+        self.effects.pop_front()
+    }
+
+    /// Keeps `reply` until the job, which must be in the table, has finished.
+    pub(super) fn add_waiter(&mut self, id: JobId, reply: Reply<Job>) {
+        self.waiters.entry(id).or_default().push(reply);
+    }
+
+    /// Gives a queued job the session of the job that it follows.
+    pub(super) fn set_session(&mut self, id: &JobId, session: SessionChoice) {
+        if let Some(job) = self.queue.iter_mut().find(|job| job.id == *id) {
+            job.options.session = session;
+            job.options.follows = None;
+        }
+    }
+
+    /// Makes a queued job active.
+    pub(super) fn launch(&mut self, launch: Launch, claim: Claim, start: Start) {
+        self.dequeue(&launch.queued.id);
+        let job = ActiveJob::new(launch, claim, start, &mut self.effects);
+        self.active.insert(job.id().clone(), job);
+    }
+
+    pub(super) fn on_event(&mut self, id: &JobId, event: JobEvent) {
+        if let Some(job) = self.active.get_mut(id) {
+            job.on_event(event, &mut self.effects);
+        }
+    }
+
+    pub(super) fn on_metadata(&mut self, id: &JobId, metadata: MetadataResult) {
+        if let Some(job) = self.active.get_mut(id) {
+            job.on_metadata(metadata, &mut self.effects);
+        }
+    }
+
+    /// With `force`, the job's process gets no chance to stop in good order.
+    pub(super) fn stop(&mut self, id: &JobId, why: Failure, force: bool) {
+        if let Some(job) = self.active.get_mut(id) {
+            job.stop(why, force, &mut self.effects);
+        }
+    }
+
+    /// Puts an active job that is to wait out a usage limit at the head of the queue.
+    pub(super) fn requeue(&mut self, job: QueuedJob) {
+        self.active.remove(&job.id);
+        self.queue.push_front(job);
+    }
+
+    /// Removes a job whose outcome is stored. Returns those who wait for it.
+    pub(super) fn finish(&mut self, id: &JobId) -> Vec<Reply<Job>> {
+        let agent = match self.active.remove(id) {
+            Some(job) => Some(job.claim().agent.clone()),
+            None => self.dequeue(id).map(|job| job.agent),
+        };
+        self.effects.extend(agent.map(Effect::Finished));
+        self.waiters.remove(id).unwrap_or_default()
+    }
+
+    fn dequeue(&mut self, id: &JobId) -> Option<QueuedJob> {
+        let index = self.queue.iter().position(|job| job.id == *id)?;
+        self.queue.remove(index)
+    }
+}

@@ -1,0 +1,83 @@
+//! What the FleetSupervisor is told.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_config::{AgentName, Fleet, Login, Retention};
+
+use super::jobs::JobReport;
+use super::pauses::PauseEvent;
+use super::reload::{Changes, LoadResult};
+use super::reply::Reply;
+use crate::agent::AgentEvent;
+use crate::hooks::Attempt;
+use crate::job::{Answer, Approval, Job, JobId, JobRequest};
+use crate::status::Live;
+use crate::store::{PauseScope, Pruned};
+
+pub(super) enum FleetMsg {
+    Query(Query),
+    Request(Request),
+    Event(FleetEvent),
+}
+
+/// A call from a handle that changes nothing.
+pub(super) enum Query {
+    Inspect(Reply<Live>),
+    Config(Reply<Arc<Fleet>>),
+    Approvals(Reply<Vec<Approval>>),
+}
+
+/// Any other message from a handle.
+pub(super) enum Request {
+    Submit(JobRequest, Reply<Job>),
+    /// Answered when the job has ended.
+    Await(JobId, Reply<Job>),
+    Cancel {
+        job: JobId,
+        force: bool,
+        reply: Reply<Job>,
+    },
+    SetPaused(PauseScope, bool, Reply<()>),
+    Answer(String, Answer, Reply<Approval>),
+    /// Prune one batch.
+    Prune(Retention, Reply<Pruned>),
+    Reload(Reply<Changes>),
+    /// Shut down as soon as no job is running, and no hook is left.
+    Retire,
+    /// Admit nothing more, and cancel what still runs after `grace`.
+    Shutdown {
+        grace: Option<Duration>,
+    },
+}
+
+/// A report from a child, a task or a timer.
+pub(super) enum FleetEvent {
+    /// Sent once, to start the agents and whatever was left in the queue.
+    Started,
+    Agent(AgentName, AgentEvent),
+    Job(JobReport),
+    Hook(Attempt),
+    Pause(PauseEvent),
+    Loaded(LoadResult),
+    /// The login has been read, for the scheduled runs that are due.
+    RunsReady(Option<Login>),
+    BackoffOver(AgentName),
+    GraceOver,
+    RetryStore,
+    PruneDue,
+    /// Something may have come due.
+    Review,
+}
+
+impl From<Query> for FleetMsg {
+    fn from(query: Query) -> Self {
+        Self::Query(query)
+    }
+}
+
+impl From<Request> for FleetMsg {
+    fn from(request: Request) -> Self {
+        Self::Request(request)
+    }
+}
