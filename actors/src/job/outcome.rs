@@ -16,7 +16,7 @@ const MAX_ERROR_BYTES: usize = 8 << 10;
 const MAX_DENIALS: usize = 100;
 const MAX_TOOL_NAME_BYTES: usize = 200;
 
-/// For the inputs of all a job's denied calls. The log holds them whole.
+/// Caps the inputs of all a job's denied calls. The log holds them whole.
 const MAX_DENIED_WEIGHT: usize = 256 << 10;
 
 #[derive(Clone, Debug, Default)]
@@ -25,7 +25,7 @@ pub(crate) struct Outcome {
     pub summary: Option<String>,
     pub usage: Option<Usage>,
     pub denials: Vec<Denial>,
-    /// Set if it met a usage limit whose reset is known.
+    /// The usage limit that it met, if its reset is known.
     pub usage_limit: Option<UsageLimit>,
     /// The credential that it failed for.
     pub rejected: Option<Account>,
@@ -36,7 +36,7 @@ pub(crate) struct Outcome {
 #[derive(Clone, Debug)]
 pub(crate) struct UsageLimit {
     pub account: Account,
-    /// Set if the limit is one model's.
+    /// The model, if the limit is one model's.
     pub model: Option<String>,
     pub reset: Timestamp,
 }
@@ -70,7 +70,9 @@ impl Outcome {
     /// Cuts what the agent wrote down to a size that every reader of jobs can afford. Returns a warning if
     /// that took a part of its answer.
     pub fn shorten(&mut self) -> Option<String> {
-        self.failure.iter_mut().for_each(|failure| _ = shorten(&mut failure.message, MAX_ERROR_BYTES));
+        if let Some(failure) = &mut self.failure {
+            shorten(&mut failure.message, MAX_ERROR_BYTES);
+        }
         self.denials.truncate(MAX_DENIALS);
         let mut room = MAX_DENIED_WEIGHT;
         for denial in &mut self.denials {

@@ -15,23 +15,24 @@ pub(crate) struct QueuedJob {
     pub options: LaunchOptions,
 }
 
+/// How a queued job is to be launched. It is stored with the job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct LaunchOptions {
     pub session: SessionChoice,
     pub no_sandbox: bool,
-    /// The prompt holds text from outside, so `@path` and `/command` in it must stay text.
+    /// Whether the prompt holds text from outside, so `@path` and `/command` in it must stay text.
     pub verbatim: bool,
-    /// A schedule or a webhook started it, and not a person.
+    /// Whether a schedule or a webhook started it, and not a person.
     #[serde(default)]
     pub unattended: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waited: Option<UsageWaits>,
-    /// While this is set, it stands in for `session`.
+    /// The job whose session it waits for. While this is set, it stands in for `session`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub follows: Option<SessionOfJob>,
 }
 
-/// A wish for the session of a job that had none yet.
+/// The session of a job that had none yet when it was asked for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct SessionOfJob {
     pub job: JobId,
@@ -44,12 +45,12 @@ impl LaunchOptions {
     }
 }
 
-/// A job that has run before, and was stopped by a usage limit.
+/// The earlier launches of a job, which a usage limit stopped.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct UsageWaits {
     pub times: u32,
     pub seconds_run: u64,
-    /// Its session holds its prompt.
+    /// Whether its session holds its prompt.
     pub has_begun: bool,
     /// The model whose limit it met, if that was one model's.
     pub model: Option<String>,

@@ -48,7 +48,7 @@ pub struct Job {
     pub status: JobStatus,
     pub trigger_type: TriggerType,
     pub created_at: Timestamp,
-    /// The slot that a scheduled job ran for.
+    /// The time of the scheduled run that started it.
     pub due_at: Option<Timestamp>,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,

@@ -30,7 +30,7 @@ pub struct JobRequest {
     pub prompt: Option<String>,
     pub session: SessionRequest,
     pub no_sandbox: bool,
-    /// An owner has accepted it before, so it is only looked for, and never queued anew.
+    /// Whether an owner has accepted it before. It is then only looked for, and never queued anew.
     #[serde(default)]
     pub was_accepted: bool,
     #[serde(skip)]
@@ -69,19 +69,19 @@ impl JobRequest {
         }
     }
 
-    /// Ids are short, so a job that has this request's id may be another's.
+    /// Whether `job` came from this request. Ids are short, so a job that has this request's id may be another's.
     pub(crate) fn made(&self, job: &Job) -> bool {
         *job.agent == self.agent && job.created_at.as_millisecond() == self.created_at.as_millisecond()
     }
 
-    /// Not at random, so that a request that is sent again finds its job.
+    /// Takes another id. It is not random, so that a request that is sent again finds its job.
     pub(crate) fn take_next_id(&mut self) {
         self.id = self.id.next(self.created_at);
     }
 }
 
 impl SessionRequest {
-    /// As `trigger` takes them.
+    /// The request that the flags of `trigger` stand for.
     pub fn from_flags(fresh: bool, resume: Option<String>, fork: bool) -> Self {
         match (resume, fork) {
             (session, true) => Self::Fork(session),

@@ -14,7 +14,7 @@ pub(crate) struct Session {
     pub id: Uuid,
     pub scope: SessionScope,
     pub last_used_at: Timestamp,
-    /// For the failures since its last success.
+    /// The count of failures since its last success.
     pub strikes: u32,
 }
 
@@ -41,7 +41,7 @@ pub(crate) struct SessionScope {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct WorkspaceId(pub PathBuf);
 
-/// What a queued job asked for.
+/// The session that a queued job asked for.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum SessionChoice {
@@ -51,6 +51,7 @@ pub(crate) enum SessionChoice {
     Fork(Uuid),
 }
 
+/// The session that a job is launched in.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum SessionPlan {
     Fresh,

@@ -1,17 +1,19 @@
 //! Jobs that schedules start.
 
+use std::sync::Arc;
+
 use drover_config::{Agent, AgentName, Login, Schedule};
 
-use super::limits;
-use super::prompt::{configured_prompt, with_outside_text};
+use super::batch::Batch;
+use super::submission::{OutsideText, Source, Submission, WantedSession, configured_prompt};
 use crate::actor::{Panicked, Reporter, Task};
 use crate::agent::{AgentMsg, DueAction, ScheduledRun};
 use crate::fleet::context::{Context, find_schedule};
 use crate::fleet::jobs::JobTable;
 use crate::fleet::supervision::Agents;
-use crate::job::{JobId, LaunchOptions, QueuedJob, SessionChoice, TriggerType};
+use crate::job::{JobId, SessionChoice};
 use crate::refusal::Refusal;
-use crate::store::{CursorMove, NewJob, PauseScope, QueryResult, Skip, StoreError, Tables};
+use crate::store::{CursorMove, PauseScope, Skip, StoreError};
 use crate::support::clock::now;
 
 /// The scheduled runs that agents have reported, until the store has taken them.
@@ -105,62 +107,47 @@ async fn enqueue_runs(
     runs: &[(AgentName, ScheduledRun)],
     login: Option<&Login>,
 ) -> Result<usize, StoreError> {
-    let (mut entries, mut ahead, mut skips) = (Vec::new(), Vec::new(), Vec::new());
+    let mut batch = Batch::new(context, jobs);
+    let mut skipped = Vec::new();
     for (name, run) in runs {
         let Some(agent) = context.config().agents.get(name) else { continue };
         let Some(schedule) = agent.schedules.get(&run.schedule).filter(|schedule| schedule.enabled) else {
             continue;
         };
-        let (job, skip) = match &run.action {
-            DueAction::Run { gate_output } => {
-                match reason_to_skip(context, jobs, agent, &ahead, login).await? {
-                    Some(why) => {
-                        skips.push((name, &run.schedule, why.clone(), true));
-                        (None, Some(Skip::because(why)))
-                    }
-                    None => (Some(scheduled_job(context, agent, schedule, run, gate_output)), None),
+        let cursor = |skip| CursorMove { schedule: run.schedule.clone(), to: run.cursor.clone(), skip };
+        let skip = match &run.action {
+            DueAction::Run { gate_output } => match reason_to_skip(context, &batch, agent, login).await? {
+                Some(why) => Some(Skip::because(why)),
+                None => {
+                    batch.add(submission(agent, schedule, cursor(None), gate_output));
+                    continue;
                 }
-            }
-            DueAction::Skip(skip) => {
-                skips.push((name, &run.schedule, skip.why.clone(), skip.gate_is_broken));
-                (None, Some(skip.clone()))
-            }
-            DueAction::OnlyMoveCursor => (None, None),
+            },
+            DueAction::Skip(skip) => Some(skip.clone()),
+            DueAction::OnlyMoveCursor => None,
         };
-        ahead.extend(job.is_some().then(|| name.clone()));
-        entries.push((
-            name.clone(),
-            CursorMove { schedule: run.schedule.clone(), to: run.cursor.clone(), skip },
-            job,
-        ));
+        skipped.extend(skip.clone().map(|skip| (name, run, skip)));
+        batch.move_cursor(name.clone(), cursor(skip));
     }
-    let commit = |tables: &Tables| {
-        entries
-            .into_iter()
-            .map(|(agent, advance, job)| enqueue_scheduled(tables, &agent, &advance, job))
-            .collect()
-    };
-    let queued = context.store().transact::<Vec<_>>(commit).await?;
-    let count = queued.iter().flatten().count();
-    jobs.enqueue(queued.into_iter().flatten());
-    for (agent, schedule, why, is_fault) in skips {
-        if is_fault {
+    let queued = batch.commit().await?;
+    for (agent, ScheduledRun { schedule, action, .. }, Skip { why, gate_is_broken }) in skipped {
+        let was_refused = matches!(action, DueAction::Run { .. });
+        if was_refused || gate_is_broken {
             tracing::warn!(%agent, schedule, "skipped a run: {why:?}");
         } else {
             tracing::info!(%agent, schedule, "skipped a run: {why:?}");
         }
     }
-    Ok(count)
+    Ok(queued.len())
 }
 
 async fn reason_to_skip(
     context: &Context,
-    jobs: &JobTable,
+    batch: &Batch<'_>,
     agent: &Agent,
-    ahead: &[AgentName],
     login: Option<&Login>,
 ) -> Result<Option<String>, StoreError> {
-    if let Some(refusal) = limits::refusal(context, jobs, agent, ahead).await? {
+    if let Some(refusal) = batch.refusal(agent).await? {
         return Ok(Some(refusal.message));
     }
     let backend = context.backend(agent, false);
@@ -172,47 +159,17 @@ async fn reason_to_skip(
     Ok(last.is_some_and(|job| problem.has_failed(&job, &credential)).then(|| problem.to_string()))
 }
 
-fn scheduled_job(
-    context: &Context,
-    agent: &Agent,
-    schedule: &Schedule,
-    run: &ScheduledRun,
-    gate_output: &str,
-) -> NewJob {
-    let verbatim = !gate_output.is_empty();
-    let mut prompt = configured_prompt(agent, Some(schedule)).to_owned();
-    if verbatim {
-        prompt = with_outside_text(&prompt, "gate-output", gate_output);
-    }
-    let options =
-        LaunchOptions { verbatim, unattended: true, ..LaunchOptions::new(SessionChoice::of(schedule)) };
-    let schedule = Some(run.schedule.clone());
-    NewJob {
-        queued: QueuedJob { id: JobId::mint(), agent: agent.name.clone(), schedule, options },
-        trigger_type: TriggerType::Schedule,
+fn submission(agent: &Arc<Agent>, schedule: &Schedule, cursor: CursorMove, gate_output: &str) -> Submission {
+    let outside_text = OutsideText { tag: "gate-output", text: gate_output.to_owned() };
+    Submission {
+        id: JobId::mint(),
         created_at: now(),
-        due_at: Some(run.cursor.position),
-        delivery: None,
-        runtime: agent.runtime,
-        prompt: context.config().secrets.seal(&prompt),
+        agent: agent.clone(),
+        schedule: Some(cursor.schedule.clone()),
+        source: Source::Schedule(cursor),
+        prompt: configured_prompt(agent, Some(schedule)).to_owned(),
+        outside_text: (!gate_output.is_empty()).then_some(outside_text),
+        session: WantedSession::Choice(SessionChoice::of(schedule)),
+        no_sandbox: false,
     }
-}
-
-fn enqueue_scheduled(
-    tables: &Tables,
-    agent: &AgentName,
-    advance: &CursorMove,
-    job: Option<NewJob>,
-) -> QueryResult<Option<QueuedJob>> {
-    // Things may have moved on while a gate ran, or while the agent restarted.
-    let record = tables.schedule(agent, &advance.schedule)?;
-    if record.paused || record.busy {
-        return Ok(None);
-    }
-    tables.advance(agent, advance)?;
-    let Some(mut job) = job else { return Ok(None) };
-    while tables.job(&job.queued.id)?.is_some() {
-        job.queued.id = JobId::mint();
-    }
-    Ok(tables.insert_job(&job)?.then_some(job.queued))
 }
