@@ -8,6 +8,8 @@ mod command;
 mod context;
 pub(crate) mod credential;
 pub(crate) mod docker;
+#[cfg(test)]
+pub(crate) mod fake;
 mod guard;
 pub(crate) mod host;
 mod interface;

@@ -9,6 +9,8 @@ pub(crate) mod claude;
 mod collect;
 mod spec;
 mod standby;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use actor::{Assignment, Prepared, RuntimeActor, RuntimeMsg};
 pub(crate) use spec::{JobSpec, Offer, Prompt, PromptSource, RunSpec, UsedBeforeWait};
