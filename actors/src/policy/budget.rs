@@ -82,3 +82,56 @@ impl fmt::Display for Allowance {
         write!(f, "the {whose} budget of ${} is spent; {advice}", self.limit_usd)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{TestFleet, at};
+
+    /// What a job may spend, if a job has $2, its agent $5 a day and the fleet $10.
+    fn allowance(by_job: f64, by_agent: f64, by_fleet: f64) -> Allowance {
+        let test =
+            TestFleet::new("limits: {per_day_usd: 10}", &[("a", "budget: {per_job_usd: 2, per_day_usd: 5}")]);
+        let agent = test.agent("a");
+        for_job(for_today(&test.fleet, &agent, Spent { by_agent, by_fleet }), &agent, by_job).unwrap()
+    }
+
+    #[test]
+    fn the_tightest_limit_decides_and_is_named() {
+        let cases = [
+            (allowance(0.5, 0.5, 0.5), 1.5, "the job's budget of $2 is spent; raise `budget.per_job_usd`"),
+            (allowance(0.0, 4.0, 4.0), 1.0, "the agent's daily budget of $5 is spent; wait for tomorrow"),
+            (allowance(0.0, 4.0, 9.5), 0.5, "the fleet's daily budget of $10 is spent; wait for tomorrow"),
+        ];
+        for (allowance, left_usd, message) in cases {
+            assert_eq!(allowance.left_usd, left_usd);
+            assert!(allowance.to_string().starts_with(message), "{allowance}");
+        }
+    }
+
+    #[test]
+    fn a_rounding_error_is_not_money_left() {
+        assert!(allowance(2.0 - 1e-12, 0.0, 0.0).is_spent());
+        let last_cent = allowance(1.99, 0.0, 0.0);
+        assert!(!last_cent.is_spent());
+        assert!(last_cent.is_spent_by(0.01));
+    }
+
+    #[test]
+    fn only_the_limits_that_are_set_apply() {
+        let agents = [("free", ""), ("job", "budget: {per_job_usd: 1}"), ("day", "budget: {per_day_usd: 1}")];
+        let test = TestFleet::new("", &agents);
+        assert_eq!(for_job(None, &test.agent("free"), 100.0), None);
+        assert_eq!(
+            agents.map(|(name, _)| has_daily_limit(&test.fleet, &test.agent(name))),
+            [false, false, true]
+        );
+    }
+
+    #[test]
+    fn the_day_changes_at_the_fleets_midnight() {
+        let test = TestFleet::new("timezone: Asia/Tokyo", &[("a", "")]);
+        let midnight = 15 * 3600;
+        assert_eq!([midnight - 1, midnight].map(|second| day(&test.fleet, at(second)).day()), [1, 2]);
+    }
+}

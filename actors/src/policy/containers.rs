@@ -158,3 +158,6 @@ pub(crate) fn disposal(keep: Keep, exit: ExitReason) -> Disposal {
 fn disposal_when_idle(spec: &Docker) -> Disposal {
     disposal(spec.keep, ExitReason::Success)
 }
+
+#[cfg(test)]
+mod tests;

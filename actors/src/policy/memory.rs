@@ -13,3 +13,15 @@ pub(crate) fn recommended_memory(peak: u64, ran_out: bool) -> Size {
             .max(MEMORY_STEP),
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_recommendation_leaves_headroom_in_whole_steps() {
+        let mebibytes = |peak: u64, ran_out| recommended_memory(peak << 20, ran_out).0 >> 20;
+        assert_eq!([0, 170, 171, 1024].map(|peak| mebibytes(peak, false)), [256, 256, 512, 1536]);
+        assert_eq!(mebibytes(1024, true), 2048);
+    }
+}

@@ -77,3 +77,75 @@ impl Rejections {
         has_waited
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use drover_config::Secrets;
+
+    use super::*;
+    use crate::testing::at;
+
+    fn key() -> Account {
+        Account("key".into())
+    }
+
+    /// The key has been rejected for each of `agents`, at second 0.
+    fn rejected_for(agents: &[&str]) -> Rejections {
+        let mut rejections = Rejections::default();
+        for agent in agents {
+            rejections.add(key(), &(*agent).into(), &[], at(0));
+        }
+        rejections
+    }
+
+    #[test]
+    fn only_an_agent_that_met_the_rejection_waits_and_only_on_that_credential() {
+        let rejections = rejected_for(&["a"]);
+        assert_eq!(rejections.paused_until(&key(), &"a".into(), at(0)), Some(at(15)));
+        assert_eq!(rejections.paused_until(&key(), &"b".into(), at(0)), None);
+        assert_eq!(rejections.paused_until(&Account("other".into()), &"a".into(), at(0)), None);
+        assert_eq!([14, 15].map(|second| rejections.next_try(at(second))), [Some(at(15)), None]);
+    }
+
+    #[test]
+    fn one_agents_try_doubles_the_wait_for_all() {
+        let mut rejections = rejected_for(&["a", "b"]);
+        assert!(rejections.on_launch(&key(), &"a".into(), at(20)));
+        assert_eq!(rejections.paused_until(&key(), &"b".into(), at(20)), Some(at(50)));
+    }
+
+    #[test]
+    fn a_launch_during_the_wait_or_by_another_agent_does_not_lengthen_it() {
+        let mut rejections = rejected_for(&["a"]);
+        assert!(rejections.on_launch(&key(), &"a".into(), at(5)));
+        assert_eq!(rejections.next_try(at(5)), Some(at(15)));
+        assert!(rejections.on_launch(&key(), &"b".into(), at(20)));
+        assert_eq!(rejections.next_try(at(20)), None);
+        assert!(!rejections.on_launch(&Account("other".into()), &"a".into(), at(20)));
+    }
+
+    #[test]
+    fn a_success_of_a_waiting_agent_lets_the_next_try_at_once() {
+        let mut rejections = rejected_for(&["a", "b"]);
+        assert!(!rejections.lift(&key(), &"bystander".into()));
+        assert_eq!(rejections.paused_until(&key(), &"b".into(), at(1)), Some(at(15)));
+
+        assert!(rejections.lift(&key(), &"a".into()));
+        assert_eq!(rejections.paused_until(&key(), &"b".into(), at(1)), None);
+        assert!(!rejections.is_empty());
+        assert!(rejections.lift(&key(), &"b".into()));
+        assert!(rejections.is_empty());
+    }
+
+    #[test]
+    fn a_hook_tells_of_a_rejection_once_until_the_credential_has_worked() {
+        let actions = [Secrets::default().seal("page someone")];
+        let mut rejections = Rejections::default();
+        rejections.add(key(), &"a".into(), &actions, at(0));
+        assert_eq!(rejections.alerted(&key(), &"b".into()), actions);
+
+        rejections.lift(&key(), &"b".into());
+        assert_eq!(rejections.alerted(&key(), &"b".into()), []);
+        assert_eq!(rejections.alerted(&key(), &"a".into()), actions);
+    }
+}

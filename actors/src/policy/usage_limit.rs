@@ -69,11 +69,58 @@ fn retry_at(reset: Timestamp, earlier_waits: u32, now: Timestamp) -> Timestamp {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::at;
+    use crate::testing::{TestFleet, at};
+
+    const HOUR: i64 = 3600;
+
+    /// A pause that begins at second 0.
+    fn pause(account: &str, model: Option<&str>, reset: i64) -> UsagePause {
+        let limit =
+            UsageLimit { account: Account(account.into()), model: model.map(Into::into), reset: at(reset) };
+        UsagePause::new(limit, 0, at(0))
+    }
+
+    /// The end of the wait, for an agent with these settings on the account `mine`.
+    fn wait(pauses: &[UsagePause], settings: &str, met: Option<&str>) -> Option<Timestamp> {
+        let test = TestFleet::new("", &[("a", settings)]);
+        paused_until(pauses, &test.agent("a"), &Account("mine".into()), met)
+    }
 
     #[test]
     fn a_reset_in_the_past_backs_off() {
         assert_eq!([0, 3, 99].map(|waits| retry_at(at(0), waits, at(100))), [101, 108, 4196].map(at));
         assert_eq!(retry_at(at(500), 0, at(100)), at(500));
+    }
+
+    #[test]
+    fn a_pause_is_over_at_its_reset_or_after_three_hours() {
+        for (reset, end) in [(HOUR, HOUR), (100 * HOUR, 3 * HOUR)] {
+            let pause = pause("mine", None, reset);
+            assert_eq!(pause.until, at(reset));
+            assert_eq!([end - 1, end].map(|second| pause.is_over(at(second))), [false, true]);
+        }
+    }
+
+    #[test]
+    fn a_pause_is_over_if_the_clock_is_set_far_back() {
+        let pause = pause("mine", None, HOUR);
+        assert_eq!([-5 * HOUR, -5 * HOUR - 1].map(|second| pause.is_over(at(second))), [false, true]);
+    }
+
+    #[test]
+    fn a_job_waits_for_the_latest_reset_of_its_own_account_unless_it_is_to_fail() {
+        let pauses = [pause("mine", None, 20), pause("mine", None, 10), pause("other", None, 30)];
+        assert_eq!(wait(&pauses, "", None), Some(at(20)));
+        assert_eq!(wait(&pauses, "on_usage_limit: fail", None), None);
+    }
+
+    #[test]
+    fn one_models_limit_pauses_only_the_jobs_that_are_known_to_use_it() {
+        let pauses = [pause("mine", model_of("seven_day_opus"), 10)];
+        assert_eq!(wait(&pauses, "model: claude-opus-4", None), Some(at(10)));
+        assert_eq!(wait(&pauses, "model: sonnet", None), None);
+        assert_eq!(wait(&pauses, "", None), None);
+        assert_eq!(wait(&pauses, "", Some("opus")), Some(at(10)));
+        assert_eq!(model_of("five_hour"), None);
     }
 }
