@@ -57,3 +57,6 @@ async fn in_container(
         Err(_) => Err(ExitReason::Sandbox.because("the container's actor crashed while starting it")),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -55,3 +55,56 @@ impl Transcripts {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    const SESSION: Uuid = Uuid::from_u128(1);
+
+    fn file_in(folder: &Path) -> PathBuf {
+        fs::create_dir_all(folder).unwrap();
+        folder.join(format!("{SESSION}.jsonl"))
+    }
+
+    #[test]
+    fn a_session_is_found_in_whichever_subfolder_has_it() {
+        let root = tempfile::tempdir().unwrap();
+        let transcripts = Transcripts::InSubfolders(root.path().into());
+        fs::create_dir(root.path().join("a")).unwrap();
+        assert!(transcripts.open(SESSION).is_none());
+
+        let file = file_in(&root.path().join("b"));
+        fs::write(&file, "").unwrap();
+        assert_eq!(transcripts.open(SESSION).unwrap().0, file);
+        assert_eq!(transcripts.memories(), ["a/memory", "b/memory"].map(|path| root.path().join(path)));
+    }
+
+    #[test]
+    fn a_link_or_a_folder_is_not_opened() {
+        let root = tempfile::tempdir().unwrap();
+        let target = root.path().join("target");
+        fs::write(&target, "").unwrap();
+        symlink(&target, file_in(&root.path().join("link"))).unwrap();
+        fs::create_dir(file_in(&root.path().join("folder"))).unwrap();
+
+        assert!(Transcripts::InSubfolders(root.path().into()).open(SESSION).is_none());
+    }
+
+    #[test]
+    fn the_last_turn_changes_with_a_new_turn_but_not_with_a_note() {
+        let root = tempfile::tempdir().unwrap();
+        let last_turn = |text: &str| {
+            fs::write(file_in(root.path()), text).unwrap();
+            Transcripts::In(root.path().into()).last_turn(SESSION)
+        };
+        let turn = |number| format!("{{\"uuid\":\"{}\",\"type\":\"user\"}}\n", Uuid::from_u128(number));
+        let note = "{\"type\":\"last-prompt\"}\n";
+
+        assert_eq!(last_turn(note), None);
+        assert_eq!(last_turn(&(turn(1) + note)), last_turn(&turn(1)));
+        assert_ne!(last_turn(&(turn(1) + &turn(2))), last_turn(&turn(1)));
+    }
+}

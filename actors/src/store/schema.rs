@@ -106,3 +106,31 @@ fn migrate(connection: &mut Connection) -> rusqlite::Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn migration_3_marks_only_the_skips_of_a_broken_gate() {
+        let mut connection = Connection::open_in_memory().unwrap();
+        connection.execute_batch(&MIGRATIONS[..2].concat()).unwrap();
+        connection
+            .execute_batch(
+                "PRAGMA user_version = 2;
+             INSERT INTO cursors VALUES
+                 ('a', 'broken', '1m', 0, 'the gate is broken: it timed out'),
+                 ('a', 'closed', '1m', 0, 'the gate said no'),
+                 ('a', 'quoted', '1m', 0, 'it printed: the gate is broken'),
+                 ('a', 'ran', '1m', 0, NULL);",
+            )
+            .unwrap();
+
+        migrate(&mut connection).unwrap();
+
+        let mut query = connection.prepare("SELECT gate_is_broken FROM cursors ORDER BY schedule").unwrap();
+        let marks: Vec<bool> = query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();
+        assert_eq!(marks, [true, false, false, false]);
+        assert_eq!(version(&connection).unwrap(), MIGRATIONS.len());
+    }
+}

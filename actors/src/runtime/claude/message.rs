@@ -242,7 +242,17 @@ fn mend(line: &[u8]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    fn events(line: Value) -> Vec<Event> {
+        Message::parse(line.to_string().as_bytes()).unwrap().into_events()
+    }
+
+    fn tool_result(result: &str, success: bool) -> Event {
+        Event::ToolResult { tool_use_id: "1".into(), result: result.into(), success }
+    }
 
     #[test]
     fn half_a_surrogate_pair_does_not_lose_the_line() {
@@ -250,5 +260,64 @@ mod tests {
             br#"{"type":"assistant","message":{"content":[{"type":"text","text":"a\ud83d \\ud83d\n"}]}}"#;
         let events = Message::parse(line).unwrap().into_events();
         assert_eq!(events, [Event::Assistant { content: "a\u{fffd} \\ud83d\n".into() }]);
+    }
+
+    #[test]
+    fn unknown_types_and_subtypes_are_not_errors() {
+        assert!(matches!(Message::parse(br#"{"type":"novel","x":1}"#), Ok(Message::Other)));
+        let system = Message::parse(br#"{"type":"system","subtype":"novel"}"#);
+        assert!(matches!(system, Ok(Message::System(System::Other))));
+    }
+
+    #[test]
+    fn a_malformed_line_is_an_error() {
+        for line in
+            ["text", "{}", "42", r#"{"type":"assistant""#, r#"{"type":"result","is_error":"no"}"#, "\\"]
+        {
+            assert_eq!(Message::parse(line.as_bytes()).err().as_deref(), Some("could not be read"), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_reply_gives_its_text_and_its_calls_but_not_its_thinking() {
+        let content = json!([
+            {"type": "thinking", "thinking": "hm"},
+            {"type": "text", "text": "looking"},
+            {"type": "tool_use", "id": "1", "name": "Read", "input": {"path": "a"}},
+        ]);
+        let call =
+            Event::ToolUse { tool_name: "Read".into(), tool_use_id: "1".into(), input: json!({"path": "a"}) };
+        let expected = [Event::Assistant { content: "looking".into() }, call];
+        assert_eq!(events(json!({"type": "assistant", "message": {"content": content}})), expected);
+    }
+
+    #[test]
+    fn a_tool_result_becomes_text_with_an_image_shown_by_its_type() {
+        let content = json!([{"type": "text", "text": "no"}, {"type": "image", "source": {}}]);
+        let block = json!({"type": "tool_result", "tool_use_id": "1", "content": content, "is_error": true});
+        let line = json!({"type": "user", "message": {"content": [block]}});
+        assert_eq!(events(line), [tool_result("no\n[image]", false)]);
+    }
+
+    #[test]
+    fn prompts_and_api_errors_are_not_events() {
+        let text = json!([{"type": "text", "text": "x"}]);
+        assert_eq!(events(json!({"type": "user", "message": {"content": "x"}})), []);
+        assert_eq!(events(json!({"type": "user", "message": {"content": text}})), []);
+        assert_eq!(
+            events(json!({"type": "assistant", "error": "rate_limit", "message": {"content": text}})),
+            []
+        );
+    }
+
+    #[test]
+    fn a_turn_survives_details_that_are_too_large_to_parse() {
+        let block = json!({"type": "tool_result", "tool_use_id": "1", "content": "edited"});
+        let details = vec![0; 100_001];
+        let line = json!({"type": "user", "message": {"content": [block]}, "tool_use_result": details});
+        assert_eq!(events(line), [tool_result("edited", true)]);
+
+        let line = json!({"type": "user", "message": details}).to_string();
+        assert_eq!(Message::parse(line.as_bytes()).err().as_deref(), Some("holds over 100,000 values"));
     }
 }

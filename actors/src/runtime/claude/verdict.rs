@@ -267,3 +267,6 @@ fn no_result(code: Option<i64>, stderr: &str) -> Failure {
     let separator = if stderr.is_empty() { "" } else { ": " };
     ExitReason::Error.because(format!("claude {how} before it gave a result{separator}{stderr}"))
 }
+
+#[cfg(test)]
+mod tests;
