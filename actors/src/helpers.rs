@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use crate::gateway::relay;
 use crate::process::tether;
 
-/// A binary that runs a fleet must call this first, with its arguments, and exit if it gets a code.
+/// Runs the helper that `arguments` name, if any. A binary that runs a fleet must call this first, and exit if it
+/// gets a code.
 pub fn run_as_helper(arguments: &[OsString]) -> Option<ExitCode> {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
     let (what, ran) = match arguments {

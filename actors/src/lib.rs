@@ -4,19 +4,19 @@
 //! FleetSupervisor        the queue, admission, reload; the only writer of the store
 //! ├─ GatewayActor        the credential broker and the egress proxy. Always restarted
 //! ├─ HookActor           delivers the outbox. Always restarted
-//! └─ AgentActor          one per agent: its schedules. Restarted with backoff, then quarantined
+//! └─ AgentActor          one per agent: its schedules and containers. Restarted with backoff, then quarantined
 //!    ├─ RuntimeActor     one per job: its deadlines and its verdict. Never restarted
 //!    └─ ContainerActor   one per container, leased to one job at a time. Never restarted
 //! ```
 //!
-//! Orders go down the tree as messages and events come back up. No actor waits for another, and a
+//! Commands go down the tree as messages, and events come back up. No actor waits for another, and a
 //! handler awaits nothing but the store: all other work runs in a task that reports back as a
 //! message. Only a [`FleetHandle`] calls, and it calls the root.
 //!
-//! A launched job is held by a *ticket*. Whatever acts for the job (its actors, its process, its
-//! container) holds a clone until it is gone. When the last clone drops, the FleetSupervisor hears
-//! of it, commits the outcome and frees the slot. ractor runs no hook after a panic or a kill, but
-//! it does drop the actor's state, so this holds however an actor ends.
+//! A launched job has a *guard*. Whatever acts for the job (its actors, its process, its container)
+//! holds a clone until it is gone. When the last clone drops, the FleetSupervisor is told, commits
+//! the outcome and frees the slot. ractor runs no hook after a panic or a kill, but it does drop the
+//! actor's state, so this holds however an actor ends.
 //!
 //! Output passes through no mailbox. It goes from the process to the job's log, where
 //! [`LogReader`]s follow it at their own pace.

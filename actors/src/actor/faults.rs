@@ -1,6 +1,6 @@
 //! Lets tests break an actor. Release builds do not contain this module.
 //!
-//! A file `<kind>.<agent>` in the faults folder that holds `panic`, `error` or `hang` strikes that actor once.
+//! A file `<kind>.<agent>` in the faults folder that holds `panic`, `error` or `hang` breaks that actor once.
 
 use std::fs;
 use std::path::PathBuf;
@@ -43,7 +43,7 @@ impl Injector {
 }
 
 impl Fault {
-    pub async fn strike(self) -> Handled {
+    pub async fn trigger(self) -> Handled {
         match self.0.trim() {
             "panic" => panic!("injected panic"),
             "hang" => std::future::pending().await,

@@ -8,17 +8,17 @@ use ractor::{ActorRef, Message};
 use super::mailbox::{Handled, Reporter};
 use crate::support::awake;
 
-/// Handlers await only the store, so one that takes this long is stuck.
+/// The longest that a handler may take. Handlers await only the store, so a slower one is stuck.
 const HANDLER_DEADLINE: Duration = Duration::from_secs(30);
 
-/// Turns a handler that hangs into one that fails, which its supervisor knows how to deal with.
+/// Turns a handler that is stuck in an await into one that fails. A busy loop is not detected.
 pub(crate) struct Watchdog {
     #[cfg(debug_assertions)]
     faults: Option<super::faults::Injector>,
 }
 
 impl Watchdog {
-    /// Tests name the actor by `kind` and `agent`, and `nudge` is a message that does it no harm.
+    /// Watches `actor`. Tests name it by `kind` and `agent`, and `nudge` is a message that does it no harm.
     #[cfg_attr(not(debug_assertions), expect(unused_variables))]
     pub fn new<M: Message>(kind: &str, agent: &str, actor: &ActorRef<M>, nudge: fn() -> M) -> Arc<Self> {
         Arc::new(Self {
@@ -30,7 +30,7 @@ impl Watchdog {
     pub async fn watch(self: Arc<Self>, handler: impl Future<Output = Handled>) -> Handled {
         #[cfg(debug_assertions)]
         if let Some(fault) = self.faults.as_ref().and_then(super::faults::Injector::take) {
-            return within(super::faults::HANDLER_DEADLINE, fault.strike()).await;
+            return within(super::faults::HANDLER_DEADLINE, fault.trigger()).await;
         }
         within(HANDLER_DEADLINE, handler).await
     }

@@ -95,9 +95,14 @@ impl State {
             }
             AgentMsg::CleanedUp(actor) => self.containers.on_done(actor, None).await?,
             AgentMsg::Configure(config) => {
-                self.containers.configure(config.as_ref(), self.is_supervisor);
-                let gates = self.config.take().map(|config| config.gates);
-                self.config = config.map(|config| Config { gates: config.gates.for_agent(gates), ..config });
+                self.containers.configure(&config, self.is_supervisor);
+                let gates = config.gates.for_agent(self.config.take().map(|config| config.gates));
+                self.config = Some(Config { gates, ..config });
+                self.review_schedules().await;
+            }
+            AgentMsg::WindDown => {
+                self.containers.wind_down();
+                self.config = None;
                 self.review_schedules().await;
             }
             AgentMsg::Review => self.review_schedules().await,
@@ -133,9 +138,9 @@ impl State {
     fn review_containers(&mut self) {
         self.containers.review_idle(None);
         let report = IdleReport { containers: self.containers.idle(), jobs_received: self.jobs_received };
-        let has_no_news = report == self.last_report
+        let is_unchanged = report == self.last_report
             || report.containers.is_empty() && self.last_report.containers.is_empty();
-        if !has_no_news {
+        if !is_unchanged {
             self.parent.report(AgentEvent::IdleContainers(report.clone()));
             self.last_report = report;
         }

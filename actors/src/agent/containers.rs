@@ -67,13 +67,9 @@ impl Containers {
     }
 
     /// Takes a new config. Under a supervisor, a first or a changed max count is applied at once.
-    pub fn configure(&mut self, config: Option<&Config>, is_supervisor: bool) {
-        let max_count = |agent: &Arc<Agent>| agent.docker.max_containers;
-        let before = std::mem::replace(&mut self.current, config.map(|config| config.agent.clone()));
-        if let Some(Config { fleet, agent, .. }) = config
-            && is_supervisor
-            && before.as_ref().map(max_count) != Some(max_count(agent))
-        {
+    pub fn configure(&mut self, Config { fleet, agent, .. }: &Config, is_supervisor: bool) {
+        let max_before = self.current.replace(agent.clone()).map(|agent| agent.docker.max_containers);
+        if is_supervisor && max_before != Some(agent.docker.max_containers) {
             let (fleet, agent, state) = (fleet.clone(), agent.clone(), self.state.clone());
             let owner = ContainerOwner { workspace: Workspace::of(&agent), fleet, agent, state };
             self.cleanup = Some(Task::spawn(async move {
@@ -81,6 +77,11 @@ impl Containers {
                 remove_surplus(owner).await;
             }));
         }
+    }
+
+    /// Keeps no container idle from here on.
+    pub fn wind_down(&mut self) {
+        self.current = None;
     }
 
     /// Passes the request to an idle container's actor, or to a new one.

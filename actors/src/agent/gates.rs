@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-/// The fleet has as many places for gates as for jobs. One agent gets half of them, in case its gates hang.
+/// A limit on the gates that run at once: as many as jobs. One agent gets half of that, in case its gates hang.
 #[derive(Clone)]
 pub(crate) struct GateLimit {
     of_fleet: Arc<Semaphore>,
@@ -14,11 +14,11 @@ pub(crate) struct GateLimit {
 
 impl GateLimit {
     pub fn new(max_jobs: u32) -> Self {
-        let places = |count: u32| Arc::new(Semaphore::new(count as usize));
-        Self { of_fleet: places(max_jobs), of_agent: places((max_jobs / 2).max(1)), max_jobs }
+        let permits = |count: u32| Arc::new(Semaphore::new(count as usize));
+        Self { of_fleet: permits(max_jobs), of_agent: permits((max_jobs / 2).max(1)), max_jobs }
     }
 
-    /// Gates that are running or waiting keep to the old limit.
+    /// Changes the limit. Gates that are running or waiting keep to the old one.
     pub fn resize(&mut self, max_jobs: u32) {
         if max_jobs != self.max_jobs {
             *self = Self::new(max_jobs);
@@ -33,7 +33,7 @@ impl GateLimit {
     }
 
     pub(super) async fn run<T>(&self, gate: impl Future<Output = T>) -> T {
-        let _places = (self.of_agent.acquire().await, self.of_fleet.acquire().await);
+        let _permits = (self.of_agent.acquire().await, self.of_fleet.acquire().await);
         gate.await
     }
 }

@@ -12,7 +12,8 @@ use crate::runtime::{Assignment, RuntimeActor, RuntimeMsg};
 
 pub(super) struct Jobs {
     me: ActorRef<AgentMsg>,
-    /// A guard is held until its actor's end has been seen, so that a crash can be named in the outcome.
+    /// Each actor, with its job's guard. That is held until the actor's end has been seen, so a crash can be named
+    /// in the outcome.
     actors: HashMap<ActorId, (ActorRef<RuntimeMsg>, JobGuard)>,
 }
 

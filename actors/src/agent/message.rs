@@ -26,8 +26,9 @@ pub(crate) enum AgentEvent {
 }
 
 pub(crate) enum AgentMsg {
-    /// With `None` the agent winds down: it keeps no schedule and no idle container.
-    Configure(Option<Config>),
+    Configure(Config),
+    /// Drops the schedules and the idle containers, for an agent that is removed or a fleet that stops.
+    WindDown,
     Run(Box<JobSpec>),
     Stop {
         job: JobId,

@@ -56,7 +56,7 @@ impl Context {
         &self.store
     }
 
-    /// False for a one-off owner.
+    /// Whether this owner is a supervisor, and not a one-off one.
     pub fn is_supervisor(&self) -> bool {
         self.mode == Mode::Supervisor
     }

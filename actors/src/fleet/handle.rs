@@ -29,6 +29,7 @@ use crate::support::clock::now;
 const CALL_DEADLINE: Duration = Duration::from_secs(120);
 const BUSY_DEADLINE: Duration = Duration::from_secs(60);
 
+/// A handle to a running fleet. Each method is a message to the FleetSupervisor.
 #[derive(Clone)]
 pub struct FleetHandle {
     root: ActorRef<FleetMsg>,

@@ -62,12 +62,12 @@ impl Outbox {
         if attempt.status != HookStatus::Failed {
             return None;
         }
-        let news = format!("the hook {name} failed: {}", attempt.detail);
+        let warning = format!("the hook {name} failed: {}", attempt.detail);
         if required {
-            tracing::error!(%agent, %job, "{news}");
-            Some((job, news))
+            tracing::error!(%agent, %job, "{warning}");
+            Some((job, warning))
         } else {
-            tracing::warn!(%agent, %job, "{news}");
+            tracing::warn!(%agent, %job, "{warning}");
             None
         }
     }

@@ -154,7 +154,7 @@ impl Pauses {
         self.usage_limits.is_empty() && self.rejections.is_empty()
     }
 
-    /// It rings at least once a minute, so that a new login is noticed.
+    /// Sets the timer for the next end of a pause. It rings at least once a minute, so that a new login is noticed.
     fn set_timer(&mut self) {
         let now = now();
         let ends = self.usage_limits.iter().map(|pause| pause.probe_at).chain(self.rejections.next_try(now));

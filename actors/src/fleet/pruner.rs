@@ -14,7 +14,7 @@ use crate::support::clock::now;
 /// The most jobs that one transaction removes, so that no other work waits long for the store.
 pub(super) const BATCH: u32 = 500;
 
-/// Lets the ends of many jobs share one round.
+/// The delay after a job's end, which lets the ends of many jobs share one round.
 const SOON: Duration = Duration::from_secs(1);
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 

@@ -198,7 +198,7 @@ impl State {
         }
     }
 
-    /// Runs after every message but a query. Each step may make room for the next.
+    /// Does whatever has become possible, after every message but a query. Each step may make room for the next.
     async fn make_progress(&mut self) -> Handled {
         self.dispatcher().apply_effects().await;
         if let Err(error) = self.context.store().check_in_place().await {
@@ -223,7 +223,7 @@ impl State {
         Requests { context, jobs, agents, shutdown }.submit(request).await
     }
 
-    /// `drover resume` also lets the jobs that wait for a credential try again.
+    /// Pauses or resumes schedules. A resume also lets the jobs that wait for a credential try again.
     async fn set_paused(&mut self, scope: PauseScope, paused: bool) -> Result<(), Refusal> {
         intake::set_paused(&self.context, &self.agents, scope, paused).await?;
         if !paused {
@@ -263,7 +263,7 @@ impl State {
         self.shutdown.begin(grace, self.jobs.active_count());
     }
 
-    /// An outcome that cannot be saved does not hold up the exit. Its job counts as interrupted.
+    /// Whether a shutdown is complete. An unsaved outcome does not hold it up: that job counts as interrupted.
     fn may_exit(&mut self) -> bool {
         self.jobs.is_drained()
             && self.standbys.is_empty()

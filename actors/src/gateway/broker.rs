@@ -25,6 +25,7 @@ const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 const LIMIT_STATUS: &str = "anthropic-ratelimit-unified-status";
 const MAX_ERROR_BYTES: usize = 1 << 20;
 
+/// Serves one job's calls to the model's API, and meters them.
 pub(crate) struct Broker {
     pub fleet: Arc<Fleet>,
     pub upstream: String,
@@ -36,6 +37,7 @@ pub(crate) struct Broker {
     pub notices: Reporter<Notice>,
 }
 
+/// Replaces a job's placeholder with the real credential.
 pub(crate) struct CredentialInjector {
     pub placeholder: String,
     pub credential: Credential,
@@ -44,7 +46,10 @@ pub(crate) struct CredentialInjector {
 }
 
 /// Reads the usage in a reply as it goes by.
-struct Reader(MeterFeed, Splitter);
+struct UsageReader {
+    meter: MeterFeed,
+    lines: Splitter,
+}
 
 impl Broker {
     pub(super) async fn answer(&self, request: Request<Incoming>) -> Reply {
@@ -60,7 +65,7 @@ impl Broker {
             );
         }
         if let Some(spent) = self.allowance.filter(|allowance| allowance.is_spent_by(self.meter.cost_usd())) {
-            self.notices.report(Notice::Overdrawn);
+            self.notices.report(Notice::OverBudget);
             return refusal(StatusCode::PAYMENT_REQUIRED, "billing_error", &spent.to_string());
         }
         strip_hop_by_hop(&mut head.headers);
@@ -88,7 +93,10 @@ impl Broker {
             Response::from(call.send().await.map_err(|error| http::cause(&error))?).into_parts();
         strip_hop_by_hop(&mut head.headers);
         if head.status.is_success() {
-            let mut reader = Reader(self.meter.feed(self.secrets.clone()), Splitter::new(MAX_LINE_BYTES));
+            let mut reader = UsageReader {
+                meter: self.meter.feed(self.secrets.clone()),
+                lines: Splitter::new(MAX_LINE_BYTES),
+            };
             let metered = body.map_frame(move |frame| {
                 frame.data_ref().inspect(|bytes| reader.feed(bytes));
                 frame
@@ -99,14 +107,14 @@ impl Broker {
             self.meter.note_usage_limit();
         }
         // Some gateways quote the credential that they refuse.
-        let said =
+        let text =
             Limited::new(body, MAX_ERROR_BYTES).collect().await.map(|all| all.to_bytes()).unwrap_or_default();
-        let said = match secret {
-            Some(secret) => String::from_utf8_lossy(&said).replace(&secret, "[redacted]").into(),
-            None => said,
+        let text = match secret {
+            Some(secret) => String::from_utf8_lossy(&text).replace(&secret, "[redacted]").into(),
+            None => text,
         };
         head.headers.remove(CONTENT_LENGTH);
-        Ok(Response::from_parts(head, whole(said)))
+        Ok(Response::from_parts(head, whole(text)))
     }
 }
 
@@ -118,7 +126,8 @@ impl CredentialInjector {
             .any(|value| value.as_bytes().ct_eq(self.placeholder.as_bytes()).into())
     }
 
-    /// Returns the secret that it used. A login is read for each call, as Claude Code may have refreshed it.
+    /// Puts the credential into `headers`, and returns it. A login is read for each call, as Claude Code may have
+    /// refreshed it.
     fn sign(&self, headers: &mut HeaderMap, fleet: &Fleet) -> Result<String, String> {
         let is_refreshed = matches!(&self.credential, Credential::Login(login) if login.kind() == SecretKind::SubscriptionToken);
         let fresh = is_refreshed.then(|| Login::read(&fleet.environment));
@@ -144,24 +153,24 @@ impl CredentialInjector {
     }
 }
 
-impl Reader {
+impl UsageReader {
     fn feed(&mut self, bytes: &Bytes) {
-        self.1.feed(bytes).into_iter().for_each(|line| self.read(line));
+        self.lines.feed(bytes).into_iter().for_each(|line| self.read(line));
     }
 
     fn read(&mut self, (Line::Whole(line) | Line::Cut(line)): Line) {
         if memchr::memmem::find(&line, b"\"usage\"").is_some()
             && let Ok(event) = serde_json::from_slice(line.strip_prefix(b"data:").unwrap_or(&line))
         {
-            self.0.see(event);
+            self.meter.see(event);
         }
     }
 }
 
 /// A reply that is not streamed is one line, with no line end.
-impl Drop for Reader {
+impl Drop for UsageReader {
     fn drop(&mut self) {
-        self.1.finish().into_iter().for_each(|line| self.read(line));
+        self.lines.finish().into_iter().for_each(|line| self.read(line));
     }
 }
 

@@ -2,11 +2,11 @@
 
 use drover_config::EgressRule;
 
-/// What the job's owner should know of.
+/// An event in a job's traffic that goes on its record.
 pub(crate) enum Notice {
-    /// With what to do about it.
+    /// A host was blocked. The text says how to allow it.
     Blocked(EgressRule, String),
     Warning(String),
     /// A call was refused because the job's budget is spent.
-    Overdrawn,
+    OverBudget,
 }

@@ -22,9 +22,10 @@ use super::broker::Broker;
 use super::proxy::{self, Proxy};
 use super::reply::{Reply, reply};
 
-/// Further ones wait. It is more than the proxy takes, so that the model is never crowded out.
+/// The most connections that are served at once. It is above the proxy's limit, so the model is never crowded out.
 const MAX_CONNECTIONS: usize = proxy::MAX_CONNECTIONS + 32;
 
+/// A job's access to the gateway: its socket, and the broker and proxy behind that.
 pub(crate) struct Pass {
     listener: UnixListener,
     broker: Option<Broker>,
@@ -32,14 +33,14 @@ pub(crate) struct Pass {
     revoked: CancellationToken,
 }
 
-/// Dropping it revokes the pass: its socket goes, and every connection is cut.
+/// Revokes a pass on drop: its socket goes, and every connection is cut.
 pub(crate) struct PassGuard {
     socket: PathBuf,
     _revokes: DropGuard,
 }
 
 impl Pass {
-    /// Connections are taken from here on, and wait until the pass is served.
+    /// Binds the socket. Connections wait until the pass is served.
     pub fn issue(
         socket: &Path,
         broker: Option<Broker>,
@@ -77,7 +78,7 @@ impl Pass {
         }
     }
 
-    /// Only a request that is meant for a proxy names a host.
+    /// Routes a request. Only one that is meant for a proxy names a host.
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply, Infallible> {
         Ok(match (request.uri().host(), &self.broker, &self.proxy) {
             (None, Some(broker), _) => broker.answer(request).await,

@@ -26,12 +26,12 @@ use crate::support::http::{CONNECT_DEADLINE, Proxies, cause};
 
 pub(super) const MAX_CONNECTIONS: usize = 128;
 
-type Failed = Box<dyn Error + Send + Sync>;
+type BoxError = Box<dyn Error + Send + Sync>;
 
 pub(crate) struct Proxy {
     rules: Vec<EgressRule>,
     /// The host's own proxies, which connections go on through.
-    onward: Matcher,
+    parent_proxy: Matcher,
     connections: Arc<Semaphore>,
     notices: Reporter<Notice>,
 }
@@ -39,7 +39,7 @@ pub(crate) struct Proxy {
 impl Proxy {
     pub fn new(rules: Vec<EgressRule>, environment: &Environment, notices: Reporter<Notice>) -> Self {
         let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        Self { rules, onward: Proxies::of(environment).matcher(), connections, notices }
+        Self { rules, parent_proxy: Proxies::of(environment).matcher(), connections, notices }
     }
 
     pub(super) async fn answer(&self, request: Request<Incoming>, revoked: &CancellationToken) -> Reply {
@@ -68,9 +68,9 @@ impl Proxy {
             return refusal(StatusCode::SERVICE_UNAVAILABLE, &why);
         };
         let resolved = resolve(host, port).await;
-        let (open, inner): (Vec<SocketAddr>, Vec<SocketAddr>) =
+        let (allowed, private): (Vec<SocketAddr>, Vec<SocketAddr>) =
             resolved.iter().flatten().partition(|address| may_connect(&self.rules, **address));
-        if let Some(address) = inner.first().filter(|_| open.is_empty()) {
+        if let Some(address) = private.first().filter(|_| allowed.is_empty()) {
             let line = EgressRule::for_connection(&address.ip().to_string(), port).unwrap_or(entry.clone());
             let advice = format!(
                 "it leads to {}, which is not a public address; to allow that, add `- \"{line}\"` to `docker.egress`",
@@ -79,7 +79,7 @@ impl Proxy {
             return self.block(entry, advice);
         }
         let work = Background { revoked: revoked.clone(), held: Arc::new(permit) };
-        let passed = self.pass_on(request, format!("{host}:{port}"), resolved.map(|_| open), work).await;
+        let passed = self.pass_on(request, format!("{host}:{port}"), resolved.map(|_| allowed), work).await;
         passed.unwrap_or_else(|error| {
             refusal(StatusCode::BAD_GATEWAY, &format!("cannot reach {entry}: {}", cause(&*error)))
         })
@@ -91,13 +91,13 @@ impl Proxy {
         &self,
         mut request: Request<Incoming>,
         target: String,
-        addresses: Result<Vec<SocketAddr>, Failed>,
+        addresses: Result<Vec<SocketAddr>, BoxError>,
         work: Background,
-    ) -> Result<Reply, Failed> {
+    ) -> Result<Reply, BoxError> {
         let tunnel = (request.method() == Method::CONNECT).then(|| hyper::upgrade::on(&mut request));
         let scheme = if tunnel.is_some() { "https" } else { "http" };
-        let onward = self.onward.intercept(&format!("{scheme}://{target}").parse()?);
-        let addresses = match &onward {
+        let parent_proxy = self.parent_proxy.intercept(&format!("{scheme}://{target}").parse()?);
+        let addresses = match &parent_proxy {
             Some(proxy) if proxy.uri().scheme_str() != Some("http") => {
                 return Err("the host's proxy is not an http:// one".into());
             }
@@ -109,12 +109,12 @@ impl Proxy {
         let stream = timeout(CONNECT_DEADLINE, TcpStream::connect(&*addresses)).await??;
         stream.set_nodelay(true)?;
         let tunnel = match tunnel {
-            Some(tunnel) if onward.is_none() => return Ok(work.join(tunnel, stream)),
+            Some(tunnel) if parent_proxy.is_none() => return Ok(work.join(tunnel, stream)),
             other => other,
         };
 
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-        let uri: Uri = match (&tunnel, &onward) {
+        let uri: Uri = match (&tunnel, &parent_proxy) {
             (Some(_), _) => target.parse(),
             (None, Some(_)) => format!("http://{target}{path}").parse(),
             (None, None) => path.parse(),
@@ -125,7 +125,9 @@ impl Proxy {
         // A server that hosts many sites goes by this header, and not by the address.
         headers.insert(HOST, target.strip_suffix(":80").unwrap_or(&target).parse()?);
         headers.extend(
-            onward.and_then(|proxy| proxy.basic_auth().cloned()).map(|login| (PROXY_AUTHORIZATION, login)),
+            parent_proxy
+                .and_then(|proxy| proxy.basic_auth().cloned())
+                .map(|login| (PROXY_AUTHORIZATION, login)),
         );
 
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
@@ -173,7 +175,7 @@ impl Background {
     }
 }
 
-async fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>, Failed> {
+async fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>, BoxError> {
     Ok(timeout(CONNECT_DEADLINE, lookup_host((host.trim_matches(['[', ']']), port))).await??.collect())
 }
 

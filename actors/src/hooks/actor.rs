@@ -10,7 +10,7 @@ use super::deliver::{Attempt, deliver};
 use crate::actor::{Handled, Panicked, Reporter, Task, Watchdog};
 use crate::store::{Delivery, Store};
 
-/// For each agent, so that one whose hooks hang holds up no other's.
+/// The most jobs of one agent whose hooks run at once, so that an agent whose hooks hang holds up no other's.
 const JOBS_AT_ONCE: usize = 8;
 
 pub(crate) struct HookActor;
@@ -33,7 +33,7 @@ pub(crate) struct State {
 
 #[derive(Default)]
 struct AgentQueue {
-    /// By the id of the batch's first hook.
+    /// The batches that are being delivered, by the id of their first hook.
     running: HashMap<i64, Task>,
     waiting: VecDeque<(Arc<Fleet>, Vec<Delivery>)>,
 }

@@ -10,7 +10,7 @@ use super::http::Call;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Slack splits a message that is over 4,000 characters, title included.
+/// The longest text for Slack, which splits a message that is over 4,000 characters, title included.
 const SLACK_TEXT: usize = 3500;
 const DISCORD_DESCRIPTION: usize = 4096;
 const TITLE: usize = 256;

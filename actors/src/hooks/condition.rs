@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use serde_json::value::RawValue;
 
-/// `json` has no space around it.
+/// Whether `keys` lead to a true value in `json`, which has no space around it.
 pub(super) fn is_true<'a>(json: &str, mut keys: impl Iterator<Item = &'a str>) -> bool {
     match keys.try_fold(json.to_owned(), |json, key| step(&json, key)).as_deref() {
         None | Some("null" | "false" | "\"\"") => false,

@@ -17,7 +17,7 @@ const MAX_REPLY_BYTES: usize = 256 << 10;
 pub(super) struct Call {
     pub method: Method,
     pub url: String,
-    /// Of two with one name, the later counts.
+    /// The request's headers. Of two with one name, the later counts.
     pub headers: Vec<(String, String)>,
     pub timeout: Duration,
 }
@@ -50,9 +50,9 @@ impl Call {
             why: format!("no answer: {}", http::cause(&error)),
         })?;
         let (head, body) = hyper::Response::from(response).into_parts();
-        let said =
+        let text =
             Limited::new(body, MAX_REPLY_BYTES).collect().await.map(|all| all.to_bytes()).unwrap_or_default();
-        let (status, body) = (head.status, serde_json::from_slice::<Value>(&said).unwrap_or_default());
+        let (status, body) = (head.status, serde_json::from_slice::<Value>(&text).unwrap_or_default());
         if status.is_success() {
             return Ok(Reply { status, body });
         }
@@ -65,11 +65,11 @@ impl Call {
             }
             _ => Retry::Never,
         };
-        Err(DeliveryError { why: format!("{status} {}", String::from_utf8_lossy(&said)), retry })
+        Err(DeliveryError { why: format!("{status} {}", String::from_utf8_lossy(&text)), retry })
     }
 }
 
-/// It is a number of seconds, or a date.
+/// The wait that `Retry-After` asks for, as seconds or as a date.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     match text.parse() {

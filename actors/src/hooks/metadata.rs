@@ -74,7 +74,7 @@ fn parse(file: File, secrets: &Secrets) -> Result<Box<RawValue>, String> {
     }
 }
 
-/// On one line, and with each string redacted as it reads, however it is escaped.
+/// The JSON on one line, with each string redacted as it reads, however it is escaped.
 fn redacted(text: &[u8], secrets: &Secrets) -> serde_json::Result<Box<RawValue>> {
     let (valid, mut compact) = (serde_json::from_slice::<&RawValue>(text)?, Vec::new());
     for token in json::tokens(valid.get().as_bytes()) {
@@ -93,7 +93,7 @@ fn redacted(text: &[u8], secrets: &Secrets) -> serde_json::Result<Box<RawValue>>
     serde_json::from_slice(&compact)
 }
 
-/// Only a file that changed since the job began counts, or an old one would fire a hook again and again.
+/// Opens the file if it has changed since the job began. An old one would fire a hook again and again.
 fn open(workspace: &Path, name: &str, since: Timestamp) -> Option<File> {
     let path = workspace.join(name);
     let (folder, rest) = match path.strip_prefix(workspace) {

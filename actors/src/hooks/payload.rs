@@ -53,7 +53,7 @@ pub(crate) fn after_job(
         extra,
         secrets,
         || {
-            let mut payload = about(event, agent, job);
+            let mut payload = base_payload(event, agent, job);
             payload["job"]["completedAt"] = job.finished_at.map(iso).into();
             payload["job"]["durationMs"] =
                 ((job.duration_seconds.unwrap_or(0.0) * 1000.0).round() as u64).into();
@@ -79,21 +79,21 @@ pub(crate) fn for_approval(
         &HookFacts::default(),
         secrets,
         || {
-            let mut payload = about(HookEvent::Approval, agent, job);
+            let mut payload = base_payload(HookEvent::Approval, agent, job);
             payload["approval"] = json!(approval);
             payload
         },
     )
 }
 
-/// A payload, parsed.
+/// Parses a payload, and leaves out its metadata.
 pub(super) fn without_metadata(payload: &str) -> Value {
     let fields: HashMap<&str, &RawValue> = serde_json::from_str(payload).unwrap_or_default();
     let facts = fields.into_iter().filter(|(key, _)| *key != "metadata");
     facts.map(|(key, json)| (key, json.get().parse::<Value>().unwrap_or_default())).collect()
 }
 
-fn about(event: HookEvent, agent: &Agent, job: &Job) -> Value {
+fn base_payload(event: HookEvent, agent: &Agent, job: &Job) -> Value {
     let mut payload = json!({
         "event": event,
         "job": {"id": job.id, "agentId": agent.name, "startedAt": iso(job.started_at.unwrap_or(job.created_at))},

@@ -61,7 +61,7 @@ pub(super) struct ScheduleEntry {
     pub last_run_at: Option<Timestamp>,
 }
 
-/// `forked_from` can name a job instead.
+/// Reads a session's id. `forked_from` can name a job instead, which gives `None`.
 fn if_a_session<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Uuid>, D::Error> {
     Ok(Option::<String>::deserialize(deserializer)?.and_then(|id| id.parse().ok()))
 }
@@ -105,7 +105,7 @@ impl SessionFile {
     }
 }
 
-/// `None` for a line that says nothing.
+/// Translates a line of a log. `None` if it says nothing.
 pub(super) fn log_line(line: Value, fallback_time: Timestamp) -> Option<LogLine> {
     let text = |key: &str| match &line[key] {
         Value::Null => None,

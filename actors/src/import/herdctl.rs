@@ -61,7 +61,7 @@ impl StateDir {
         (process.status() != ProcessStatus::Zombie).then(|| pid.as_u32())
     }
 
-    /// All or nothing. The caller must hold the directory's lock.
+    /// Imports herdctl's history, all or nothing. The caller must hold the directory's lock.
     pub async fn import(&self, fleet: Option<&Fleet>) -> Result<Imported, StoreError> {
         let secrets = fleet.map(|fleet| fleet.secrets.clone()).unwrap_or_default();
         let zone = fleet.map_or_else(TimeZone::system, |fleet| fleet.settings.timezone.0.clone());
@@ -108,20 +108,20 @@ impl Import<'_> {
     fn job(&mut self, job: JobFile, latest: Option<&SessionFile>) -> QueryResult<()> {
         let (reason, usage, finished_at) =
             (job.reason(), job.usage(), job.finished_at.unwrap_or(job.started_at));
-        let (mut lines, said) = self.log(&job);
+        let (mut lines, logged_error) = self.log(&job);
         let error = match reason {
             ExitReason::Success => None,
             ExitReason::Interrupted => Some("herdctl left it unfinished".into()),
-            _ => said.or(Some(format!("herdctl recorded it as {reason}"))),
+            _ => logged_error.or(Some(format!("herdctl recorded it as {reason}"))),
         };
         let last = error
             .clone()
             .map_or(Event::system("end", "completed"), |message| Event::Error { code: reason, message });
         lines.push(LogLine { event: last, timestamp: finished_at });
-        let home = latest.filter(|latest| Some(latest.session_id) == job.session_id);
+        let own_session = latest.filter(|latest| Some(latest.session_id) == job.session_id);
         let imported = ImportedJob {
             runtime: latest.and_then(|latest| latest.runtime_type).unwrap_or(RuntimeKind::Sdk),
-            place: home.map(SessionFile::place),
+            place: own_session.map(SessionFile::place),
             summary: job.summary.as_deref().map(|summary| self.secrets.redact(summary).into_owned()),
             prompt: self.secrets.seal(job.prompt.as_deref().unwrap_or_default()),
             day: job.started_at.to_zoned_datetime(self.zone.clone()).date(),

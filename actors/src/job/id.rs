@@ -9,7 +9,7 @@ use uuid::Uuid;
 use crate::support::display_as_serialized;
 use crate::support::text::digest;
 
-/// `job-YYYY-MM-DD-xxxxxx`. It names files, so nothing but letters, digits and dashes gets in.
+/// A job's id: `job-YYYY-MM-DD-xxxxxx`. It names files, so it holds only letters, digits and dashes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct JobId(String);
@@ -39,8 +39,9 @@ impl TryFrom<String> for JobId {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let sound = text.starts_with("job-") && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        if sound && text.len() <= 64 { Ok(Self(text)) } else { Err(format!("{text:?} is not a job id")) }
+        let is_valid =
+            text.starts_with("job-") && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        if is_valid && text.len() <= 64 { Ok(Self(text)) } else { Err(format!("{text:?} is not a job id")) }
     }
 }
 

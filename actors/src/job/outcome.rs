@@ -19,6 +19,7 @@ const MAX_TOOL_NAME_BYTES: usize = 200;
 /// Caps the inputs of all a job's denied calls. The log holds them whole.
 const MAX_DENIED_WEIGHT: usize = 256 << 10;
 
+/// How a job ended. It is a success if it has no `failure`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Outcome {
     pub failure: Option<Failure>,

@@ -21,7 +21,7 @@ pub(crate) struct Session {
 /// What a job's end says about its session.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum SessionHealth {
-    Sound,
+    Healthy,
     /// `claude` died or hung in it.
     Suspect,
     /// The API will not take its history.
@@ -55,7 +55,7 @@ pub(crate) enum SessionChoice {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum SessionPlan {
     Fresh,
-    /// Gives way to a fresh session if `claude` cannot find this one.
+    /// Resumes this session, or starts a fresh one if `claude` cannot find it.
     Continue(Uuid),
     Resume(Uuid),
     Fork(Uuid),

@@ -10,6 +10,7 @@ use crate::gateway::Pass;
 use crate::job::{Answer, Approval, JobId, Outcome, Progress};
 use crate::usage::Meter;
 
+/// What a job or a standby reports to the FleetSupervisor.
 pub(crate) enum JobEvent {
     Progress(Progress),
     /// The standby takes the job that it was offered.
@@ -19,17 +20,18 @@ pub(crate) enum JobEvent {
     /// The host's login, as the job found it when it chose its credential.
     Login(Option<Login>),
     /// The broker has refused it a call, for want of budget.
-    Overdrawn,
-    /// For the GatewayActor to serve.
+    OverBudget,
+    /// Its pass, for the GatewayActor to serve.
     Pass(Arc<Pass>),
-    Asks(Box<Approval>, oneshot::Sender<Answer>),
+    ApprovalRequested(Box<Approval>, oneshot::Sender<Answer>),
     /// The approval with this id has been answered, has run out or was withdrawn.
-    NoLongerAsks(String),
+    ApprovalClosed(String),
     /// Nothing of the job is left. There is no outcome if a crash took it along.
     Ended(Option<Box<Outcome>>),
 }
 
-/// Held by everything that acts for a job. The job has ended when the last clone is dropped.
+/// Keeps a job from ending. Everything that acts for the job holds a clone, and the last one to drop reports
+/// `Ended`.
 #[derive(Clone)]
 pub(crate) struct JobGuard(Arc<GuardState>);
 
@@ -52,7 +54,7 @@ impl JobGuard {
         self.0.reporter.clone()
     }
 
-    /// The first outcome stands.
+    /// Sets the outcome. The first one stands.
     pub fn conclude(&self, outcome: impl Into<Outcome>) {
         self.0.outcome.get_or_init(|| outcome.into());
     }

@@ -67,7 +67,7 @@ impl JobReporter {
         let (log, job, seen) = (self.log.clone(), self.guard.reporter(), WarningSet::default());
         Reporter::new(move |notice| {
             let (text, progress) = match notice {
-                Notice::Overdrawn => return job.report(JobEvent::Overdrawn),
+                Notice::OverBudget => return job.report(JobEvent::OverBudget),
                 Notice::Blocked(host, why) => {
                     (why, Progress::Blocked(log.secrets.redact(&host.to_string()).into()))
                 }

@@ -51,7 +51,7 @@ impl Scratch {
     }
 }
 
-/// A container's user must be able to read it. On the host, the state directory keeps it private.
+/// Makes a new file or folder readable for a container's user. On the host, the state directory keeps it private.
 fn readable(created: io::Result<()>, path: PathBuf, mode: u32) -> Result<PathBuf, Failure> {
     match created.and_then(|()| fs::set_permissions(&path, Permissions::from_mode(mode))) {
         Ok(()) => Ok(path),

@@ -51,7 +51,7 @@ pub(crate) enum Decision {
     Never,
 }
 
-/// One pass over the queue, oldest job first.
+/// The fleet's limits and what is taken of them, during one pass over the queue, oldest job first.
 pub(crate) struct Admission {
     capacity: Capacity,
     jobs: u32,
@@ -95,29 +95,29 @@ impl Admission {
         self.jobs >= self.capacity.jobs
     }
 
+    /// Decides on the next job in the queue. One that may start is counted against the limits.
     pub fn consider(&mut self, claim: &Claim, max_concurrent: u32) -> Decision {
         if claim.memory > self.capacity.memory {
             return Decision::Never;
         }
-        Decision::Wait(if self.jobs_by_agent.get(&claim.agent).is_some_and(|jobs| *jobs >= max_concurrent) {
-            Wait::AgentFull(max_concurrent)
-        } else if let Some(session) = claim.session.filter(|session| self.sessions.contains(session)) {
-            Wait::SessionBusy(session)
-        } else if self.is_full() {
-            Wait::FleetFull(self.capacity.jobs)
-        } else if self
-            .waiting_for_memory
-            .as_ref()
-            .is_some_and(|agent| claim.memory > 0 || *agent == claim.agent)
-        {
-            Wait::BehindOlderJob
-        } else if !self.make_room(claim) {
+        if self.jobs_by_agent.get(&claim.agent).is_some_and(|jobs| *jobs >= max_concurrent) {
+            return Decision::Wait(Wait::AgentFull(max_concurrent));
+        }
+        if let Some(session) = claim.session.filter(|session| self.sessions.contains(session)) {
+            return Decision::Wait(Wait::SessionBusy(session));
+        }
+        if self.is_full() {
+            return Decision::Wait(Wait::FleetFull(self.capacity.jobs));
+        }
+        if self.waiting_for_memory.as_ref().is_some_and(|agent| claim.memory > 0 || *agent == claim.agent) {
+            return Decision::Wait(Wait::BehindOlderJob);
+        }
+        if !self.make_room(claim) {
             self.waiting_for_memory = Some(claim.agent.clone());
-            Wait::Memory(Size(claim.memory))
-        } else {
-            self.add(claim);
-            return Decision::Start;
-        })
+            return Decision::Wait(Wait::Memory(Size(claim.memory)));
+        }
+        self.add(claim);
+        Decision::Start
     }
 
     /// Undoes the latest [`Decision::Start`], for a job that ended before it was launched.

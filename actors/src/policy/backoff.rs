@@ -16,7 +16,7 @@ impl Backoff {
         Self { since: now, length: FIRST }
     }
 
-    /// For when a job has been let through, to try the credential.
+    /// The wait after a job has been let through to try the credential.
     pub fn next(self, now: Timestamp) -> Self {
         Self { since: now, length: (self.length * 2).min(LONGEST) }
     }
@@ -25,7 +25,7 @@ impl Backoff {
         Self { since: self.since - self.length, ..self }
     }
 
-    /// `None` if it is over, or the clock has been set back.
+    /// Its end. `None` if it is over, or if the clock has been set back.
     pub fn until(self, now: Timestamp) -> Option<Timestamp> {
         Some(self.since + self.length).filter(|end| (self.since..*end).contains(&now))
     }

@@ -47,7 +47,7 @@ pub(crate) fn for_today(fleet: &Fleet, agent: &Agent, spent: Spent) -> Option<Al
     ])
 }
 
-/// `spent_by_job` is what it spent before it had to wait for a usage limit.
+/// What a job may spend. `spent_by_job` is what it spent before it had to wait for a usage limit.
 pub(crate) fn for_job(today: Option<Allowance>, agent: &Agent, spent_by_job: f64) -> Option<Allowance> {
     tightest([Allowance::new(Limit::Job, agent.budget.per_job_usd, spent_by_job), today])
 }
@@ -65,7 +65,7 @@ impl Allowance {
         self.is_spent_by(0.0)
     }
 
-    /// Sums of prices are off in their last digits.
+    /// Whether `more_usd` uses it up. Sums of prices are off in their last digits.
     pub fn is_spent_by(&self, more_usd: f64) -> bool {
         self.left_usd - more_usd < 1e-9
     }

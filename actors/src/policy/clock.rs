@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 
-/// A smaller step is an ordinary correction.
+/// The largest step ahead that counts as an ordinary correction.
 const TOLERANCE: SignedDuration = SignedDuration::from_mins(10);
 
-/// A jump that has lasted this long was a suspend, a time without drover, or a clock that was put right.
-const PATIENCE: Duration = Duration::from_secs(24 * 3600);
+/// How long a jump must last to be believed. It was then a suspend, a time without drover, or a clock that was put
+/// right.
+const BELIEVE_JUMP_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) struct SteadyClock {
     /// The last time that was believed, and when that was.
@@ -23,7 +24,7 @@ impl SteadyClock {
     pub fn read(&mut self, wall: Timestamp, now: Instant) -> Timestamp {
         let (time, then) = self.believed;
         let expected = time + (now - then);
-        if wall > expected + TOLERANCE && now - then < PATIENCE {
+        if wall > expected + TOLERANCE && now - then < BELIEVE_JUMP_AFTER {
             return expected;
         }
         self.believed = (wall, now);

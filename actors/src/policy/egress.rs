@@ -4,7 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use drover_config::EgressRule;
 
-/// Whoever controls a listed name could otherwise point it at the host, its network or a metadata service.
+/// Whether `to` is public, or listed itself. Whoever controls a listed name could otherwise point it at the host,
+/// its network or a metadata service.
 pub(crate) fn may_connect(rules: &[EgressRule], to: SocketAddr) -> bool {
     let address = to.ip().to_canonical();
     is_public(address) || rules.iter().any(|rule| rule.address_for(to.port()) == Some(address))

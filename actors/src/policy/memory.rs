@@ -4,7 +4,7 @@ use drover_config::Size;
 
 const MEMORY_STEP: u64 = 256 << 20;
 
-/// Half as much again as the peak. A peak that was cut off by the limit says too little, and is doubled.
+/// The limit to recommend: half as much again as the peak. A peak that was cut off by the limit is doubled.
 pub(crate) fn recommended_memory(peak: u64, ran_out: bool) -> Size {
     Size(
         peak.saturating_mul(if ran_out { 4 } else { 3 })

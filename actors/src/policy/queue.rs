@@ -7,7 +7,8 @@ pub(crate) struct Counts {
     pub agents_in_fleet: usize,
 }
 
-/// Why it may not. With no `per_agent` limit, an agent gets half of what the others leave, so some is always left.
+/// Why the agent may not queue a job. With no `per_agent` limit it gets half of what the others leave, so some is
+/// always left.
 pub(crate) fn refusal(counts: Counts, limit: u32, per_agent: Option<u32>) -> Option<String> {
     let Counts { of_agent, total, agents_in_fleet } = counts;
     let free = (limit as usize).saturating_sub(total);

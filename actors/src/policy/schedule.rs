@@ -5,13 +5,13 @@ use std::time::Duration;
 use drover_config::{Cron, Schedule, Timing, Zone};
 use jiff::{SignedDuration, Timestamp};
 
-/// The clock is read at least once a minute, so a slot noticed within this was not missed.
+/// How late a run may be noticed and not count as missed. The clock is read at least once a minute.
 const ON_TIME: SignedDuration = SignedDuration::from_secs(90);
 
-/// A clock that is set back by more than this was wrong before, and is not waited for.
+/// The furthest step back that is waited out. After a longer one, the clock was wrong before.
 const CLOCK_CORRECTION: SignedDuration = SignedDuration::from_hours(3);
 
-/// Every slot up to and including `position` is settled.
+/// How far a schedule has got: every run up to and including `position` is settled.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Cursor {
     /// The timing that it was set under, or empty if that is not known.
@@ -21,7 +21,7 @@ pub(crate) struct Cursor {
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Decision {
-    /// Run a job for the slot at this time, and move the cursor there.
+    /// Run a job for this time, and move the cursor there.
     Fire(Timestamp),
     /// Move the cursor to this time without running a job.
     Skip(Timestamp, Option<&'static str>),
@@ -29,8 +29,8 @@ pub(crate) enum Decision {
     Never,
 }
 
-/// `able_since` is when the schedule last became able to fire: the supervisor started, a pause ended
-/// or its previous job did. Slots before that were missed, and collapse into one.
+/// What a schedule does now. `able_since` is when it last became able to fire: the supervisor started, a pause
+/// ended or its previous job did. Runs before that were missed, and collapse into one.
 pub(crate) fn decide(
     schedule: &Schedule,
     cursor: Option<&Cursor>,
@@ -41,8 +41,8 @@ pub(crate) fn decide(
         _ if !schedule.enabled => Decision::Never,
         Timing::Interval { interval } => by_interval(interval.0, cursor.map(|cursor| cursor.position), now),
         Timing::Cron { cron, timezone } => match cursor {
-            None => return first_sight(cron, timezone, now),
-            // The slots of the new expression that lie in the past were never due.
+            None => return first_decision(cron, timezone, now),
+            // The runs of the new expression that lie in the past were never due.
             Some(cursor) if !["", &schedule.timing.to_string()].contains(&&*cursor.timing) => {
                 Decision::Skip(now, None)
             }
@@ -50,15 +50,15 @@ pub(crate) fn decide(
         },
         Timing::Webhook | Timing::Chat => Decision::Never,
     };
-    let Decision::Fire(slot) = decision else { return decision };
-    // An interval that was missed starts over from now, so its slot does not tell how late it is.
+    let Decision::Fire(position) = decision else { return decision };
+    // An interval that was missed starts over from now, so its time does not tell how late it is.
     let due = match (&schedule.timing, cursor) {
         (Timing::Interval { interval }, Some(cursor)) => cursor.position + interval.0,
-        _ => slot,
+        _ => position,
     };
     let missed = cursor.is_some() && (due < able_since || now.duration_since(due) > ON_TIME);
     if missed && !schedule.catch_up {
-        Decision::Skip(slot, Some("missed, and catch_up is off"))
+        Decision::Skip(position, Some("missed, and catch_up is off"))
     } else {
         decision
     }
@@ -84,7 +84,7 @@ fn by_interval(interval: Duration, last: Option<Timestamp>, now: Timestamp) -> D
     } else if now < due {
         Decision::WaitUntil(due)
     } else if now.duration_since(due).unsigned_abs() < (interval / 2).min(ON_TIME.unsigned_abs()) {
-        // Counting from the slot, and not from when it was noticed, keeps the runs from drifting.
+        // Counting from the due time, and not from when it was noticed, keeps the runs from drifting.
         Decision::Fire(due)
     } else {
         Decision::Fire(now)
@@ -100,8 +100,8 @@ fn by_cron(cron: &Cron, zone: &Zone, last: Timestamp, now: Timestamp) -> Decisio
     }
 }
 
-/// As in herdctl, a new cron schedule runs at once only if it has just missed a slot.
-fn first_sight(cron: &Cron, zone: &Zone, now: Timestamp) -> Decision {
+/// What a new cron schedule does. As in herdctl, it fires at once only if it has just missed a run.
+fn first_decision(cron: &Cron, zone: &Zone, now: Timestamp) -> Decision {
     if let Some((previous, next)) = cron.latest(now, zone).zip(cron.after(now, zone)) {
         let period = next.duration_since(previous).as_secs();
         let window = if period <= 60 { period / 2 } else { (period / 60).min(300) };
@@ -136,14 +136,14 @@ mod tests {
         Schedule::from(Timing::Interval { interval: Period(Duration::from_secs(seconds)) })
     }
 
-    /// The slots that fire when the schedule is looked at, at each of `times`.
+    /// The runs that fire when the schedule is looked at, at each of `times`.
     fn fired(schedule: &Schedule, times: impl IntoIterator<Item = Timestamp>) -> Vec<Timestamp> {
-        let (mut cursor, mut slots) = (None, Vec::new());
+        let (mut cursor, mut runs) = (None, Vec::new());
         for now in times {
             for round in 0.. {
                 assert!(round < 3, "the cursor does not come to rest");
                 let position = match decide(schedule, cursor.as_ref(), Timestamp::UNIX_EPOCH, now) {
-                    Decision::Fire(slot) => *slots.push_mut(slot),
+                    Decision::Fire(position) => *runs.push_mut(position),
                     Decision::Skip(position, _) => position,
                     Decision::WaitUntil(_) | Decision::Never => break,
                 };
@@ -151,7 +151,7 @@ mod tests {
                 cursor = Some(Cursor { timing: schedule.timing.to_string(), position });
             }
         }
-        slots
+        runs
     }
 
     fn times(texts: &[&str]) -> Vec<Timestamp> {
@@ -208,8 +208,8 @@ mod tests {
                 now += SignedDuration::from_millis(forward);
                 [now, now - SignedDuration::from_millis(back)]
             });
-            let slots = fired(&schedule, looks);
-            prop_assert!(slots.is_sorted_by(|earlier, later| earlier < later), "{slots:?}");
+            let runs = fired(&schedule, looks);
+            prop_assert!(runs.is_sorted_by(|earlier, later| earlier < later), "{runs:?}");
         }
     }
 }

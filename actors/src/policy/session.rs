@@ -5,13 +5,13 @@ use jiff::Timestamp;
 
 use crate::job::{Session, SessionHealth, SessionScope};
 
-/// A session with this many is not resumed, unless a job names it.
+/// The count of failures at which a session is no longer resumed, unless a job names it.
 const MAX_STRIKES: u32 = 3;
 
 /// A session's strikes, after a job that has left it in this health.
 pub(crate) fn strikes_after(health: SessionHealth, before: u32) -> u32 {
     match health {
-        SessionHealth::Sound => 0,
+        SessionHealth::Healthy => 0,
         SessionHealth::Suspect => before.saturating_add(1),
         SessionHealth::Rejected => MAX_STRIKES,
     }
@@ -127,12 +127,12 @@ mod tests {
 
     #[test]
     fn three_suspect_endings_in_a_row_or_one_rejection_retire_a_session() {
-        use SessionHealth::{Rejected, Sound, Suspect};
+        use SessionHealth::{Healthy, Rejected, Suspect};
         let after = |endings: &[SessionHealth]| {
             let strikes = endings.iter().fold(0, |strikes, health| strikes_after(*health, strikes));
             reason(&Session { strikes, ..session(|_| {}) }, false, 0)
         };
-        assert_eq!(after(&[Suspect, Suspect, Sound, Suspect, Suspect]), None);
+        assert_eq!(after(&[Suspect, Suspect, Healthy, Suspect, Suspect]), None);
         assert_eq!(after(&[Suspect; 3]).unwrap(), "may be why its last job failed");
         assert_eq!(after(&[Rejected]).unwrap(), "may be why its last job failed");
     }

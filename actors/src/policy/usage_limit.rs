@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::job::UsageLimit;
 use crate::usage::Account;
 
-/// A reset that the API states can be wrong, and a plan can be changed, so jobs try again after this long.
+/// The longest wait before jobs try again. A reset that the API states can be wrong, and a plan can be changed.
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_hours(3);
 
 const MODELS: [&str; 5] = ["opus", "sonnet", "haiku", "fable", "mythos"];

@@ -28,7 +28,7 @@ pub(crate) struct Exit {
 /// Processes that outlived the one that started them.
 #[derive(Debug)]
 pub(crate) enum Leftovers {
-    /// With the names of their programs.
+    /// They were ended. The text names their programs.
     Ended(String),
     /// It cannot be shown that there are none.
     Unknown,
@@ -54,7 +54,8 @@ impl Leftovers {
         names.join(", ")
     }
 
-    /// A job that failed or was stopped is expected to leave some work unfinished.
+    /// The warning for a job that ended for `reason`. One that failed or was stopped is expected to leave work
+    /// unfinished.
     pub fn warning(&self, reason: ExitReason) -> Option<String> {
         match self {
             Self::Ended(names) => (reason == ExitReason::Success).then(|| {

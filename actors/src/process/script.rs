@@ -44,7 +44,7 @@ impl<'a> Script<'a> {
         self.shell.0.envs(variables);
     }
 
-    /// Its output, if it succeeds.
+    /// Runs the script, and returns its output if it succeeds.
     pub async fn run(self, input: String, deadline: Duration) -> Result<String, ScriptError> {
         use ScriptError::*;
         let (_keeps_it_alive, signals) = broadcast::channel(1);
@@ -63,7 +63,7 @@ impl<'a> Script<'a> {
             || Broken(format!("ran for over {}, and was stopped", humantime::format_duration(deadline)));
         let (output, exit) = awake::timeout(deadline, finish).await.ok_or_else(late)?;
         let printed = format!("{output}\n{}", exit.stderr.text());
-        let said = self
+        let last_line = self
             .secrets
             .redact(printed.trim())
             .lines()
@@ -73,8 +73,8 @@ impl<'a> Script<'a> {
         match exit.code {
             Some(0) => Ok(output),
             // The shell's own codes, for a command that it cannot run or find.
-            Some(code @ (126 | 127)) => Err(Broken(format!("exited with {code}{said}"))),
-            Some(code) => Err(Declined(format!("exited with {code}{said}"))),
+            Some(code @ (126 | 127)) => Err(Broken(format!("exited with {code}{last_line}"))),
+            Some(code) => Err(Declined(format!("exited with {code}{last_line}"))),
             None => Err(Broken("was killed".into())),
         }
     }

@@ -7,17 +7,17 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-/// Set for a job's first process, and so inherited by the rest. It is the id of the job or the standby,
-/// a dot, and the supervisor's pid. A copy of a fleet has the same ids.
+/// The variable that marks a job's processes. It holds the id of the job or the standby, a dot, and the
+/// supervisor's pid, since a copy of a fleet has the same ids.
 pub(crate) const MARK: &str = "DROVER_RUN_ID";
 
-/// For the agent's own use.
+/// The variable that tells an agent its job's id.
 pub(crate) const JOB_ID: &str = "DROVER_JOB_ID";
 
-/// From SIGTERM to SIGKILL.
+/// The time from SIGTERM to SIGKILL.
 pub(super) const GRACE: Duration = Duration::from_secs(2);
 
-/// A process in uninterruptible sleep outlasts even SIGKILL.
+/// How long processes are waited for. One in uninterruptible sleep outlasts even SIGKILL.
 const GIVE_UP: Duration = Duration::from_secs(30);
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
@@ -57,7 +57,8 @@ fn end(mut find: impl FnMut() -> Option<Vec<Member>>, grace: Duration) -> bool {
     true
 }
 
-/// Only `any_left` says when all are gone, since a process that keeps forking can slip through a listing.
+/// Ends this process's descendants. Only `any_left` says when all are gone, since a process that keeps forking can
+/// slip through a listing.
 pub(super) fn end_descendants(mut any_left: impl FnMut() -> bool, grace: Duration) -> bool {
     end(|| any_left().then(descendants), grace)
 }
@@ -87,7 +88,7 @@ fn descendants() -> Vec<Member> {
     found
 }
 
-/// Most Linux kernels list them, which is far cheaper than a look at every process.
+/// The children of `parent`. Most Linux kernels list them, which is far cheaper than a look at every process.
 fn children(parent: Pid) -> Option<Vec<Pid>> {
     let threads = fs::read_dir(format!("/proc/{}/task", parent.as_raw_pid())).ok()?.flatten();
     let lists = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
@@ -95,7 +96,7 @@ fn children(parent: Pid) -> Option<Vec<Pid>> {
     Some(list.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect())
 }
 
-/// The backstop for when a tether has died or is stuck.
+/// Ends the processes that carry `mark`, for when a tether has died or is stuck.
 pub(super) async fn end_marked(mark: &str, grace: Duration) {
     let mark = mark.to_owned();
     end_chosen(move |_| HashSet::from([mark.clone()]), grace).await;

@@ -20,13 +20,13 @@ use super::sweep;
 
 pub(crate) const ARGUMENT: &str = "__tether";
 
-/// Has the tether kill all its descendants at once.
+/// The signal that has the tether kill all its descendants at once.
 pub(super) const KILL_ALL: Signal = Signal::USR1;
 
-/// Begins a last line on stderr, which names the programs that outlived the command.
+/// The start of a last line on stderr, which names the programs that outlived the command.
 pub(super) const LEFTOVERS: &str = "\ndrover: still running: ";
 
-/// What the command has signalled on its way out gets this long to go, before it counts as left over.
+/// How long a process that the command has signalled gets to go, before it counts as left over.
 const SETTLE: Duration = Duration::from_millis(100);
 
 /// Runs the program, and returns its exit code. A tether that cannot end all its descendants kills itself.
@@ -109,7 +109,8 @@ fn spawn(program: &OsStr, arguments: &[OsString]) -> io::Result<Pid> {
     Ok(Pid::from_child(&command.spawn()?))
 }
 
-/// The supervisor holds the other end of that pipe, and the kernel closes it however it dies.
+/// Returns when the supervisor is gone. It holds the other end of that pipe, which the kernel closes however it
+/// dies.
 fn wait_until_nobody_reads_stderr() {
     let stderr = io::stderr();
     while poll(&mut [PollFd::new(&stderr, PollFlags::HUP)], None) == Err(Errno::INTR) {}

@@ -36,7 +36,7 @@ const SESSION_VARIABLES: [&str; 11] = [
     "CLAUDE_CODE_SKIP_PROMPT_HISTORY",
 ];
 
-/// Longer than the tether itself needs to get from SIGTERM to SIGKILL.
+/// How long a tether gets to exit. It is longer than the tether needs to get from SIGTERM to SIGKILL.
 const TETHER_GRACE: Duration = Duration::from_secs(4);
 
 /// A host command that leaves nothing behind. It inherits the fleet's environment, less its secrets.
@@ -58,7 +58,8 @@ impl Tethered {
         Self(command)
     }
 
-    /// The processes end when the sender of `signals` is dropped, and `held` is dropped once they have.
+    /// Starts the command. Its processes end when the sender of `signals` is dropped, and `held` is dropped once
+    /// they have.
     pub fn spawn(
         mut self,
         id: &str,

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_config::Timeout;
 use futures_util::future::BoxFuture;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::watch;
@@ -25,6 +24,7 @@ const KILL_GRACE: Duration = Duration::from_secs(3);
 
 pub(crate) struct RuntimeActor;
 
+/// A job, with the runtime and the launcher that the factory has picked for it.
 pub(crate) struct Assignment {
     pub context: Arc<LaunchContext>,
     pub run: RunSpec,
@@ -35,15 +35,17 @@ pub(crate) struct Assignment {
 pub(crate) type Prepared = Result<Arc<dyn Launcher>, Failure>;
 
 pub(crate) enum RuntimeMsg {
-    /// With `force`, the process gets no chance to stop in good order.
+    /// Stops the job. With `force`, its process is killed at once.
     Stop {
         why: Failure,
         force: bool,
     },
-    Prepared(Result<Prepared, Panicked>),
+    Prepared(Prepared),
     Pump(PumpEvent),
-    Ran(Result<Result<RunReport, Failure>, Panicked>),
-    Collected(Result<Outcome, Panicked>),
+    Ran(RunReport),
+    Collected(Outcome),
+    /// The task of a step has panicked, which crashes the actor.
+    Panicked(Panicked),
     Wake,
 }
 
@@ -52,11 +54,11 @@ pub(crate) struct State {
     watchdog: Arc<Watchdog>,
     context: Arc<LaunchContext>,
     runtime: &'static dyn Runtime,
-    /// Moved on by the time that it has waited, or that drover was frozen.
+    /// The start of `timeout`. It is moved on by the time that the job has waited, or that drover was frozen.
     started: Instant,
     waiting_since: Option<Instant>,
     phase: Phase,
-    /// With the time at which it should ring.
+    /// The next look at the deadlines, with the time at which it is due.
     timer: Option<(Instant, Task)>,
 }
 
@@ -76,7 +78,7 @@ enum Phase {
 struct Running {
     launcher: Arc<dyn Launcher>,
     silent_since: watch::Receiver<Instant>,
-    /// Silence before this was drover's own, which was frozen.
+    /// The end of drover's last freeze. Silence before that does not count.
     thawed: Instant,
     stops: StopTokens,
     stopping: Option<Stopping>,
@@ -84,12 +86,12 @@ struct Running {
     tasks: Vec<Task>,
 }
 
-/// The process has been given until `deadline` to exit.
+/// A process that has been given until `deadline` to exit.
 struct Stopping {
-    /// `None` if the job has answered, and its own verdict stands.
+    /// Why the job is stopped. `None` if it has answered, and its own verdict stands.
     why: Option<Failure>,
     deadline: Instant,
-    /// `None` once even a kill has been tried.
+    /// The signal to send at the deadline. `None` once even a kill has been tried.
     next: Option<Signal>,
 }
 
@@ -106,9 +108,8 @@ impl Actor for RuntimeActor {
         let Assignment { context, run, runtime, launcher } = assignment;
         let mut state = State {
             watchdog: Watchdog::new("runtime", &context.agent.name, &me, || RuntimeMsg::Wake),
-
             started: Instant::now().checked_sub(run.used.time).unwrap_or_else(Instant::now),
-            phase: Phase::Preparing { run, _task: Task::run(&me, launcher, RuntimeMsg::Prepared) },
+            phase: Phase::Preparing { run, _task: step(&me, launcher, RuntimeMsg::Prepared) },
             waiting_since: None,
             timer: None,
             me,
@@ -129,31 +130,29 @@ impl State {
         self.discount_freeze();
         match message {
             RuntimeMsg::Stop { why, force } => self.stop(why, force),
-            RuntimeMsg::Prepared(prepared) => match prepared? {
-                Ok(launcher) => self.run(launcher),
-                Err(failure) => self.conclude(failure.into()),
-            },
+            RuntimeMsg::Prepared(Ok(launcher)) => self.run(launcher),
+            RuntimeMsg::Prepared(Err(failure)) => self.conclude(failure.into()),
             RuntimeMsg::Pump(PumpEvent::CannotSucceed(why)) => self.stop(why, false),
-            RuntimeMsg::Pump(PumpEvent::Waits(waits)) => {
+            RuntimeMsg::Pump(PumpEvent::Waiting(is_waiting)) => {
                 self.started += self.waiting_since.map(|since| since.elapsed()).unwrap_or_default();
-                self.waiting_since = waits.then(Instant::now);
+                self.waiting_since = is_waiting.then(Instant::now);
             }
             RuntimeMsg::Pump(PumpEvent::Answered) => {
                 if let Phase::Running(running) = &mut self.phase {
                     running.begin_stopping(None);
                 }
             }
-            RuntimeMsg::Ran(ran) => self.collect(
-                ran?.unwrap_or_else(|failure| RunReport { outcome: failure.into(), ..RunReport::default() }),
-            ),
-            RuntimeMsg::Collected(outcome) => self.conclude(outcome?),
+            RuntimeMsg::Ran(report) => self.collect(report),
+            RuntimeMsg::Collected(outcome) => self.conclude(outcome),
+            RuntimeMsg::Panicked(panic) => return Err(panic.into()),
             RuntimeMsg::Wake => self.check_deadlines(),
         }
         self.set_timer();
         Ok(())
     }
 
-    /// A timer that is overdue shows that drover could not run, and so could not read the job's output.
+    /// Moves the deadlines on if the timer is overdue: drover could not run, and so could not read the job's
+    /// output.
     fn discount_freeze(&mut self) {
         let overdue = self.timer.as_ref().map(|(due, _)| due.elapsed());
         let Some(frozen) = overdue.filter(|overdue| *overdue > TICK) else { return };
@@ -169,10 +168,14 @@ impl State {
         let (sender, silent_since) = watch::channel(Instant::now());
         let actor = ActorLink { events: Reporter::to(&self.me, RuntimeMsg::Pump), silent_since: sender };
         let (stops, thawed) = (StopTokens::default(), Instant::now());
-        let (context, runtime, place, own_stops) =
-            (self.context.clone(), self.runtime, launcher.clone(), stops.clone());
-        let pump = async move { execute(context, run, runtime, &*place, actor, own_stops).await };
-        let tasks = vec![Task::run(&self.me, pump, RuntimeMsg::Ran)];
+        let pump = {
+            let (context, runtime, launcher, stops) =
+                (self.context.clone(), self.runtime, launcher.clone(), stops.clone());
+            async move {
+                execute(context, run, runtime, &*launcher, actor, stops).await.unwrap_or_else(RunReport::from)
+            }
+        };
+        let tasks = vec![step(&self.me, pump, RuntimeMsg::Ran)];
         self.phase = Phase::Running(Running { launcher, silent_since, thawed, stops, stopping: None, tasks });
     }
 
@@ -213,37 +216,25 @@ impl State {
 
     /// The nearer of the job's two time limits, unless it is ending anyway.
     fn limit(&self) -> Option<(Instant, Failure)> {
-        let agent = &self.context.agent;
         let silent_since = match &self.phase {
             _ if self.waiting_since.is_some() => return None,
             Phase::Preparing { .. } => None,
             Phase::Running(running @ Running { stopping: None, .. }) => Some(running.silent_since()),
             Phase::Running(_) | Phase::Collecting { .. } | Phase::Done => return None,
         };
-        let limit =
-            |since: Option<Instant>, Timeout(period): Timeout, reason: ExitReason, what: &str, key: &str| {
-                Some((
-                    since? + period?.0,
-                    reason.because(format!("{what} {}; raise `{key}` if that is to be expected", period?)),
-                ))
-            };
-        let limits = [
-            limit(
-                Some(self.started),
-                agent.timeout,
-                ExitReason::Timeout,
-                "the job was still running after",
-                "timeout",
-            ),
-            limit(
-                silent_since,
-                agent.stall_timeout,
-                ExitReason::Stalled,
-                "claude was silent for",
-                "stall_timeout",
-            ),
-        ];
-        limits.into_iter().flatten().min_by_key(|(deadline, _)| *deadline)
+        let agent = &self.context.agent;
+        let timeout = agent.timeout.0.map(|period| {
+            let why = format!(
+                "the job was still running after {period}; raise `timeout` if that is to be expected"
+            );
+            (self.started + period.0, ExitReason::Timeout.because(why))
+        });
+        let stall = silent_since.zip(agent.stall_timeout.0).map(|(since, period)| {
+            let why =
+                format!("claude was silent for {period}; raise `stall_timeout` if that is to be expected");
+            (since + period.0, ExitReason::Stalled.because(why))
+        });
+        timeout.into_iter().chain(stall).min_by_key(|(deadline, _)| *deadline)
     }
 
     fn set_timer(&mut self) {
@@ -264,7 +255,7 @@ impl State {
         };
         let stopped_for = stopping.and_then(|stopping| stopping.why);
         let work = collect(self.context.clone(), launcher, report, stopped_for);
-        self.phase = Phase::Collecting { _task: Task::run(&self.me, work, RuntimeMsg::Collected) };
+        self.phase = Phase::Collecting { _task: step(&self.me, work, RuntimeMsg::Collected) };
     }
 
     fn conclude(&mut self, outcome: Outcome) {
@@ -279,7 +270,7 @@ impl Running {
         self.thawed.max(*self.silent_since.borrow())
     }
 
-    /// The first reason for ending stands.
+    /// Gives the process its time to exit. The first reason stands.
     fn begin_stopping(&mut self, why: Option<Failure>) -> &mut Stopping {
         self.stopping.get_or_insert(Stopping {
             why,
@@ -287,4 +278,13 @@ impl Running {
             next: Some(Signal::Terminate),
         })
     }
+}
+
+/// Runs one of the job's steps in a task, and sends its result as the message that `done` makes.
+fn step<T: 'static>(
+    me: &ActorRef<RuntimeMsg>,
+    work: impl Future<Output = T> + Send + 'static,
+    done: fn(T) -> RuntimeMsg,
+) -> Task {
+    Task::run(me, work, move |result| result.map_or_else(RuntimeMsg::Panicked, done))
 }

@@ -6,7 +6,8 @@ use super::claude::RunReport;
 use crate::job::{ExitReason, Failure, Outcome};
 use crate::launcher::{LaunchContext, Launcher};
 
-/// `stopped_for` is why the RuntimeActor stopped the job, if it did. That outranks what `claude` said.
+/// Settles the outcome. `stopped_for` is why the RuntimeActor stopped the job, if it did, and outranks what
+/// `claude` said.
 pub(super) async fn collect(
     context: Arc<LaunchContext>,
     launcher: Arc<dyn Launcher>,

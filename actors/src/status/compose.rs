@@ -153,7 +153,7 @@ impl Payment {
             backend.check_settings(fleet, agent, &Workspace::of(agent), &credential)
         };
         let failure = check().err().or(sandbox.obstacle.clone());
-        let overdrawn = budget::for_today(fleet, agent, spent).filter(Allowance::is_spent);
+        let spent_budget = budget::for_today(fleet, agent, spent).filter(Allowance::is_spent);
         Self {
             billing: credential.billing(),
             billing_note: credential.billing().map(|billing| billing.note().to_owned()),
@@ -163,7 +163,7 @@ impl Payment {
             spent_today_usd: spent.by_agent,
             daily_budget_usd: agent.budget.per_day_usd,
             usage_limit_until: usage_limit::paused_until(pauses, agent, &Account::of(&credential), None),
-            obstacle: overdrawn.map(|spent| spent.to_string()).or(failure.map(|failure| failure.message)),
+            obstacle: spent_budget.map(|spent| spent.to_string()).or(failure.map(|failure| failure.message)),
         }
     }
 }

@@ -160,7 +160,7 @@ pub struct Payment {
     pub obstacle: Option<String>,
 }
 
-/// From the agent's recent jobs in containers.
+/// The memory that an agent needs, going by its recent jobs in containers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -196,7 +196,7 @@ pub struct ScheduleStatus {
     pub last_run_at: Option<Timestamp>,
     pub next_run_at: Option<Timestamp>,
     pub last_error: Option<String>,
-    /// Why its last slot ran no job.
+    /// Why its last scheduled run had no job.
     pub last_skip: Option<String>,
     /// That was because its gate could give no answer.
     pub gate_is_broken: bool,

@@ -14,9 +14,10 @@ use super::tables::{Tables, transact};
 /// The database, for the process that owns the state directory.
 #[derive(Clone)]
 pub(crate) struct Store {
-    /// Locked before a thread is taken, so that a thousand waiting agents take one thread between them.
+    /// The connection. It is locked before a thread is taken, so that a thousand waiting agents take one thread
+    /// between them.
     connection: Arc<Mutex<Connection>>,
-    /// Of the file that was opened.
+    /// The inode of the file that was opened.
     inode: Option<u64>,
     state: StateDir,
 }

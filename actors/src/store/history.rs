@@ -37,7 +37,7 @@ pub struct JobSpan {
 }
 
 impl History {
-    /// A state directory that does not exist reads as empty, and is not created.
+    /// Opens the history. A state directory that does not exist reads as empty, and is not created.
     pub fn open(state: &StateDir) -> Result<Self, StoreError> {
         let connection = schema::open_for_reading(&state.database()).map_err(|cause| cause.explain(state))?;
         Ok(Self { connection, state: state.clone() })

@@ -31,7 +31,7 @@ impl StateDir {
         self.identity().former_ids
     }
 
-    /// If this fails, as on a full disk, the identity is worked out again at each use.
+    /// Saves the identity. If that fails, as on a full disk, it is worked out again at each use.
     pub(super) fn save_identity(&self) {
         self.save(self.identity());
     }
@@ -93,7 +93,8 @@ impl Identity {
     }
 }
 
-/// Not random, so that two processes that set one directory up agree. A later one in the same place gets another.
+/// An id for `folder`. It is not random, so that two processes that set one directory up agree. A later directory
+/// in the same place gets another.
 fn new_id(folder: &Path) -> String {
     let birth = folder.metadata().ok().map(|facts| (facts.ino(), facts.created().ok()));
     format!("{:.16}", digest(format!("{folder:?} {birth:?}")))

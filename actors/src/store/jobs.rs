@@ -23,7 +23,7 @@ pub(crate) struct NewJob {
 }
 
 impl Tables<'_> {
-    /// False if the id, or the schedule's slot, is already taken.
+    /// Stores a pending job. False if its id, or its scheduled run, is already taken.
     pub fn insert_job(&self, job: &NewJob) -> Result<bool> {
         let QueuedJob { id, agent, schedule, options } = &job.queued;
         let inserted = self.sql.execute(
@@ -56,7 +56,7 @@ impl Tables<'_> {
         self.sql.prepare(sql)?.query_map([Word(one)], queued)?.collect()
     }
 
-    /// From here on the job counts as having run, and is never run again. Returns its prompt, and when it first began.
+    /// Marks a job as running, so that it is never run again. Returns its prompt, and when it first began.
     pub fn launch_job(
         &self,
         id: &JobId,
@@ -107,9 +107,9 @@ impl Tables<'_> {
         Ok(())
     }
 
-    /// The first outcome that is written stands, and a later one gets `None`.
+    /// Stores the outcome, and returns the job. The first outcome stands, and a later one gets `None`.
     pub fn finish_job(&self, id: &JobId, outcome: &Outcome, now: Timestamp) -> Result<Option<Job>> {
-        self.account(id, outcome, now)?;
+        self.book_usage(id, outcome, now)?;
         let changed = self.sql.execute(
             "UPDATE jobs SET status = ?, exit_reason = ?, finished_at = ?, error = ?, summary = ?
              WHERE id = ? AND status IN ('pending', 'running')",
@@ -129,13 +129,13 @@ impl Tables<'_> {
 
     /// Puts a job that has met a usage limit back into the queue.
     pub fn requeue_job(&self, job: &QueuedJob, outcome: &Outcome, now: Timestamp) -> Result<()> {
-        self.account(&job.id, outcome, now)?;
+        self.book_usage(&job.id, outcome, now)?;
         let sql = "UPDATE jobs SET status = 'pending', options = ? WHERE id = ?";
         self.sql.execute(sql, params![Json(&job.options), Word(&job.id)]).map(drop)
     }
 
     /// Books what a running job has used since its launch.
-    fn account(&self, id: &JobId, outcome: &Outcome, now: Timestamp) -> Result<()> {
+    fn book_usage(&self, id: &JobId, outcome: &Outcome, now: Timestamp) -> Result<()> {
         let read = |row: &Row| {
             let (mut usage, mut denials): (Option<Usage>, Vec<Denial>) =
                 (json(row, "usage")?, json(row, "permission_denials")?);

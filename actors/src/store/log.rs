@@ -16,11 +16,11 @@ use crate::support::lines::{Line, Splitter};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// A log of more than one chunk grows only while the disk has this many times its size free, so that
-/// no job leaves the others without room.
+/// How many times its size the disk must have free for a log of more than one chunk to grow, so that no job leaves
+/// the others without room.
 const FREE_SPACE_FACTOR: u64 = 4;
 
-/// The only way into a log, and it redacts.
+/// The writer of a job's log. It is the only way in, and redacts.
 #[derive(Clone)]
 pub(crate) struct JobLog {
     sink: Arc<Mutex<Sink>>,
@@ -60,7 +60,7 @@ impl JobLog {
         })
     }
 
-    /// For a `claude` that has no job, or none yet.
+    /// A log in memory, for a `claude` that has no job, or none yet.
     pub fn buffered(secrets: Secrets) -> Self {
         Self { sink: Arc::new(Mutex::new(Sink::Buffered(Vec::new()))), secrets: Arc::new(secrets) }
     }
@@ -132,7 +132,7 @@ impl Sink {
 }
 
 impl LogReader {
-    /// For a job that need not exist yet.
+    /// Reads the log of a job that need not exist yet.
     pub fn new(state: &StateDir, job: &JobId) -> Self {
         Self { path: state.log(job), file: None, lines: Splitter::new(usize::MAX) }
     }

@@ -23,7 +23,7 @@ pub(crate) struct NewHook {
     pub kind: &'static str,
     pub event: HookEvent,
     pub required: bool,
-    /// With its payload, or else why it is skipped.
+    /// Its target and payload, or else why it is skipped.
     pub target: std::result::Result<(HookTarget, Arc<str>), String>,
 }
 
@@ -46,7 +46,7 @@ pub(crate) struct Delivery {
 }
 
 impl Tables<'_> {
-    /// Returns those that are to be delivered.
+    /// Stores a job's hooks, and returns those that are to be delivered.
     pub fn add_hooks(&self, job: &JobId, hooks: Vec<NewHook>) -> Result<Vec<Delivery>> {
         let mut first = None;
         for NewHook { name, kind, event, required, target } in hooks {

@@ -10,7 +10,7 @@ use crate::support::json;
 
 const FIRST_WINDOW: u64 = 128 << 10;
 
-/// A page is no larger than this, unless a single line is. It also ends at [`json::MAX_VALUES`].
+/// The size of a full page, unless a single line is larger. A page also ends at [`json::MAX_VALUES`].
 const ENOUGH_BYTES: u64 = 2 << 20;
 
 #[derive(Debug, Default)]

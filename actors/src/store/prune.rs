@@ -62,14 +62,14 @@ impl Tables<'_> {
         Ok(pruned)
     }
 
-    /// That of the newest job that has ended. An older one's may be later, by a clock that was wrong.
+    /// When the newest finished job ended. An older one's end may be later, by a clock that was wrong.
     pub fn latest_finish(&self) -> Result<Option<Timestamp>> {
         Ok(self
             .job_where("finished_at + 0 IS NOT NULL ORDER BY seq DESC", [])?
             .and_then(|job| job.finished_at))
     }
 
-    /// Unless a job still has it, or waits for it, or it is its agent's latest.
+    /// Removes a session, unless a job still has it or waits for it, or it is its agent's latest.
     fn forget_session(&self, id: &str) -> Result<()> {
         let sql = "DELETE FROM sessions WHERE id = ?1
                    AND NOT EXISTS (SELECT 1 FROM jobs WHERE session_id = ?1)

@@ -6,10 +6,10 @@ use std::{fs, io};
 
 use super::state_dir::StateDir;
 
-/// A job that is started with less than this free would only be lost.
+/// The free space that a job needs. One that is started with less would only be lost.
 const ROOM_FOR_A_JOB: u64 = 1 << 20;
 
-/// The reserve is a sixteenth of the disk, up to this.
+/// The largest reserve. Below this, it is a sixteenth of the disk.
 const MAX_RESERVE_BYTES: u64 = 4 << 20;
 
 struct Disk {
@@ -39,7 +39,7 @@ impl StateDir {
         }
     }
 
-    /// Without limit if the file system does not say.
+    /// The free space, which has no limit if the file system does not say.
     pub(super) fn free_bytes(&self) -> u64 {
         self.disk().ok().flatten().map_or(u64::MAX, |disk| disk.free)
     }
@@ -52,7 +52,7 @@ impl StateDir {
         }
     }
 
-    /// This is left to `rm`, since `remove_dir_all` overflows the stack on a tree that is deep enough.
+    /// Starts `rm` on the trash, since `remove_dir_all` overflows the stack on a tree that is deep enough.
     pub(super) fn empty_trash(&self) {
         let folders: Vec<_> =
             fs::read_dir(self.trash()).into_iter().flatten().flatten().map(|one| one.path()).collect();

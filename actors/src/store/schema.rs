@@ -9,7 +9,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::error::Cause;
 
-/// `user_version` counts how many of these a database has had. Never edit one: add another.
+/// The migrations. `user_version` counts how many a database has had. Never edit one: add another.
 const MIGRATIONS: [&str; 3] =
     [include_str!("001_initial.sql"), include_str!("002_recovery.sql"), include_str!("003_broken_gates.sql")];
 
@@ -31,7 +31,7 @@ pub(super) fn open_for_writing(path: &Path) -> Result<Connection, Cause> {
     Ok(connection)
 }
 
-/// A reader changes nothing, so it gets a database of an older format as a migrated, temporary copy.
+/// Opens the database without changing it. One of an older format is read as a migrated, temporary copy.
 pub(super) fn open_for_reading(path: &Path) -> Result<Connection, Cause> {
     let mut temporary =
         match path.try_exists()?.then(|| open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)).transpose()? {
@@ -44,7 +44,7 @@ pub(super) fn open_for_reading(path: &Path) -> Result<Connection, Cause> {
     Ok(temporary)
 }
 
-/// The copy appears whole or not at all.
+/// Copies the database to `path`, where it appears whole or not at all.
 fn back_up(connection: &Connection, path: &Path) -> Result<(), Cause> {
     let draft = path.with_extension("new");
     let _ = fs::remove_file(&draft);
@@ -61,12 +61,12 @@ fn copy(from: &Connection, to: &Path) -> rusqlite::Result<Connection> {
 /// Reads every page, so damage is found at the start and not in the night.
 pub(super) fn verify(connection: &Connection) -> Result<(), Cause> {
     match connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
-        verdict if verdict == "ok" => Ok(()),
-        verdict => Err(Cause::Damaged(verdict.replace('\n', " "))),
+        result if result == "ok" => Ok(()),
+        result => Err(Cause::Damaged(result.replace('\n', " "))),
     }
 }
 
-/// The file appears whole or not at all, so an empty one is damage and never a fresh start.
+/// Creates the database. It appears whole or not at all, so an empty file is damage and never a fresh start.
 fn create(path: &Path) -> Result<(), Cause> {
     let draft = path.with_extension("new");
     let _ = fs::remove_file(&draft);

@@ -57,7 +57,7 @@ pub struct Cost {
 }
 
 impl CostFilter {
-    /// Today counts as one of them.
+    /// A filter for the last `days`, of which today is one.
     pub fn last_days(days: u16, zone: TimeZone, agent: Option<String>) -> Self {
         let today = now().to_zoned_datetime(zone).date();
         Self { since: today.saturating_sub(i64::from(days.saturating_sub(1)).days()), agent }
@@ -65,7 +65,7 @@ impl CostFilter {
 }
 
 impl History {
-    /// By agent, and without the estimates of running jobs, so that no figure ever falls.
+    /// Each agent's total cost, without the estimates of running jobs, so that no figure ever falls.
     pub fn booked_costs(&self) -> Result<BTreeMap<String, f64>, StoreError> {
         let sql = "SELECT agent, total(cost_usd) FROM spending GROUP BY agent";
         self.read(|tables| {

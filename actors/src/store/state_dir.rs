@@ -9,6 +9,7 @@ use crate::job::JobId;
 
 pub(super) const ID_FILE: &str = "drover.id";
 
+/// The folder that holds a fleet's database, logs and lock.
 #[derive(Clone, Debug)]
 pub struct StateDir(PathBuf);
 
@@ -30,7 +31,8 @@ impl StateDir {
         Self::at(&self.0).inspect(Self::save_identity)
     }
 
-    /// `--state .` is an easy slip, and would hide a whole project from git and from other users.
+    /// Refuses a folder that holds other files. `--state .` is an easy slip, and would hide a whole project from
+    /// git and from other users.
     fn refuse_other_uses(&self) -> io::Result<()> {
         let is_foreign = |entry: fs::DirEntry| {
             let name = entry.file_name().to_string_lossy().into_owned();
@@ -68,7 +70,7 @@ impl StateDir {
         self.logs().join(format!("{job}.jsonl"))
     }
 
-    /// An imported job's log is a copy, in drover's format.
+    /// The path of a job's log. An imported job's is a copy, in drover's format.
     pub(crate) fn log_of(&self, job: &JobId, imported: bool) -> PathBuf {
         if imported { self.imported_logs().join(format!("{job}.jsonl")) } else { self.log(job) }
     }

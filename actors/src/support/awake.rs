@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-/// A freeze counts for this long at most.
+/// The step of these timers, and so the most that a freeze counts for.
 pub(crate) const TICK: Duration = Duration::from_millis(500);
 
 pub(crate) async fn sleep(mut left: Duration) {
@@ -14,7 +14,7 @@ pub(crate) async fn sleep(mut left: Duration) {
     }
 }
 
-/// `None` if `work` takes longer than `limit`.
+/// Runs `work`. `None` if it takes longer than `limit`.
 pub(crate) async fn timeout<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
     tokio::select! {
         biased;

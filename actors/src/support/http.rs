@@ -13,7 +13,7 @@ pub(crate) const CONNECT_DEADLINE: Duration = Duration::from_secs(20);
 
 const CERTIFICATE_VARIABLES: [&str; 3] = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
-/// Making a client reads every certificate of the system, and it pools its connections.
+/// The latest client. Making one reads every certificate of the system, and it pools its connections.
 static LATEST: Mutex<Option<(Settings, Client)>> = Mutex::new(None);
 
 #[derive(PartialEq)]
@@ -22,7 +22,7 @@ struct Settings {
     certificates: Vec<String>,
 }
 
-/// Read from the fleet's environment, since `.env` never enters the process's own.
+/// The proxy settings. They come from the fleet's environment, since `.env` never enters the process's own.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Proxies {
     http: String,
@@ -46,7 +46,7 @@ impl Proxies {
     }
 }
 
-/// It follows no redirect, which could take a secret to another host.
+/// A client that follows no redirect, which could take a secret to another host.
 pub(crate) fn client(environment: &Environment) -> Result<Client, String> {
     let certificates =
         CERTIFICATE_VARIABLES.iter().filter_map(|name| environment.get(name)).map(Into::into).collect();

@@ -11,7 +11,8 @@ use crate::support::text::digest;
 pub(crate) struct Account(pub String);
 
 impl Account {
-    /// A login's token changes every few hours, while its limit stays.
+    /// The account of `credential`. A login goes by its name, since its token changes every few hours while its
+    /// limit stays.
     pub fn of(credential: &Credential) -> Self {
         Self(match credential {
             Credential::Secret(_, value) => format!("{:.16}", digest(value)),

@@ -12,9 +12,10 @@ use super::totals::{MAX_NAME_CHARS, Usage};
 use crate::actor::Reporter;
 use crate::support::text::fingerprint;
 
-/// A call is heard of several times, but never long apart.
+/// How many calls are kept by id. A call is reported several times, but never long apart.
 const CALLS_REMEMBERED: usize = 256;
 
+/// A job's usage so far, as an estimate.
 #[derive(Clone)]
 pub(crate) struct Meter {
     counts: Arc<Mutex<Counts>>,
@@ -27,7 +28,7 @@ struct Counts {
     earlier: Usage,
     recent: VecDeque<Call>,
     unread: bool,
-    /// The API has said so at the broker, where a job cannot forge it.
+    /// Whether the API has reported a usage limit at the broker, where a job cannot forge it.
     has_met_usage_limit: bool,
 }
 

@@ -53,7 +53,7 @@ pub(super) struct PriceFactors {
     pub is_us_only: bool,
 }
 
-/// For the tokens of any number of calls, on the usual terms.
+/// The cost of the tokens of any number of calls, on the usual terms.
 pub(super) fn cost(model: &str, tokens: &Spending) -> f64 {
     let (input, cached) = rates(model);
     let as_input = tokens.input_tokens as f64

@@ -77,7 +77,7 @@ impl ReportedUsage {
         counts.into_iter().flatten().all(|count| count == 0)
     }
 
-    /// A call's figures only grow, so the highest of each is the latest.
+    /// Raises the counts to these. A call's figures only grow, so the highest of each is the latest.
     pub fn update(&self, tokens: &mut Spending, price_factors: &mut PriceFactors) {
         let for_an_hour = self.cache_creation.as_ref().and_then(|cache| cache.ephemeral_1h_input_tokens);
         for (count, reported) in [

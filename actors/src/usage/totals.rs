@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::prices;
 use super::tokens::Spending;
 
-/// Any further ones are counted together. The names are an agent's own word.
+/// The most models that are listed, since an agent can make up their names. Any further ones are counted together.
 const MAX_MODELS: usize = 32;
 
 pub(super) const MAX_NAME_CHARS: usize = 200;
 
-/// Prices differ by less than this, so a stated cost that is so far below the estimate is no real one.
+/// How far a stated cost may lie below the estimate. Real prices differ by less.
 const IMPLAUSIBLE_FACTOR: f64 = 100.0;
 
 /// What one job used, without the earlier jobs of its session.
@@ -30,7 +30,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// From tokens alone. A known total is shared out among the models by their prices.
+    /// Prices these tokens. A known total is shared out among the models by their prices.
     pub(crate) fn priced<'a>(
         models: impl Iterator<Item = (&'a str, Spending)> + Clone,
         total_usd: Option<f64>,
@@ -61,8 +61,9 @@ impl Usage {
         self.estimated |= more.estimated;
     }
 
-    /// `claude`'s own figure stands, unless it is next to nothing, or the meter saw tokens that it leaves
-    /// out: those of a reply that was cut off, or of calls that a tool made with the job's placeholder.
+    /// Picks the usage to book. `claude`'s own figure stands, unless it is next to nothing, or the meter saw tokens
+    /// that it leaves out: those of a reply that was cut off, or of calls that a tool made with the job's
+    /// placeholder.
     pub(crate) fn settle(reported: Option<Self>, metered: Option<Self>) -> Option<Self> {
         let is_short = |reported: &Spending, metered: &Spending| {
             let factor = if metered.tokens() > reported.tokens() { 1.0 } else { IMPLAUSIBLE_FACTOR };

@@ -19,11 +19,12 @@ use crate::policy::budget::Allowance;
 use crate::usage::Account;
 use crate::workspace::Workspace;
 
+/// A job that has been launched, and holds a slot.
 pub(super) struct ActiveJob {
     launch: Launch,
     phase: Phase,
     /// The id on its guard: its own, or that of the standby which it was offered to.
-    run: JobId,
+    guard_id: JobId,
     claim: Claim,
     container: Option<String>,
     pass: Option<Arc<Pass>>,
@@ -91,7 +92,7 @@ pub(super) type MetadataResult = Result<Option<Metadata>, String>;
 impl ActiveJob {
     pub fn new(launch: Launch, claim: Claim, start: Start, effects: &mut Effects) -> Self {
         let id = launch.queued.id.clone();
-        let (run, phase) = match start {
+        let (guard_id, phase) = match start {
             Start::Cold(work) => {
                 effects.push_back(Effect::Start(id.clone(), work));
                 (id, Phase::Running)
@@ -104,15 +105,15 @@ impl ActiveJob {
                 (id, Phase::Saving(Ending { outcome: failure.into(), metadata: None }))
             }
         };
-        Self { launch, phase, run, claim, container: None, pass: None, approvals: Vec::new() }
+        Self { launch, phase, guard_id, claim, container: None, pass: None, approvals: Vec::new() }
     }
 
     pub fn id(&self) -> &JobId {
         &self.launch.queued.id
     }
 
-    pub fn run(&self) -> &JobId {
-        &self.run
+    pub fn guard_id(&self) -> &JobId {
+        &self.guard_id
     }
 
     pub fn launch(&self) -> &Launch {
@@ -158,7 +159,7 @@ impl ActiveJob {
         }
         effects.push_back(Effect::Stop {
             agent: self.claim.agent.clone(),
-            run: self.run.clone(),
+            guard_id: self.guard_id.clone(),
             why,
             force,
         });
@@ -174,7 +175,7 @@ impl ActiveJob {
             (_, JobEvent::Progress(progress)) => self.on_progress(progress, effects),
             (_, JobEvent::Metered(meter)) => effects.push_back(Effect::Charge(self.id().clone(), meter)),
             (_, JobEvent::Login(login)) => effects.push_back(Effect::NoteLogin(login)),
-            (_, JobEvent::Overdrawn) => {
+            (_, JobEvent::OverBudget) => {
                 if let Some(allowance) = self.launch.allowance {
                     self.stop(ExitReason::Budget.because(allowance.to_string()), false, effects);
                 }
@@ -183,13 +184,13 @@ impl ActiveJob {
                 self.pass = Some(pass.clone());
                 effects.push_back(Effect::Serve(pass));
             }
-            (_, JobEvent::Asks(mut approval, reply)) => {
+            (_, JobEvent::ApprovalRequested(mut approval, reply)) => {
                 // A standby knows only its own id.
                 approval.job_id = self.id().clone();
                 self.approvals.push((*approval.clone(), reply));
-                effects.push_back(Effect::Ask(approval));
+                effects.push_back(Effect::AnnounceApproval(approval));
             }
-            (_, JobEvent::NoLongerAsks(approval)) => drop(self.take_approval(&approval)),
+            (_, JobEvent::ApprovalClosed(approval)) => drop(self.take_approval(&approval)),
         }
     }
 
@@ -219,8 +220,8 @@ impl ActiveJob {
         let outcome = match (std::mem::replace(&mut self.phase, Phase::Running), outcome) {
             // A standby that has not accepted has not begun the job, whatever its own outcome says.
             (Phase::Offered { cold_start, .. }, _) => {
-                self.run = self.id().clone();
-                return effects.push_back(Effect::Start(self.run.clone(), cold_start));
+                self.guard_id = self.id().clone();
+                return effects.push_back(Effect::Start(self.guard_id.clone(), cold_start));
             }
             (Phase::Withdrawn { why, .. }, _) | (Phase::Stopping(why), None) => why.into(),
             (Phase::Stopping(why), Some(mut outcome)) => {

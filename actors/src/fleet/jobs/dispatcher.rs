@@ -57,9 +57,9 @@ pub(crate) enum JobReport {
 impl Dispatcher<'_> {
     pub fn on_report(&mut self, report: JobReport) {
         match report {
-            JobReport::Event(run, event) => match self.jobs.job_of_run(&run) {
+            JobReport::Event(guard_id, event) => match self.jobs.job_of_guard(&guard_id) {
                 Some(id) => self.jobs.on_event(&id, event),
-                None => self.standbys.on_event(self.context, &run, event),
+                None => self.standbys.on_event(self.context, &guard_id, event),
             },
             JobReport::MetadataRead(id, metadata) => self.jobs.on_metadata(&id, metadata),
         }
@@ -115,8 +115,8 @@ impl Dispatcher<'_> {
         while let Some(effect) = self.jobs.next_effect() {
             match effect {
                 Effect::Start(id, work) => self.start(id, *work),
-                Effect::Stop { agent, run, why, force } => {
-                    self.agents.tell(&agent, AgentMsg::Stop { job: run, why, force });
+                Effect::Stop { agent, guard_id, why, force } => {
+                    self.agents.tell(&agent, AgentMsg::Stop { job: guard_id, why, force });
                 }
                 Effect::Record(id, progress) => self.write(Write::Progress(id, progress)).await,
                 Effect::Warn(id, warning) => {
@@ -126,7 +126,7 @@ impl Dispatcher<'_> {
                 Effect::Charge(id, meter) => self.charge(id, &meter).await,
                 Effect::NoteLogin(login) => self.pauses.set_login(login),
                 Effect::Serve(pass) => self.services.serve(pass),
-                Effect::Ask(approval) => self.ask(*approval).await,
+                Effect::AnnounceApproval(approval) => self.announce_approval(*approval).await,
                 Effect::ReadMetadata(id) => self.read_metadata(id),
                 Effect::Save(id) => self.save(id).await,
                 Effect::Finished(agent) => {
@@ -185,7 +185,7 @@ impl Dispatcher<'_> {
             self.agents.is_up(name) && !self.jobs.has_active_job(name)
         }) {
             match self.standbys.add(self.context, self.jobs, agent).await {
-                Ok((run, work)) => self.start(run, work),
+                Ok((guard_id, work)) => self.start(guard_id, work),
                 // The agent's next job meets the same failure, and reports it.
                 Err(LaunchError::Job(_)) => {}
                 Err(LaunchError::Store(error)) => return Err(error),
@@ -194,10 +194,10 @@ impl Dispatcher<'_> {
         Ok(())
     }
 
-    fn start(&mut self, run: JobId, work: Work) {
-        let id = run.clone();
+    fn start(&mut self, guard_id: JobId, work: Work) {
+        let id = guard_id.clone();
         let events = self.reports.map(move |event| JobReport::Event(id.clone(), event));
-        self.agents.start_job(work.into_spec(self.context, run, events));
+        self.agents.start_job(work.into_spec(self.context, guard_id, events));
     }
 
     /// Stores the estimate as it grows, so that it counts whatever becomes of the job or of drover.
@@ -230,7 +230,7 @@ impl Dispatcher<'_> {
         Ok(())
     }
 
-    async fn ask(&mut self, approval: Approval) {
+    async fn announce_approval(&mut self, approval: Approval) {
         let Some(launch) = self.jobs.active(&approval.job_id).map(ActiveJob::launch) else { return };
         let Approval { agent, job_id, tool, id, .. } = &approval;
         tracing::info!(%agent, job = %job_id, "{tool} waits for `drover approve {id}`");
@@ -248,7 +248,8 @@ impl Dispatcher<'_> {
         Task::blocking(self.reports, read, report).detach();
     }
 
-    /// An outcome must not overtake what its job has reported, so with a backlog it is left for `catch_up`.
+    /// Stores a job's outcome. That must not overtake the job's reports, so with a backlog it is left for
+    /// `catch_up`.
     async fn save(&mut self, id: JobId) {
         if !self.writer.has_backlog() {
             let result = self.finisher().save(id).await;

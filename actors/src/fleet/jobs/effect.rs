@@ -18,7 +18,7 @@ pub(super) enum Effect {
     Start(JobId, Box<Work>),
     Stop {
         agent: AgentName,
-        run: JobId,
+        guard_id: JobId,
         why: Failure,
         force: bool,
     },
@@ -33,7 +33,7 @@ pub(super) enum Effect {
     /// Have the gateway serve the job.
     Serve(Arc<Pass>),
     /// Set off the hooks for a tool call that waits.
-    Ask(Box<Approval>),
+    AnnounceApproval(Box<Approval>),
     /// Read the metadata that the job has left.
     ReadMetadata(JobId),
     /// Store the job's outcome.

@@ -39,7 +39,7 @@ pub(crate) struct Standbys {
 
 struct Standby {
     /// The id on its guard.
-    run: JobId,
+    guard_id: JobId,
     phase: Phase,
     /// What it has reported, which counts once it has a job.
     reported: Vec<JobEvent>,
@@ -85,7 +85,7 @@ impl Standbys {
         for (agent, standby) in &mut self.all {
             standby.phase = Phase::Dismissed;
             let why = ExitReason::Cancelled.because("drover is stopping");
-            agents.tell(agent, AgentMsg::Stop { job: standby.run.clone(), why, force: false });
+            agents.tell(agent, AgentMsg::Stop { job: standby.guard_id.clone(), why, force: false });
         }
     }
 
@@ -98,7 +98,7 @@ impl Standbys {
     pub(super) fn idle_memory(&self) -> impl Iterator<Item = IdleMemory> {
         self.all.iter().map(|(agent, standby)| IdleMemory {
             agent: agent.clone(),
-            id: standby.run.to_string(),
+            id: standby.guard_id.to_string(),
             memory: standby.memory,
             is_available: matches!(standby.phase, Phase::Waiting { .. }),
         })
@@ -107,7 +107,7 @@ impl Standbys {
     /// Dismisses the standby that holds this memory, if one does.
     pub(super) fn evict(&mut self, idle: &IdleMemory) {
         if let Some(standby) = self.all.get_mut(&idle.agent)
-            && standby.run.as_str() == idle.id
+            && standby.guard_id.as_str() == idle.id
         {
             standby.phase = Phase::Dismissed;
         }
@@ -139,11 +139,12 @@ impl Standbys {
         {
             let _ = offers.send(Offer { job: job.id.clone(), log: work.log.clone(), prompt: prompt.clone() });
         }
-        Start::Offered { standby: standby.run, reported: standby.reported, cold_start: work }
+        Start::Offered { standby: standby.guard_id, reported: standby.reported, cold_start: work }
     }
 
-    pub(super) fn on_event(&mut self, context: &Context, run: &JobId, event: JobEvent) {
-        let Some((agent, standby)) = self.all.iter_mut().find(|(_, standby)| standby.run == *run) else {
+    pub(super) fn on_event(&mut self, context: &Context, guard_id: &JobId, event: JobEvent) {
+        let Some((agent, standby)) = self.all.iter_mut().find(|(_, standby)| standby.guard_id == *guard_id)
+        else {
             return;
         };
         let JobEvent::Ended(outcome) = event else { return standby.reported.push(event) };
@@ -152,7 +153,7 @@ impl Standbys {
         {
             tracing::warn!(%agent, "no standby: {}", context.config().secrets.redact(&failure.message));
         }
-        self.all.retain(|_, standby| standby.run != *run);
+        self.all.retain(|_, standby| standby.guard_id != *guard_id);
     }
 
     /// The next agent that wants a standby, `is_idle`, and fits into what `admission` has left over.
@@ -190,11 +191,11 @@ impl Standbys {
         let (session, _) =
             launch::plan_session(context, jobs, self.expected_choice(&agent), &agent, scope).await?;
 
-        let run = JobId::mint();
+        let guard_id = JobId::mint();
         let (offers, receiver) = oneshot::channel();
         let idle_timeout = Deadline::after(&self.wake, agent.docker.idle_timeout.0, ());
         let standby = Standby {
-            run: run.clone(),
+            guard_id: guard_id.clone(),
             phase: Phase::Waiting { offers, idle_timeout },
             reported: Vec::new(),
             place: backend.place(),
@@ -206,7 +207,7 @@ impl Standbys {
         let log = JobLog::buffered(context.config().secrets.clone());
         let spec =
             RunSpec { session, prompt: PromptSource::Standby(receiver), used: UsedBeforeWait::default() };
-        Ok((run, Work { agent, workspace, log, backend, allowance, run: spec }))
+        Ok((guard_id, Work { agent, workspace, log, backend, allowance, run: spec }))
     }
 
     fn expected_choice(&self, agent: &Agent) -> SessionChoice {

@@ -15,7 +15,7 @@ use crate::launcher::JobEvent;
 use crate::policy::admission::Claim;
 use crate::refusal::Refusal;
 
-/// A job is either queued or active. It enters, moves or leaves only after the store has committed that.
+/// The unfinished jobs, each queued or active. One enters, moves or leaves only after the store has committed that.
 #[derive(Default)]
 pub(crate) struct JobTable {
     queue: VecDeque<QueuedJob>,
@@ -110,9 +110,9 @@ impl JobTable {
         self.claims().any(|claim| claim.session == Some(session))
     }
 
-    /// The active job whose guard has the id `run`.
-    pub(super) fn job_of_run(&self, run: &JobId) -> Option<JobId> {
-        self.active.values().find(|job| job.run() == run).map(|job| job.id().clone())
+    /// The active job whose guard has the id `guard_id`.
+    pub(super) fn job_of_guard(&self, guard_id: &JobId) -> Option<JobId> {
+        self.active.values().find(|job| job.guard_id() == guard_id).map(|job| job.id().clone())
     }
 
     pub(super) fn next_effect(&mut self) -> Option<Effect> {
@@ -151,7 +151,7 @@ impl JobTable {
         }
     }
 
-    /// With `force`, the job's process gets no chance to stop in good order.
+    /// Tells an active job to stop. With `force`, its process is killed at once.
     pub(super) fn stop(&mut self, id: &JobId, why: Failure, force: bool) {
         if let Some(job) = self.active.get_mut(id) {
             job.stop(why, force, &mut self.effects);

@@ -25,9 +25,9 @@ pub(super) struct Work {
 }
 
 impl Work {
-    /// Adds a guard with the id `run`, which reports to `events`.
-    pub fn into_spec(self, context: &Context, run: JobId, events: Reporter<JobEvent>) -> JobSpec {
-        let guard = JobGuard::new(run, events.clone());
+    /// Adds a guard with the id `guard_id`, which reports to `events`.
+    pub fn into_spec(self, context: &Context, guard_id: JobId, events: Reporter<JobEvent>) -> JobSpec {
+        let guard = JobGuard::new(guard_id, events.clone());
         let meter = Meter::new(Reporter::new(move |meter| events.report(JobEvent::Metered(meter))));
         let context = LaunchContext {
             fleet: context.config().clone(),

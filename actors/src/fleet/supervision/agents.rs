@@ -248,12 +248,14 @@ impl Agents {
 
     fn configure(&self, context: &Context, name: &AgentName) {
         let fleet = context.config();
-        let config = match fleet.agents.get(name) {
-            Some(agent) if !self.is_shutting_down => {
-                Some(Config { fleet: fleet.clone(), agent: agent.clone(), gates: self.gates.clone() })
-            }
-            _ => None,
+        let message = match fleet.agents.get(name) {
+            Some(agent) if !self.is_shutting_down => AgentMsg::Configure(Config {
+                fleet: fleet.clone(),
+                agent: agent.clone(),
+                gates: self.gates.clone(),
+            }),
+            _ => AgentMsg::WindDown,
         };
-        self.tell(name, AgentMsg::Configure(config));
+        self.tell(name, message);
     }
 }

@@ -13,7 +13,8 @@ use crate::store::{Store, StoreError, Tables};
 use crate::support::clock::now;
 use crate::workspace::Workspace;
 
-/// Runs before the tree starts. Jobs are marked last, so a crash in the middle leaves it all to be done again.
+/// Ends what an earlier owner left, before the tree starts. Jobs are marked last, so a crash in the middle leaves
+/// it all to be done again.
 pub(crate) async fn recover(context: &Context) -> Result<(), StoreError> {
     let (fleet, store, state) = (context.config(), context.store(), context.store().state());
     if let Some(original) = state.running_original() {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::actor::{Deadline, Reporter};
 use crate::refusal::RefusalCode;
 
-/// Hooks that take longer stay in the outbox, for the next start.
+/// How long the exit waits for hooks. Those that take longer stay in the outbox, for the next start.
 const HOOK_GRACE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Shutdown {

@@ -10,9 +10,10 @@ use crate::launcher::api::{BASE_URL, DEFAULT_API};
 /// OCI runtimes whose containers run on the host's kernel, and so can use its sockets.
 const PLAIN_RUNTIMES: [&str; 4] = ["runc", "crun", "youki", "io.containerd.runc.v2"];
 
+/// How a container reaches the API, and how its credential gets in.
 #[derive(Debug)]
 pub(crate) struct ApiAccess {
-    /// Never `auto`.
+    /// How the credential gets in. It is never `auto`.
     pub auth: DockerAuth,
     /// Why `auto` did not choose the broker.
     pub reason: Option<String>,
@@ -25,9 +26,9 @@ impl ApiAccess {
         let docker = &agent.docker;
         let upstream =
             docker.variable(BASE_URL).or(environment.get(BASE_URL)).unwrap_or(DEFAULT_API).to_owned();
-        let apart =
+        let other_kernel =
             (!shares_kernel).then(|| "the Docker engine runs on another kernel, as in a VM".to_owned());
-        let bypassed = match Credential::choose(agent, true, environment, None) {
+        let own_route = match Credential::choose(agent, true, environment, None) {
             provider @ Credential::Provider(_) => {
                 Some(format!("claude signs its own requests to {provider}"))
             }
@@ -36,14 +37,15 @@ impl ApiAccess {
                 .map(|_| "`docker.env` sets ANTHROPIC_UNIX_SOCKET".into()),
         };
         let runtime = docker.oci_runtime.as_deref().filter(|name| !PLAIN_RUNTIMES.contains(name));
-        let doubt = runtime.map(|name| format!("the OCI runtime {name} may not pass on the host's sockets"));
+        let unknown_runtime =
+            runtime.map(|name| format!("the OCI runtime {name} may not pass on the host's sockets"));
         let unavailable = |what: &str, why: &str, advice: &str| {
             Err(ExitReason::Sandbox.because(format!("{what} cannot work here, as {why}; {advice}")))
         };
-        if let (Some(why), Some(_)) = (&apart, &docker.egress) {
+        if let (Some(why), Some(_)) = (&other_kernel, &docker.egress) {
             return unavailable("`docker.egress`", why, "use a local engine, or remove the key");
         }
-        let (auth, reason) = match (docker.auth, apart.or(bypassed.clone()), doubt) {
+        let (auth, reason) = match (docker.auth, other_kernel.or(own_route.clone()), unknown_runtime) {
             (DockerAuth::Broker, Some(why), _) => {
                 return unavailable("the broker", &why, "write `docker.auth: env`");
             }
@@ -54,7 +56,7 @@ impl ApiAccess {
             (written, ..) => (written, None),
         };
         // Without this check `claude` would retry for three minutes, and then not say why.
-        let is_cut_off = bypassed.is_none()
+        let is_cut_off = own_route.is_none()
             && !docker.host_config.contains_key("NetworkMode")
             && (docker.network == Network::None
                 || docker.network == Network::Bridge && is_loopback(&upstream));

@@ -68,7 +68,7 @@ pub(crate) struct State {
 
 enum Phase {
     Empty,
-    /// Getting a container ready for the job. Events of the lease can overtake the news that it was granted,
+    /// Getting a container ready for the job. Events of the lease can overtake the report that it was granted,
     /// and wait in `early`.
     Starting {
         context: Arc<LaunchContext>,
@@ -104,7 +104,7 @@ impl Actor for ContainerActor {
 }
 
 impl State {
-    /// A `Container` that is dropped on the way removes itself.
+    /// Moves to the next phase. A `Container` that is dropped on the way removes itself.
     fn handle(&mut self, message: ContainerMsg) -> Result<(), Panicked> {
         self.phase = match (std::mem::replace(&mut self.phase, Phase::Empty), message) {
             (Phase::Empty, ContainerMsg::Lease(request)) => self.start(None, request),
@@ -221,9 +221,9 @@ async fn prepare(mut idle: Option<Container>, context: &LaunchContext) -> Result
         job.warn(format!("`docker.{key}` is set: {effect}"));
     }
     let engine = Engine::connect(&fleet.environment).await.map_err(StartError::NoEngine)?;
-    let progress = |news: &str| {
-        tracing::info!(agent = %agent.name, "{}", job.log.secrets.redact(news));
-        let _ = job.log.append([Event::notice(news)]);
+    let progress = |text: &str| {
+        tracing::info!(agent = %agent.name, "{}", job.log.secrets.redact(text));
+        let _ = job.log.append([Event::notice(text)]);
     };
     let plan = ContainerPlan::new(ContainerOwner::from(context), engine, &progress)
         .await

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use drover_config::User;
 
-/// Each entry is a file with that content, or else a folder.
+/// Packs `entries`. Each is a file with that content, or else a folder.
 pub(super) fn tar<'a>(
     entries: impl IntoIterator<Item = (&'a Path, Option<&'a str>)>,
     owner: User,

@@ -16,7 +16,7 @@ use crate::launcher::credential::{self, CredentialProblem};
 use crate::store::StateDir;
 use crate::workspace::Workspace;
 
-/// An engine that hangs must not keep host agents from starting.
+/// How long the start waits for the engine. One that hangs must not keep host agents from starting.
 const RECONCILE_DEADLINE: Duration = Duration::from_secs(15);
 
 pub(crate) struct DockerBackend;
@@ -63,7 +63,7 @@ impl Backend for DockerBackend {
         }
     }
 
-    /// A container does not see the user's settings, and drover's outrank a repository's.
+    /// Never fails: a container does not see the user's settings, and drover's outrank a repository's.
     fn check_settings(&self, _: &Fleet, _: &Agent, _: &Workspace, _: &Credential) -> Result<(), Failure> {
         Ok(())
     }

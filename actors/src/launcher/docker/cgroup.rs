@@ -18,14 +18,14 @@ const COUNTER_FILES: [&str; 6] = [
 ];
 
 pub(super) struct Cgroup {
-    /// One under cgroup v2. Under v1, those of memory, pids and CPU, in that order.
+    /// Its folders: one under cgroup v2, and under v1 those of memory, pids and CPU, in that order.
     folders: Vec<PathBuf>,
     /// The processes of the idle container.
     own: BTreeSet<String>,
 }
 
 impl Cgroup {
-    /// `pid` is that of the container's first process. No job may have started yet.
+    /// Finds the cgroup of `pid`, the container's first process. No job may have started yet.
     pub fn find(container: &str, pid: i64) -> Option<Self> {
         let listing = fs::read_to_string(format!("/proc/{pid}/cgroup")).ok()?;
         let folder = |wanted: &str| {
@@ -47,7 +47,7 @@ impl Cgroup {
         Some(cgroup)
     }
 
-    /// `None` unless the container is running, and holds nothing but its own processes.
+    /// The counters, if the container is running and holds nothing but its own processes.
     pub fn counters_if_clean(&self) -> Option<Counters> {
         self.processes().filter(|processes| *processes == self.own)?;
         let mut lines = String::new();

@@ -20,8 +20,8 @@ use crate::launcher::context::LaunchContext;
 use crate::launcher::guard::JobGuard;
 use crate::policy::containers::{Defect, Disposal};
 
-/// Takes pairs of a folder and whether it may have content. Opens those that are root's, as a new
-/// volume is. Being their owner is enough for that.
+/// A script that opens folders which are root's, as a new volume is. Its arguments are pairs of a folder and
+/// whether that may have content. Being the owner is enough for this.
 const OPEN_VOLUMES: &str = r#"shopt -s nullglob dotglob
 while (($#)); do
     entries=("$1"/*)
@@ -44,7 +44,7 @@ pub(crate) struct Container {
     /// The job that it serves, which does not end before the container is clean or gone.
     pub(super) guard: Option<JobGuard>,
     pub(super) relay: Option<Relay>,
-    /// For the next job.
+    /// An exec that waits for the next job.
     pub(super) prestarted: Option<PrestartedExec>,
     cgroup: Option<Cgroup>,
     counters: Counters,
@@ -170,7 +170,7 @@ impl Container {
             context.job.record(Progress::PeakMemory(peak));
         }
         let cause = match counters {
-            Some(counters) => self.account(counters, context),
+            Some(counters) => self.check_limits(counters, context),
             None if reason == ExitReason::Error => Some(self.diagnose().await),
             None => None,
         };
@@ -194,7 +194,7 @@ impl Container {
     }
 
     /// Records the limits that the job met, and returns the one that may have broken it.
-    fn account(&mut self, counters: Counters, context: &LaunchContext) -> Option<Failure> {
+    fn check_limits(&mut self, counters: Counters, context: &LaunchContext) -> Option<Failure> {
         let (before, spec) = (std::mem::replace(&mut self.counters, counters), &context.agent.docker);
 
         counters.limits_met(&before, spec).into_iter().for_each(|words| context.job.warn(words));

@@ -27,12 +27,12 @@ const REQUEST_DEADLINE_SECONDS: u64 = 60;
 pub(super) struct Engine {
     pub api: Docker,
     pub socket: PathBuf,
-    /// Only then can a container use a socket of the host's.
+    /// Whether it runs on the host's kernel. Only then can a container use a socket of the host's.
     pub shares_kernel: bool,
 }
 
 impl Engine {
-    /// Every job connects anew, so the engine can come and go while drover runs.
+    /// Connects to the engine. Every job does so anew, so the engine can come and go while drover runs.
     pub async fn connect(environment: &Environment) -> Result<Self, Failure> {
         let host = host(environment)?;
         let Some(socket) = host.strip_prefix("unix://") else {
@@ -64,7 +64,8 @@ impl Engine {
     }
 }
 
-/// The engine runs three programs to state its version, so it is asked once for each socket that it makes.
+/// Whether the engine shares the host's kernel. It runs three programs to answer, so it is asked once for each
+/// socket that it makes.
 async fn ask_about_kernel(api: &Docker, socket: &Path) -> Result<bool, Error> {
     type Identity = (u64, u64, i64);
     static LATEST: Mutex<Option<(Identity, bool)>> = Mutex::new(None);
@@ -81,7 +82,8 @@ async fn ask_about_kernel(api: &Docker, socket: &Path) -> Result<bool, Error> {
     Ok(is_shared)
 }
 
-/// For display. An engine that does not answer at once is taken to be of the usual kind.
+/// Whether the engine shares the host's kernel, for display. One that does not answer at once is taken to be of the
+/// usual kind.
 pub(crate) async fn shares_kernel(environment: &Environment) -> bool {
     match tokio::time::timeout(Duration::from_secs(2), Engine::connect(environment)).await {
         Ok(Ok(engine)) => engine.shares_kernel,

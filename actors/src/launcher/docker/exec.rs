@@ -16,13 +16,13 @@ use crate::job::{ExitReason, Failure};
 use crate::process::{Exit, Process, Tail};
 use crate::support::awake;
 
-/// The engine can lose output when its reader stalls, so there is room to read well ahead of the pump.
+/// How far output is read ahead of the pump. The engine can lose output when its reader stalls.
 const READ_AHEAD_BYTES: usize = 8 << 20;
 
 type Input = Pin<Box<dyn AsyncWrite + Send>>;
 type Frames = BoxStream<'static, Result<LogOutput, bollard::errors::Error>>;
 
-/// The exec's id, its input and its output.
+/// Starts an exec, and returns its id, its input and its output.
 pub(super) async fn attach(
     api: &Docker,
     container: &str,
@@ -85,7 +85,7 @@ pub(super) async fn script(
     awake::timeout(Duration::from_secs(20), run).await?
 }
 
-/// The code can lag behind the end of the stream.
+/// Waits for an exec's exit code, which can lag behind the end of its stream.
 pub(super) async fn exit_code(api: &Docker, exec: &str) -> Option<i64> {
     for _ in 0..50 {
         let state = api.inspect_exec(exec).await.ok()?;

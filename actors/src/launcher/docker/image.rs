@@ -24,8 +24,8 @@ const BASE_VARIABLE: &str = "DROVER_BASE_IMAGE";
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
-/// One job at a time fetches an image, and the others then find it there. If that job is cancelled
-/// the next takes over, so nobody waits for a fetch that has been abandoned.
+/// A lock for each image, so that one job fetches it and the others then find it there. If that job is cancelled
+/// the next takes over, so nobody waits for an abandoned fetch.
 static FETCHES: LazyLock<Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>> = LazyLock::new(Mutex::default);
 
 /// Whether the engine is up and holds this image. `None` stands for drover's own.
@@ -47,7 +47,7 @@ pub async fn build_default_image(
     built.await.map(|()| default_name(environment)).map_err(|failure| failure.message)
 }
 
-/// The image's name and id. `None` stands for drover's own.
+/// Fetches the image if it is missing, and returns its name and id. `None` stands for drover's own.
 pub(super) async fn ensure(
     api: &Docker,
     environment: &Environment,
@@ -75,7 +75,7 @@ pub(super) async fn ensure(
     Ok((name, id))
 }
 
-/// A new Dockerfile or base makes a new name, and so a new build.
+/// The name of drover's own image. A new Dockerfile or base makes a new name, and so a new build.
 fn default_name(environment: &Environment) -> String {
     format!(
         "drover-agent:{:.12}",
@@ -106,7 +106,7 @@ async fn pull(
         ..Default::default()
     };
     let mut steps = api.create_image(Some(options), None, login(environment, image, progress).await);
-    let (mut layers, mut told) = (HashMap::new(), Instant::now());
+    let (mut layers, mut last_report) = (HashMap::new(), Instant::now());
     while let Some(step) = steps.next().await {
         let step = step.map_err(|error| {
             let advice = "correct `docker.image`, or run `docker login`";
@@ -119,10 +119,10 @@ async fn pull(
                 [detail.current, detail.total].map(|bytes| bytes.unwrap_or(0).unsigned_abs()),
             );
         }
-        if told.elapsed() >= PROGRESS_EVERY && !layers.is_empty() {
+        if last_report.elapsed() >= PROGRESS_EVERY && !layers.is_empty() {
             let [done, all] = [0, 1].map(|index| ByteSize(layers.values().map(|layer| layer[index]).sum()));
             progress(&format!("pulling the image {image}: {done} of {all}"));
-            told = Instant::now();
+            last_report = Instant::now();
         }
     }
     progress(&format!("pulled the image {image}"));
@@ -162,7 +162,7 @@ async fn build(
         forcerm: true,
         ..Default::default()
     };
-    let (mut steps, mut told, mut last) =
+    let (mut steps, mut last_report, mut last) =
         (api.build_image(options, None, Some(context)), Instant::now(), String::new());
     while let Some(step) = steps.next().await {
         let output = step
@@ -175,9 +175,9 @@ async fn build(
             continue;
         };
         last = format!("{:.120}", line.trim());
-        if last.starts_with("Step ") || told.elapsed() >= PROGRESS_EVERY {
+        if last.starts_with("Step ") || last_report.elapsed() >= PROGRESS_EVERY {
             progress(&last);
-            told = Instant::now();
+            last_report = Instant::now();
         }
     }
     Ok(())

@@ -15,7 +15,8 @@ use super::exec;
 use crate::actor::Task;
 use crate::process::Leftovers;
 
-/// Builtins only, since the job may have used up every pid. Fails unless all the job's processes are gone.
+/// A script that kills all the job's processes, and fails unless they are gone. It uses only builtins, since the
+/// job may have used up every pid.
 const END_ALL: &str = r#"
 for process in /proc/[0-9]*; do
     [ "${process#/proc/}" != $$ ] && kill -0 "${process#/proc/}" && read -r _ _ state _ < $process/stat &&
@@ -29,7 +30,7 @@ for ((round = 0, left = 1; left && round < 300; round++)); do
     ((left)) && read -rt 0.01
 done 2>/dev/null"#;
 
-/// Each pair is the file under cgroup v2, and under v1.
+/// A script that prints the counters. Each pair is the file under cgroup v2, and under v1.
 const READ_COUNTERS: &str = r#"
 cd /sys/fs/cgroup
 for file in memory.peak memory/memory.max_usage_in_bytes memory.events memory/memory.oom_control \
@@ -43,7 +44,7 @@ pub(super) struct Inspection {
     pub leftovers: Option<Leftovers>,
 }
 
-/// Counted over the container's life.
+/// A cgroup's counters, over the container's life.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Counters {
     pub peak_memory: Option<u64>,
@@ -79,12 +80,12 @@ impl Sampler {
     }
 }
 
-/// With the host's or another container's processes in view, `kill -1` would reach them too.
+/// Whether the container has a pid namespace of its own. Otherwise `kill -1` would reach other processes too.
 pub(super) fn sees_only_itself(spec: &Spec) -> bool {
     !spec.host_config.contains_key("PidMode")
 }
 
-/// `None` if the container is not fit to answer, or some process would not go.
+/// Cleans the container after a job. `None` if it cannot answer, or if some process would not go.
 pub(super) async fn kill_leftovers_and_read_counters(
     api: &Docker,
     container: &str,

@@ -6,7 +6,7 @@ pub(super) const AGENT_LABEL: &str = "drover.agent";
 
 pub(super) const SHELL_LABEL: &str = "drover.shell";
 
-/// The engine's own time of creation has only seconds.
+/// The time of creation. The engine's own has only seconds.
 pub(super) const CREATED_LABEL: &str = "drover.created";
 
 pub(super) const SPEC_LABEL: &str = "drover.spec";

@@ -49,10 +49,10 @@ pub(crate) enum LeaseEvent {
 
 /// The use of a running container for one job. Dropping it has the container removed.
 pub(crate) struct Lease {
-    /// These two come before the context, so that they are gone before the job can end.
+    /// The job's files. This and `pass` come before `context`, so that they are dropped before the job can end.
     scratch: Scratch,
     pass: Mutex<Option<PassGuard>>,
-    owner_actor: Reporter<LeaseEvent>,
+    container_actor: Reporter<LeaseEvent>,
     context: Arc<LaunchContext>,
     plan: Arc<ContainerPlan>,
     container: String,
@@ -136,14 +136,14 @@ impl Launcher for Lease {
     async fn release(&self, reason: ExitReason) -> Option<Failure> {
         self.set_pass(None);
         let (reply, cause) = oneshot::channel();
-        self.owner_actor.report(LeaseEvent::Release { reason, reply });
+        self.container_actor.report(LeaseEvent::Release { reason, reply });
         cause.await.ok()?
     }
 }
 
 impl Lease {
     pub(super) fn new(
-        owner_actor: Reporter<LeaseEvent>,
+        container_actor: Reporter<LeaseEvent>,
         context: Arc<LaunchContext>,
         container: &mut Container,
     ) -> Result<Self, Failure> {
@@ -156,7 +156,7 @@ impl Lease {
             prestarted: Mutex::new(container.prestarted.take()),
             placeholder: format!("drover-placeholder-{}", Uuid::new_v4().simple()),
             notices: context.job.notices(),
-            owner_actor,
+            container_actor,
             context,
         })
     }
@@ -279,7 +279,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.owner_actor.report(LeaseEvent::Dropped(self.context.job.id().clone()));
+        self.container_actor.report(LeaseEvent::Dropped(self.context.job.id().clone()));
     }
 }
 

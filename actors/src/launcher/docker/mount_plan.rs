@@ -52,7 +52,7 @@ pub(super) fn mounts(
 /// What the agent's config asks for.
 fn configured(owner: &ContainerOwner, user: User, engine_socket: &Path) -> Result<Mounts, Failure> {
     let docker = &owner.agent.docker;
-    let mut mounts = Mounts([(at(HOMES), Source::Own), (at("/tmp"), Source::Own)].into());
+    let mut mounts = Mounts([(at(HOMES), Source::Anonymous), (at("/tmp"), Source::Anonymous)].into());
     let share = |path: &Path, target: &ContainerPath, access| match sensitive_mount(path, Some(engine_socket))
     {
         // Checked for every job, since a link can change after the load.
@@ -79,7 +79,7 @@ fn configured(owner: &ContainerOwner, user: User, engine_socket: &Path) -> Resul
         let options = format!("{defaults},{}", tmpfs.options).trim_end_matches(',').to_owned();
         mounts.0.insert(tmpfs.target.clone(), Source::Tmpfs(options));
     }
-    mounts.0.extend(docker.shadow.iter().map(|folder| (at(WORKSPACE).join(folder), Source::Own)));
+    mounts.0.extend(docker.shadow.iter().map(|folder| (at(WORKSPACE).join(folder), Source::Anonymous)));
     Ok(mounts)
 }
 

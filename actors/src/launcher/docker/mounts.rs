@@ -12,7 +12,7 @@ use crate::job::Failure;
 pub(super) const WORKSPACE: &str = "/workspace";
 pub(super) const HOMES: &str = "/home";
 pub(super) const HOME: &str = "/home/claude";
-/// Last on the PATH, so that an image's own `claude` wins.
+/// The folder of the programs that the host lends. It is last on the PATH, so that an image's own `claude` wins.
 pub(super) const HOST_PROGRAMS: &str = "/opt/drover/bin";
 pub(super) const SESSIONS: &str = "/home/claude/.claude/projects/-workspace";
 pub(super) const SCRATCH: &str = "/run/drover";
@@ -26,20 +26,20 @@ pub(super) enum Source {
     Bind(HostPath, Access),
     Volume(String, Access),
     /// A volume that goes with the container. Unlike a tmpfs, it does not count against the memory limit.
-    Own,
-    /// With its options.
+    Anonymous,
+    /// A tmpfs, with its options.
     Tmpfs(String),
     /// An empty folder laid over one that must not be seen.
     Blank,
 }
 
-/// By target, so a folder comes before what is mounted inside it.
+/// A container's mounts, by target, so a folder comes before what is mounted inside it.
 #[derive(Clone, Default)]
 pub(super) struct Mounts(pub BTreeMap<ContainerPath, Source>);
 
-/// A place where a host path shows in the container.
+/// A path at which a host path shows in the container.
 pub(super) struct Appearance {
-    pub place: ContainerPath,
+    pub inside: ContainerPath,
     /// The source of the mount that it shows through.
     pub root: HostPath,
     pub access: Access,
@@ -59,16 +59,16 @@ impl Mounts {
     /// Where the container finds `path`, if it does.
     pub fn locate(&self, path: &Path) -> Option<ContainerPath> {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        self.appearances(&real).into_iter().next().map(|found| found.place)
+        self.appearances(&real).into_iter().next().map(|found| found.inside)
     }
 
-    /// `path` must have no links in its folders.
+    /// Every path at which `path`, which must have no links in its folders, shows in the container.
     pub fn appearances(&self, path: &Path) -> Vec<Appearance> {
         let appearance = |(target, source): (&ContainerPath, &Source)| {
             let Source::Bind(root, access) = source else { return None };
-            let place = target.join(path.strip_prefix(&root.0).ok()?);
-            (self.covering(&place) == Some(target)).then(|| Appearance {
-                place,
+            let inside = target.join(path.strip_prefix(&root.0).ok()?);
+            (self.covering(&inside) == Some(target)).then(|| Appearance {
+                inside,
                 root: root.clone(),
                 access: *access,
             })
@@ -76,9 +76,9 @@ impl Mounts {
         self.0.iter().filter_map(appearance).collect()
     }
 
-    /// The target of the innermost mount that holds `place`.
-    pub fn covering(&self, place: &ContainerPath) -> Option<&ContainerPath> {
-        self.0.range(..=place).rev().map(|(target, _)| target).find(|target| place.below(target).is_some())
+    /// The target of the innermost mount that holds the path `inside`.
+    pub fn covering(&self, inside: &ContainerPath) -> Option<&ContainerPath> {
+        self.0.range(..=inside).rev().map(|(target, _)| target).find(|target| inside.below(target).is_some())
     }
 
     /// The mount that `target` is mounted in, and the way from there.
@@ -86,7 +86,8 @@ impl Mounts {
         self.0.range(..target).rev().find_map(|(outer, source)| Some((source, target.below(outer)?)))
     }
 
-    /// Changes when a mounted file is replaced, which a running container would not notice.
+    /// The device and inode of each bind mount. They change when a file is replaced, which a running container
+    /// would not notice.
     pub fn identity(&self) -> Vec<Option<(u64, u64)>> {
         let identity = |source: &Source| match source {
             Source::Bind(path, _) => path.0.metadata().ok().map(|file| (file.dev(), file.ino())),

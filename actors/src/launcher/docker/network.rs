@@ -19,7 +19,7 @@ const LABEL: &str = "drover.network";
 
 pub(super) struct Bridge {
     pub id: String,
-    /// Podman accepts the option, and drops it.
+    /// Whether traffic between its containers is off. Podman accepts that option, and drops it.
     pub keeps_agents_apart: bool,
 }
 
@@ -37,8 +37,8 @@ pub(super) async fn ensure(api: &Docker) -> Result<Bridge, Failure> {
     // Another job or fleet may be doing the same. Old engines then make two, and new ones refuse one.
     let created = api.create_network(request).await;
     match (oldest(api).await.map_err(&failed)?, created) {
-        (Some(winner), Ok(spare)) if spare.id != winner.id => {
-            let _ = api.remove_network(&spare.id).await;
+        (Some(winner), Ok(duplicate)) if duplicate.id != winner.id => {
+            let _ = api.remove_network(&duplicate.id).await;
             Ok(winner)
         }
         (Some(winner), _) => Ok(winner),

@@ -8,7 +8,8 @@ use crate::launcher::context::LaunchContext;
 use crate::store::StateDir;
 use crate::workspace::Workspace;
 
-/// Whose container it is. Nothing here is particular to a job, so that a container can serve several.
+/// The agent that a container is made for. Nothing here is particular to a job, so that a container can serve
+/// several.
 #[derive(Clone)]
 pub(crate) struct ContainerOwner {
     pub fleet: Arc<Fleet>,

@@ -11,7 +11,8 @@ use rustix::fs::{AtFlags, Dir, Gid, Mode, OFlags, Uid, chownat, fchown, openat};
 
 use crate::job::{ExitReason, Failure};
 
-/// Session files lie a few folders deep. An agent could make a tree that overflows the stack.
+/// How deep a tree is handed over. Session files lie a few folders deep, and an agent could make a tree that
+/// overflows the stack.
 const MAX_DEPTH: u32 = 32;
 
 /// Makes a missing mount point for the owner of `root`. The engine would make it for root.
@@ -31,7 +32,7 @@ pub(super) fn make_mount_point(root: &Path, rest: &Path, is_file: bool) {
     }
 }
 
-/// Only root can do this, and only root needs to.
+/// Gives `made` to the owner of `folder`. Only root can do this, and only root needs to.
 pub(super) fn give_to_owner_of(folder: &Path, made: &Path) {
     let _ = folder.metadata().and_then(|owner| lchown(made, Some(owner.uid()), Some(owner.gid())));
 }
@@ -47,7 +48,7 @@ pub(super) fn hand_over(folder: &Path, user: User) -> io::Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o777))
 }
 
-/// Goes by descriptors, since an agent may be swapping folders for links meanwhile.
+/// Gives a tree to `user`. It goes by descriptors, since an agent may be swapping folders for links meanwhile.
 fn give_tree(folder: OwnedFd, user: User, depth_left: u32) -> io::Result<()> {
     let (uid, gid) = (Some(Uid::from_raw(user.uid)), Some(Gid::from_raw(user.gid)));
     for entry in
@@ -62,7 +63,8 @@ fn give_tree(folder: OwnedFd, user: User, depth_left: u32) -> io::Result<()> {
     Ok(fchown(folder.as_fd(), uid, gid)?)
 }
 
-/// drover never changes who owns a user's files. Engines on macOS map the ownership themselves.
+/// Fails unless `user` may use the workspace, whose owner drover never changes. Engines on macOS map the ownership
+/// themselves.
 pub(super) fn check_access(workspace: &Path, user: User, mode: Access) -> Result<(), Failure> {
     let folder = workspace.metadata().map_err(|error| unusable(workspace, &error))?;
     let class = if folder.uid() == user.uid {

@@ -21,11 +21,11 @@ use crate::job::{ExitReason, Failure};
 use crate::support::text::digest;
 use crate::workspace::Workspace;
 
-/// The idle process has a user of its own, so a job can neither end it nor keep it alive.
+/// The user of the main process. It is not the job's, so a job can neither end that process nor keep it alive.
 const IDLE_USER: &str = "65533:65533";
 
-/// Waits on the stdin that drover has attached, so the container stops when drover dies. So does
-/// the relay, which takes its place.
+/// The main process, unless the relay takes its place. Either waits on the stdin that drover has attached, so the
+/// container stops when drover dies.
 const IDLE_COMMAND: &str = "while read -r _; do :; done";
 
 pub(super) struct ContainerPlan {
@@ -37,14 +37,14 @@ pub(super) struct ContainerPlan {
     /// Its socket to the gateway, if it uses that.
     pub socket_name: Option<String>,
     pub request: ContainerCreateBody,
-    /// Equal for two blueprints only if one container can stand in for the other.
+    /// A digest that is equal for two plans only if one container can stand in for the other.
     pub fingerprint: String,
     /// A promise that this engine does not keep.
     pub warning: Option<&'static str>,
 }
 
 impl ContainerPlan {
-    /// Fetches the image if need be.
+    /// Makes the plan, and fetches the image if need be.
     pub async fn new(
         owner: ContainerOwner,
         Engine { api, socket, shares_kernel }: Engine,
@@ -120,7 +120,7 @@ impl ContainerPlan {
                 entries.insert(step.to_owned(), files.get(&homes.join(step)).copied());
             }
         }
-        let is_ours = self.mounts.0.get(&homes) == Some(&Source::Own) && !entries.is_empty();
+        let is_ours = self.mounts.0.get(&homes) == Some(&Source::Anonymous) && !entries.is_empty();
         is_ours
             .then(|| {
                 archive::tar(entries.iter().map(|(path, content)| (path.as_path(), *content)), self.user)
@@ -156,12 +156,12 @@ impl ContainerPlan {
     }
 }
 
-/// Root only when that is written.
+/// The user that jobs run as. It is root only if the config says so.
 pub(super) fn user(agent: &Agent, workspace: &Workspace) -> User {
     let supervisor = User { uid: geteuid().as_raw(), gid: getegid().as_raw() };
     let owner = workspace.path().metadata().ok().map(|folder| User { uid: folder.uid(), gid: folder.gid() });
-    let unwritten = [Some(supervisor), owner].into_iter().flatten().find(|user| user.uid != 0);
-    agent.docker.user.or(unwritten).unwrap_or(User::UNPRIVILEGED)
+    let default = [Some(supervisor), owner].into_iter().flatten().find(|user| user.uid != 0);
+    agent.docker.user.or(default).unwrap_or(User::UNPRIVILEGED)
 }
 
 fn host_config(docker: &Docker, network: String, mounts: &Mounts) -> HostConfig {
@@ -207,7 +207,7 @@ fn mount((target, source): (&ContainerPath, &Source)) -> Option<Mount> {
             (MountType::BIND, Some(path.as_path().to_string_lossy().into_owned()), *access)
         }
         Source::Volume(name, access) => (MountType::VOLUME, Some(name.clone()), *access),
-        Source::Own => (MountType::VOLUME, None, Access::ReadWrite),
+        Source::Anonymous => (MountType::VOLUME, None, Access::ReadWrite),
         Source::Tmpfs(_) | Source::Blank => return None,
     };
     let (target, read_only) = (Some(target.to_string()), Some(access == Access::ReadOnly));

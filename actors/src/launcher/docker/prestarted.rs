@@ -11,8 +11,8 @@ use super::mounts::WORKSPACE;
 use super::plan::ContainerPlan;
 use crate::process::Process;
 
-/// It runs between jobs, so it reads no file that a job could have written: no start-up file, and no bash
-/// but the image's.
+/// The shell that waits. It runs between jobs, so it reads no file that a job could have written: no start-up file,
+/// and no bash but the image's.
 const SHELL: [&str; 4] = ["/bin/bash", "--norc", "-pc", TAKE_COMMAND];
 
 /// Says that it is up, and reads variables (`v`) and arguments (`a`), each ended by NUL, up to an empty entry.
@@ -24,11 +24,11 @@ done"#;
 /// Beside those that begin with `BASH`, the variables which that script could not pass on.
 const SHELLS_OWN: [&str; 5] = ["REPLY", "UID", "EUID", "PPID", "SHELLOPTS"];
 
-/// The shell exits when this is dropped.
+/// A shell that waits for its command, and exits on drop.
 pub(super) struct PrestartedExec(AbortOnDropHandle<Option<Process>>);
 
 impl PrestartedExec {
-    /// `None` where a job could have replaced the shell.
+    /// Starts the shell, unless a job could have replaced it.
     pub fn start(plan: &ContainerPlan, container: &str) -> Option<Self> {
         let docker = &plan.owner.agent.docker;
         if !docker.read_only || docker.privileged || !docker.host_config.is_empty() {

@@ -62,7 +62,7 @@ fn is_writable(mounts: &Mounts, path: &Path) -> bool {
     mounts.appearances(path).iter().any(|found| found.access == Access::ReadWrite)
 }
 
-/// A link cannot be mounted over, so one that the container could point elsewhere is refused.
+/// Refuses a path through a link that the container could point elsewhere, since a link cannot be mounted over.
 fn refuse_links(mounts: &Mounts, path: &Path, links_left: u32) -> Result<(), Failure> {
     for step in path.ancestors() {
         let Ok(target) = fs::read_link(step) else { continue };
@@ -85,9 +85,9 @@ fn refuse_links(mounts: &Mounts, path: &Path, links_left: u32) -> Result<(), Fai
 
 fn cover(mounts: &mut Mounts, path: &Path, with: impl Fn(&HostPath) -> Source) -> Result<(), Failure> {
     let Ok(path) = HostPath::new(path) else { return Ok(()) };
-    for Appearance { place, root, access } in mounts.appearances(path.as_path()) {
+    for Appearance { inside, root, access } in mounts.appearances(path.as_path()) {
         // A mount point cannot be renamed, so each folder on the way is mounted onto itself.
-        let (root, mut target) = (root.as_path(), PathBuf::from(place.to_string()));
+        let (root, mut target) = (root.as_path(), PathBuf::from(inside.to_string()));
         for folder in path
             .as_path()
             .ancestors()
@@ -97,7 +97,7 @@ fn cover(mounts: &mut Mounts, path: &Path, with: impl Fn(&HostPath) -> Source) -
             target.pop();
             mounts.0.insert(ContainerPath::from_root(&target), Source::Bind(HostPath::new(folder)?, access));
         }
-        mounts.0.insert(place, with(&path));
+        mounts.0.insert(inside, with(&path));
     }
     Ok(())
 }

@@ -59,7 +59,7 @@ pub(super) fn files() -> impl Iterator<Item = (&'static Path, ContainerPath)> {
     PARTS.iter().map(|(name, path)| (path.as_path(), ContainerPath::from_root(FOLDER).join(name)))
 }
 
-/// A socket is one container's. It is bound anew for each job, and not there in between.
+/// A new name for one container's socket, which is bound for each job and is not there in between.
 pub(super) fn socket_name() -> String {
     format!("{}.sock", Uuid::new_v4().simple())
 }
@@ -79,19 +79,19 @@ impl Relay {
         socket_name: &str,
         main: &mut AttachContainerResults,
     ) -> Result<Self, Failure> {
-        let mut complaint = String::new();
+        let mut stderr = String::new();
         while let Some(Some(Ok(output))) = awake::timeout(START_DEADLINE, main.output.next()).await {
             match (output.to_string().trim().parse(), &output) {
                 (Ok(port), LogOutput::StdOut { .. }) => {
                     return Ok(Self { owner: owner.clone(), socket_name: socket_name.to_owned(), port });
                 }
-                _ => complaint = format!("{complaint}{output:.500}"),
+                _ => stderr = format!("{stderr}{output:.500}"),
             }
         }
         Err(ExitReason::Sandbox.because(format!(
             "drover's relay did not start in the container ({:.500}); make drover's binary readable for all, \
              or write `docker.auth: env`",
-            complaint.trim()
+            stderr.trim()
         )))
     }
 

@@ -22,7 +22,7 @@ use crate::launcher::context::LaunchContext;
 use crate::launcher::interface::Launcher;
 use crate::policy::containers::Disposal;
 
-/// In a new home, `claude` would first ask for a theme, for trust in the folder and about the key.
+/// A script that answers what `claude` would first ask in a new home: a theme, trust in the folder, and the key.
 const SKIP_FIRST_RUN: &str = r#"[ -e ~/.claude.json ] || echo '{"hasCompletedOnboarding": true,
     "projects": {"/workspace": {"hasTrustDialogAccepted": true}},
     "customApiKeyResponses": {"approved": ["'"${ANTHROPIC_API_KEY: -20}"'"]}}' > ~/.claude.json"#;

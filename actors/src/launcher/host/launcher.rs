@@ -21,7 +21,7 @@ use crate::launcher::transcripts::Transcripts;
 use crate::process::{Process, Signal, Tethered, inherit};
 
 pub(crate) struct HostLauncher {
-    /// Before the context, so that it is removed before the job can end.
+    /// The job's files. This comes before `context`, so that they are removed before the job can end.
     scratch: Scratch,
     context: Arc<LaunchContext>,
     claude: PathBuf,

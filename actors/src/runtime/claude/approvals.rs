@@ -21,14 +21,15 @@ const LEAST_WEIGHT: usize = 64 << 10;
 
 #[derive(Default)]
 pub(super) struct Approvals {
-    waiting: FuturesUnordered<BoxFuture<'static, Settled>>,
+    waiting: FuturesUnordered<BoxFuture<'static, Decided>>,
     /// By the id of `claude`'s request. Dropping one withdraws it.
     open: HashMap<String, DropGuard>,
-    /// Of the calls that wait, or were withdrawn. Those took no time, and have set off hooks all the same.
+    /// The weight of the calls that wait, or were withdrawn. Those took no time, and have set off hooks all the
+    /// same.
     weight: usize,
 }
 
-pub(super) struct Settled {
+pub(super) struct Decided {
     request_id: String,
     weight: usize,
     id: String,
@@ -38,7 +39,7 @@ pub(super) struct Settled {
 }
 
 impl Approvals {
-    /// Returns a denial for `claude` if the call cannot be held.
+    /// Holds a call until a person answers. Returns a denial for `claude` if too many wait.
     pub fn ask(
         &mut self,
         pump: &Pump,
@@ -53,7 +54,7 @@ impl Approvals {
         }
         self.weight += weight;
         let (context, input) = (&pump.context, request["input"].clone());
-        let (id, patience) =
+        let (id, timeout) =
             (format!("{:.8}", uuid::Uuid::new_v4().to_string()), context.agent.approval_timeout);
         let mut approval = Approval {
             id: id.clone(),
@@ -65,52 +66,52 @@ impl Approvals {
             ),
             input: input.clone(),
             requested_at: now(),
-            expires_at: now() + patience.0,
+            expires_at: now() + timeout.0,
         };
         pump.log.secrets.redact_json(&mut approval.input);
-        let news = format!("{} waits for `drover approve {id}` or `drover deny {id}`", approval.tool);
+        let text = format!("{} waits for `drover approve {id}` or `drover deny {id}`", approval.tool);
         let ((reply, answer), withdrawn) = (oneshot::channel(), CancellationToken::new());
-        context.job.send(JobEvent::Asks(Box::new(approval), reply));
-        pump.wait(true);
+        context.job.send(JobEvent::ApprovalRequested(Box::new(approval), reply));
+        pump.set_waiting(true);
         self.open.insert(request_id.clone(), withdrawn.clone().drop_guard());
         let wait = async move {
-            let answer = withdrawn.run_until_cancelled(tokio::time::timeout(patience.0, answer)).await;
-            let silence = || Answer::Deny(Some(format!("nobody answered within {patience}")));
+            let answer = withdrawn.run_until_cancelled(tokio::time::timeout(timeout.0, answer)).await;
+            let silence = || Answer::Deny(Some(format!("nobody answered within {timeout}")));
             let answer = answer.map(|answer| answer.ok().and_then(Result::ok).unwrap_or_else(silence));
-            Settled { request_id, weight, id, input, answer }
+            Decided { request_id, weight, id, input, answer }
         };
         self.waiting.push(wait.boxed());
-        pump.record(vec![Event::system("approval", news)]).map(|()| None)
+        pump.record(vec![Event::system("approval", text)]).map(|()| None)
     }
 
     pub fn withdraw(&mut self, request_id: &str) {
         self.open.remove(request_id);
     }
 
-    /// `None` at once if nothing waits.
-    pub async fn next(&mut self) -> Option<Settled> {
+    /// The next call that is answered or withdrawn. `None` at once if nothing waits.
+    pub async fn next(&mut self) -> Option<Decided> {
         self.waiting.next().await
     }
 
-    /// Returns the response for `claude`, unless it no longer wants one.
-    pub fn conclude(&mut self, pump: &Pump, settled: Settled) -> Result<Option<Value>, Failure> {
-        let Settled { request_id, weight, id, input, answer } = settled;
+    /// Logs the decision, and returns the response for `claude` unless it no longer wants one.
+    pub fn conclude(&mut self, pump: &Pump, decided: Decided) -> Result<Option<Value>, Failure> {
+        let Decided { request_id, weight, id, input, answer } = decided;
         self.withdraw(&request_id);
         self.weight -= if answer.is_some() { weight } else { 0 };
-        pump.context.job.send(JobEvent::NoLongerAsks(id.clone()));
-        let (news, decision) = match answer {
+        pump.context.job.send(JobEvent::ApprovalClosed(id.clone()));
+        let (text, decision) = match answer {
             None => ("was withdrawn".to_owned(), None),
             Some(Answer::Approve) => {
                 ("was approved".to_owned(), Some(json!({"behavior": "allow", "updatedInput": input})))
             }
             Some(Answer::Deny(why)) => {
-                let news = format!("was denied: {}", why.as_deref().unwrap_or("a person said no"));
-                let message = format!("This call {news}");
-                (news, Some(json!({"behavior": "deny", "message": message})))
+                let text = format!("was denied: {}", why.as_deref().unwrap_or("a person said no"));
+                let message = format!("This call {text}");
+                (text, Some(json!({"behavior": "deny", "message": message})))
             }
         };
-        pump.record(vec![Event::system("approval", format!("{id} {news}"))])?;
-        pump.wait(!self.waiting.is_empty());
+        pump.record(vec![Event::system("approval", format!("{id} {text}"))])?;
+        pump.set_waiting(!self.waiting.is_empty());
         Ok(decision.map(|decision| response(&request_id, decision)))
     }
 }

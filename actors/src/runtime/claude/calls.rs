@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::launcher::Launcher;
 use crate::support::text::fingerprint;
 
-/// `claude` runs ten at a time, for each subagent.
+/// The most calls that are tracked. `claude` runs ten at a time, for each subagent.
 const MAX_OPEN: usize = 1000;
 
 pub(super) struct OpenCalls {
@@ -18,7 +18,7 @@ pub(super) struct OpenCalls {
     limits: HashMap<u64, Duration>,
     bash_default: Duration,
     bash_longest: Duration,
-    /// By how the names of a server's tools begin. The last is for all other servers.
+    /// The MCP servers' limits, by how the names of their tools begin. The last is for all other servers.
     mcp_limits: Vec<(String, Duration)>,
 }
 

@@ -20,10 +20,11 @@ use crate::support::json;
 use crate::support::lines::Line;
 use crate::support::text::fingerprint;
 
-/// Beyond this, a subagent's turns are logged at once, and so may stand before the call that started it.
+/// The most memory for buffered turns. Beyond it a subagent's turns are logged at once, and so may stand before the
+/// call that started it.
 const MAX_BUFFERED_WEIGHT: usize = 4 << 20;
 
-/// For each set of ids.
+/// The most ids in each set.
 const MAX_IDS: usize = 200_000;
 
 pub(crate) struct Cli;
@@ -61,16 +62,16 @@ impl Runtime for Cli {
                     Some(lines) => run.pump.take(lines, |message| turns.on_stdout(message))?,
                     None => break,
                 },
-                () = follower.due() => turns.in_file(follower.read().unwrap_or_default(), &run.pump)?,
+                () = follower.due() => turns.on_file_lines(follower.read().unwrap_or_default(), &run.pump)?,
             }
         }
         // The last lines reach the file after the result.
         let exit = exit.await;
         while let Some(lines) = follower.read() {
-            turns.in_file(lines, &run.pump)?;
+            turns.on_file_lines(lines, &run.pump)?;
             tokio::task::yield_now().await;
         }
-        turns.in_file(follower.finish().into_iter().collect(), &run.pump)?;
+        turns.on_file_lines(follower.finish().into_iter().collect(), &run.pump)?;
         run.pump.record(turns.take_buffered())?;
         // What a slash command prints is in no turn of the file.
         if let Some(content) = run.pump.answer().filter(|_| !turns.any_logged) {
@@ -84,7 +85,7 @@ impl Runtime for Cli {
 /// from stdout, and held until the file has caught up with the call that started the subagent.
 #[derive(Default)]
 struct Turns {
-    /// A fork's file begins with copies of these. Ids are kept as fingerprints.
+    /// The fingerprints of the turns that a fork's file begins with copies of.
     history: HashSet<u64>,
     open_calls: HashSet<u64>,
     buffered: Vec<Buffered>,
@@ -118,7 +119,7 @@ impl Turns {
         ready
     }
 
-    fn in_file(&mut self, lines: Vec<Line>, pump: &Pump) -> Result<(), Failure> {
+    fn on_file_lines(&mut self, lines: Vec<Line>, pump: &Pump) -> Result<(), Failure> {
         let mut ready = Vec::new();
         for line in lines {
             let Some(message) = pump.parse(&line, &mut ready) else { continue };

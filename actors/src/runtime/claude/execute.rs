@@ -25,6 +25,12 @@ pub(crate) struct RunReport {
     pub leftovers: Option<Leftovers>,
 }
 
+impl From<Failure> for RunReport {
+    fn from(failure: Failure) -> Self {
+        Self { outcome: failure.into(), ..Self::default() }
+    }
+}
+
 /// The RuntimeActor's ways to end a run.
 #[derive(Clone, Default)]
 pub(crate) struct StopTokens {

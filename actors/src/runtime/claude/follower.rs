@@ -13,10 +13,10 @@ use uuid::Uuid;
 use crate::launcher::Transcripts;
 use crate::support::lines::{Line, MAX_LINE_BYTES, Splitter};
 
-/// Lets a burst of writes settle into one read.
+/// The delay after a change, which lets a burst of writes settle into one read.
 const DEBOUNCE: Duration = Duration::from_millis(15);
 
-/// Finds a file that is late, and covers for events that get lost.
+/// The time between reads with no event. It finds a file that is late, and covers for events that get lost.
 const POLL: Duration = Duration::from_millis(200);
 
 pub(super) struct Follower {

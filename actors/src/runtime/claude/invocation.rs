@@ -20,7 +20,7 @@ pub(super) const VARIABLES: [(&str, &str); 3] = [
     ("CLAUDE_CODE_NO_MODEL_FALLBACK", "1"),
 ];
 
-/// These work in the background whatever [`VARIABLES`] say, and what they start dies with the job.
+/// The tools that work in the background whatever [`VARIABLES`] say. What they start dies with the job.
 const BACKGROUND_TOOLS: [&str; 3] = ["Monitor", "ScheduleWakeup", "Workflow"];
 
 /// A session plan with the id that the job's lines will be written under.

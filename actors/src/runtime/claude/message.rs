@@ -128,7 +128,7 @@ pub(crate) struct ResultMessage {
     pub is_error: bool,
     pub terminal_reason: Option<String>,
     pub api_error_status: Option<u16>,
-    /// Of the model's last reply. An older `claude` leaves it out.
+    /// Why the model's last reply ended. An older `claude` leaves it out.
     #[serde(default = "end_turn")]
     pub stop_reason: Option<String>,
     /// Says so if a hook kept the prompt from the model, which the rest of the line calls a success.
@@ -157,7 +157,7 @@ impl ResultMessage {
 }
 
 impl Message {
-    /// An error completes the words "a line that".
+    /// Parses a line. An error completes the words "a line that".
     pub fn parse(line: &[u8]) -> Result<Self, String> {
         if let Err(excess) = json::check(line) {
             let bare = serde_json::from_slice::<BareTurn>(line).and_then(|turn| serde_json::to_vec(&turn));
@@ -167,7 +167,7 @@ impl Message {
                 .map_or(Err(excess.to_string()), |bare| Self::parse(&bare));
         }
         serde_json::from_slice(line)
-            .or_else(|_| serde_json::from_str(&mend(line)))
+            .or_else(|_| serde_json::from_str(&replace_invalid_unicode(line)))
             .or(Err("could not be read".into()))
     }
 
@@ -219,25 +219,25 @@ fn text(content: Value) -> String {
     }
 }
 
-/// JavaScript can write half a surrogate pair, as when it shortens text in mid-emoji. serde refuses
-/// that, and the line may be the result, so escaped surrogates and bad UTF-8 become U+FFFD.
-fn mend(line: &[u8]) -> String {
+/// Replaces escaped surrogates and bad UTF-8 with U+FFFD. JavaScript can write half a surrogate pair, as when it
+/// shortens text in mid-emoji. serde refuses that, and the line may be the result.
+fn replace_invalid_unicode(line: &[u8]) -> String {
     let line = String::from_utf8_lossy(line);
-    let (mut mended, mut rest) = (String::new(), &*line);
+    let (mut valid, mut rest) = (String::new(), &*line);
     while let Some((before, after)) = rest.split_once('\\') {
-        mended.push_str(before);
+        valid.push_str(before);
         let unit = after.strip_prefix('u').and_then(|hex| u16::from_str_radix(hex.get(..4)?, 16).ok());
         let length = if unit.is_some_and(|unit| (0xd800..0xe000).contains(&unit)) {
-            mended.push(char::REPLACEMENT_CHARACTER);
+            valid.push(char::REPLACEMENT_CHARACTER);
             5
         } else {
             let length = usize::from(after.starts_with('\\'));
-            mended.push_str(&r"\\"[..=length]);
+            valid.push_str(&r"\\"[..=length]);
             length
         };
         rest = &after[length..];
     }
-    mended + rest
+    valid + rest
 }
 
 #[cfg(test)]

@@ -15,10 +15,10 @@ use crate::support::files::text_of;
 const ALIASES: [(&str, &str); 4] =
     [("Agent", "Task"), ("Task", "Agent"), ("KillShell", "TaskStop"), ("BashOutput", "TaskStop")];
 
-/// With one of these, a bare `@name` is a file, and not a person or a host.
+/// The extensions with which a bare `@name` is a file, and not a person or a host.
 const EXTENSIONS: &str = "md rst txt json yaml yml toml csv xml html css sql log pdf png jpg js jsx ts tsx py rb rs go java kt swift php c h cpp cs sh";
 
-/// `claude` attaches no larger text file.
+/// The largest text file that `claude` attaches.
 const MAX_ATTACHED_BYTES: u64 = 256 << 10;
 
 const MAX_FILES_CHECKED: usize = 100;
@@ -71,7 +71,8 @@ fn why_not_attached(name: &str, context: &LaunchContext) -> Option<&'static str>
         .then_some("which is too large to be attached")
 }
 
-/// `claude` passes over such a file, with any rule in it that denies a tool.
+/// A warning for each settings file that is not JSON. `claude` passes over it, with any rule in it that denies a
+/// tool.
 fn unreadable_settings(context: &LaunchContext, backend: &dyn Backend) -> impl Iterator<Item = String> {
     let loaded = settings_files(&context.fleet, &context.agent, &context.workspace);
     let files = loaded.filter(move |(source, _)| backend.sees_host_files() || *source != SettingSource::User);
@@ -85,7 +86,8 @@ fn unreadable_settings(context: &LaunchContext, backend: &dyn Backend) -> impl I
     })
 }
 
-/// Of the servers that the user's Claude settings add, only those that failed.
+/// The MCP servers that are missing, with why. Of those that the user's Claude settings add, only the failed ones
+/// count.
 fn unavailable_servers<'a>(init: &'a Init, options: &'a ClaudeOptions) -> Vec<(&'a str, &'static str)> {
     let Some(listed) = &init.mcp_servers else { return Vec::new() };
     let unavailable = listed.iter().filter_map(|server| {
@@ -103,7 +105,8 @@ fn unavailable_servers<'a>(init: &'a Init, options: &'a ClaudeOptions) -> Vec<(&
     unavailable.chain(absent.map(|name| (name.as_str(), "was not loaded"))).collect()
 }
 
-/// `allowed_tools` often lists built-in tools that an agent has no use for, so only its MCP tools count.
+/// The configured tools that were not loaded. `allowed_tools` often lists built-in tools that an agent has no use
+/// for, so only its MCP tools count.
 fn missing_tools<'a>(loaded: &'a [String], options: &'a ClaudeOptions) -> impl Iterator<Item = &'a str> {
     let name = |rule: &'a String| rule.split('(').next().unwrap_or_default().trim();
     let allowed = options.allowed_tools.iter().filter(|rule| rule.starts_with("mcp__"));
@@ -119,7 +122,7 @@ fn missing_tools<'a>(loaded: &'a [String], options: &'a ClaudeOptions) -> impl I
         .filter(move |tool| !["", "default"].contains(tool) && !is_loaded(tool) && !is_denied(tool))
 }
 
-/// A rule names a tool, all the tools of an MCP server, or with `*` all that begin alike.
+/// Whether `rule` names `tool`: by itself, by its MCP server, or by its start and `*`.
 fn covers(rule: &str, tool: &str) -> bool {
     match rule.strip_suffix('*') {
         Some(start) => tool.starts_with(start),

@@ -24,10 +24,11 @@ use crate::support::clock::now;
 use crate::support::lines::{Line, MAX_LINE_BYTES, Splitter};
 use crate::usage::{MeterFeed, Reply};
 
-/// `claude` retries a rejected key for three minutes. Two retries leave it room to refresh a login.
+/// How often a credential may be rejected. `claude` would retry for three minutes, and two retries leave it room to
+/// refresh a login.
 const REJECTIONS_BEFORE_GIVING_UP: u32 = 3;
 
-/// Of a line that is skipped, this much is redacted before it is quoted.
+/// How much of a skipped line is redacted before it is quoted.
 const EXCERPT_BYTES: usize = 64 << 10;
 
 pub(crate) enum PumpEvent {
@@ -35,8 +36,8 @@ pub(crate) enum PumpEvent {
     Answered,
     /// The job cannot succeed, though `claude` has not given up.
     CannotSucceed(Failure),
-    /// For a person, or as a standby for its job. While that is so, neither time limit runs.
-    Waits(bool),
+    /// Whether it waits for a person, or as a standby for its job. While it does, neither time limit runs.
+    Waiting(bool),
 }
 
 /// The pump's side of its actor.
@@ -47,6 +48,7 @@ pub(crate) struct ActorLink {
     pub silent_since: watch::Sender<Instant>,
 }
 
+/// Turns the lines of one `claude` into log events, usage and evidence for the verdict.
 pub(crate) struct Pump {
     pub context: Arc<LaunchContext>,
     pub log: JobLog,
@@ -55,9 +57,10 @@ pub(crate) struct Pump {
     pub conversation: Conversation,
     pub actor: ActorLink,
     pub(super) evidence: Evidence,
-    /// `None` if the broker meters the job, which then has no say in what it has spent.
+    /// The way into the job's meter. `None` if the broker meters the job, which then has no say in what it has
+    /// spent.
     feed: Option<MeterFeed>,
-    /// A standby has none until it takes a job.
+    /// The prompt. A standby has none until it takes a job.
     pub prompt: Option<Prompt>,
     calls: OpenCalls,
     has_given_up: bool,
@@ -125,7 +128,7 @@ impl Pump {
     ) -> Result<(), Failure> {
         let mut events = Vec::new();
         for line in lines {
-            let message = self.parse(&line, &mut events).or_else(|| self.stand_in(&line));
+            let message = self.parse(&line, &mut events).or_else(|| self.salvage(&line));
             match message {
                 Some(Message::System(System::Init(init))) => events.extend(self.begin(init)),
                 Some(Message::System(System::ApiRetry(retry))) => events.push(self.retry(retry)),
@@ -176,9 +179,9 @@ impl Pump {
     }
 
     /// Stops the job's time limits, or lets them run again. Silence is then counted anew.
-    pub fn wait(&self, waits: bool) {
+    pub fn set_waiting(&self, is_waiting: bool) {
         self.note_activity();
-        self.actor.events.report(PumpEvent::Waits(waits));
+        self.actor.events.report(PumpEvent::Waiting(is_waiting));
     }
 
     fn note_activity(&self) {
@@ -210,8 +213,9 @@ impl Pump {
         None
     }
 
-    /// `claude` would wait for ever after a request or a result that was merely skipped.
-    fn stand_in(&mut self, (Line::Whole(bytes) | Line::Cut(bytes)): &Line) -> Option<Message> {
+    /// Salvages a request or a result that could not be parsed. `claude` would wait for ever if it were only
+    /// skipped.
+    fn salvage(&mut self, (Line::Whole(bytes) | Line::Cut(bytes)): &Line) -> Option<Message> {
         let Envelope { kind, request_id } = serde_json::from_slice(bytes).ok()?;
         if kind == "result" {
             let why = "claude's result could not be read; the job's warnings say why";
@@ -221,7 +225,7 @@ impl Pump {
         Some(Message::ControlRequest { request_id, request: Value::Null })
     }
 
-    /// Only once, since a mailbox has no bound.
+    /// Reports that the job cannot succeed. It does so once, since a mailbox has no bound.
     fn give_up(&mut self, why: Failure) {
         if !std::mem::replace(&mut self.has_given_up, true) {
             self.actor.events.report(PumpEvent::CannotSucceed(why));

@@ -22,7 +22,7 @@ pub(crate) trait Runtime: Send + Sync {
 pub(crate) struct Run<'a> {
     pub launcher: &'a dyn Launcher,
     pub pump: Pump,
-    /// Asks `claude` to stop in good order, which lets it report what it has spent.
+    /// Asks `claude` to stop gracefully, which lets it report what it has spent.
     pub interrupt: CancellationToken,
     /// The turns that the job took before it waited for a usage limit.
     pub turns_used: u64,

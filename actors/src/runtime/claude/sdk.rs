@@ -22,13 +22,14 @@ use crate::support::lines::Line;
 
 pub(crate) struct Sdk;
 
-/// `claude` knows no such request. Its error shows that it is alive, and has finished starting.
+/// A request that `claude` does not know. Its error shows that it is alive, and has finished starting.
 const PING: &str = "ping";
 
-/// A `claude` that leaves more than this unread has stopped listening, and further lines are dropped.
+/// The most lines that wait to be read. A `claude` that leaves more has stopped listening, and further ones are
+/// dropped.
 const MAX_UNREAD_LINES: usize = 128;
 
-/// An answer repeats the id. `claude` uses UUIDs.
+/// The longest id of a request, which its answer repeats. `claude` uses UUIDs.
 const MAX_REQUEST_ID_BYTES: usize = 256;
 
 /// One `claude`, from its start to its exit.
@@ -36,11 +37,11 @@ struct Connection {
     input: Input,
     approvals: Approvals,
     standby: Option<Standby>,
-    /// It waits for the answer to a ping.
+    /// The job that is offered, until `claude` has answered a ping.
     offer: Option<Offer>,
 }
 
-/// Writing has a task of its own, so that a long prompt and a full stdout cannot block each other.
+/// The stdin of `claude`. A task writes to it, so that a long prompt and a full stdout cannot block each other.
 struct Input {
     sender: Option<mpsc::Sender<String>>,
     _writer: Task,
@@ -65,7 +66,7 @@ impl Runtime for Sdk {
         connection.input.request("initialize");
         match &run.pump.prompt {
             Some(prompt) => connection.input.send(invocation::prompt_line(prompt)),
-            None => run.pump.wait(true),
+            None => run.pump.set_waiting(true),
         }
 
         let (mut output, mut interrupted) = (Output::new(stdout), false);
@@ -77,12 +78,12 @@ impl Runtime for Sdk {
                     None => return Ok(exit.await),
                 },
                 Some(offered) = async { Some(standby.as_mut()?.offered().await) }, if offer.is_none() => {
-                    run.pump.wait(false);
+                    run.pump.set_waiting(false);
                     *offer = offered;
                     if offer.is_some() { input.request(PING) } else { connection.dismiss(run) }
                 }
-                Some(settled) = approvals.next() => {
-                    approvals.conclude(&run.pump, settled)?.into_iter().for_each(|response| input.respond(response));
+                Some(decided) = approvals.next() => {
+                    approvals.conclude(&run.pump, decided)?.into_iter().for_each(|response| input.respond(response));
                 }
                 () = run.interrupt.cancelled(), if !interrupted => {
                     interrupted = true;

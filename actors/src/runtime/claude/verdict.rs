@@ -14,7 +14,7 @@ use crate::usage::{Account, Meter, Spending, Usage};
 
 const STDERR_SHOWN: usize = 2000;
 
-/// A stated cost is cut to this, so that no sum of them overflows.
+/// The highest cost that is believed, so that no sum of stated costs overflows.
 const MAX_COST_USD: f64 = 1e6;
 
 /// What `claude` has said so far that bears on the verdict.
@@ -30,7 +30,7 @@ pub(super) struct Evidence {
     pub command_failed: bool,
     /// The prompt's slash command, if `claude` does not list it. It may still be an alias.
     pub unlisted_command: Option<String>,
-    /// The description of one that is under way.
+    /// The description of a background task that is under way.
     pub background_task: Option<String>,
     usage_limit: Option<LimitReached>,
 }
@@ -75,7 +75,7 @@ impl Evidence {
         }
     }
 
-    /// `claude` gave up before it had a session, as it does when the one to resume is gone.
+    /// Whether `claude` gave up before it had a session, as it does when the one to resume is gone.
     pub fn refused_to_begin(&self) -> bool {
         !self.began && self.result.as_ref().is_some_and(|result| result.subtype == "error_during_execution")
     }
@@ -99,12 +99,12 @@ impl Evidence {
         let ran_command = self.result.as_ref().is_some_and(|result| !result.local_command.is_null());
         let command = self.unlisted_command.as_ref().filter(|_| !ran_command);
         let task = self.background_task.as_ref();
-        let warnings_on_success = [
+        let warnings = [
             command.map(|name| format!("the prompt begins with /{name}, and claude has no such command")),
             task.map(|task| format!("the background task {task} had not finished, and was stopped")),
             reply,
         ];
-        warnings_on_success.into_iter().flatten().collect()
+        warnings.into_iter().flatten().collect()
     }
 
     pub fn judge(
@@ -147,7 +147,7 @@ impl Evidence {
         }
     }
 
-    /// `None` if the way that the job ended has nothing to do with its session.
+    /// What the job's end says about its session. `None` if the two have nothing to do with each other.
     pub fn health_of_session(&self, reason: ExitReason) -> Option<SessionHealth> {
         let Some(result) = &self.result else { return Some(SessionHealth::Suspect) };
         let is_too_large = matches!(
@@ -155,7 +155,7 @@ impl Evidence {
             Some("prompt_too_long" | "blocking_limit" | "rapid_refill_breaker" | "image_error")
         );
         match (reason, result.api_error_status) {
-            (ExitReason::Success, _) => Some(SessionHealth::Sound),
+            (ExitReason::Success, _) => Some(SessionHealth::Healthy),
             _ if reason != ExitReason::Error || self.account_was_refused() => None,
             _ if result.was_stopped_by_hook() || self.command_failed => None,
             (_, Some(400 | 413 | 422)) => Some(SessionHealth::Rejected),
@@ -167,12 +167,13 @@ impl Evidence {
         }
     }
 
-    /// It has no credit, has reached its spending limit or is disabled. Only words tell these from a bad request.
+    /// Whether the account has no credit, has reached its spending limit or is disabled. The API gives these the
+    /// status and the type of any bad request, so only its words tell them apart.
     fn account_was_refused(&self) -> bool {
-        let said = self.result.as_ref().filter(|result| result.api_error_status == Some(400));
-        let said = said.and_then(|result| result.result.as_deref()).unwrap_or_default().to_lowercase();
+        let detail = self.result.as_ref().filter(|result| result.api_error_status == Some(400));
+        let detail = detail.and_then(|result| result.result.as_deref()).unwrap_or_default().to_lowercase();
         self.api_error.as_deref() == Some("billing_error")
-            || ["credit balance", "usage limits", "organization"].iter().any(|words| said.contains(words))
+            || ["credit balance", "usage limits", "organization"].iter().any(|words| detail.contains(words))
     }
 
     fn failure(
@@ -195,11 +196,11 @@ impl Evidence {
             return (result.stop_reason.as_deref() == Some("pause_turn"))
                 .then(|| ExitReason::Error.because(why));
         }
-        let said =
+        let detail =
             result.errors.iter().chain(&result.result).map(String::as_str).collect::<Vec<_>>().join("; ");
         if result.api_error_status == Some(401) || self.api_error.as_deref() == Some("authentication_failed")
         {
-            return Some(credential::rejected(credential, &said));
+            return Some(credential::rejected(credential, &detail));
         }
         if let Some(allowance) = context.budget.allowance.filter(|_| result.subtype == "error_max_budget_usd")
         {
@@ -224,19 +225,23 @@ impl Evidence {
                     let until = reset.map(|time| format!(" until {time}")).unwrap_or_default();
                     (
                         ExitReason::UsageLimit,
-                        format!("the subscription is used up{until} ({said})"),
+                        format!("the subscription is used up{until} ({detail})"),
                         "wait for its reset",
                     )
                 }
                 (_, Some(status), _) => {
-                    let passes = matches!(status, 429 | 500..);
-                    let advice =
-                        if passes { "try again later" } else { "check the agent's `model` and the account" };
-                    (ExitReason::Error, format!("the API answered {status} ({said})"), advice)
+                    let is_transient = matches!(status, 429 | 500..);
+                    let advice = if is_transient {
+                        "try again later"
+                    } else {
+                        "check the agent's `model` and the account"
+                    };
+                    (ExitReason::Error, format!("the API answered {status} ({detail})"), advice)
                 }
                 (subtype, ..) => {
-                    let said = if said.is_empty() { format!("{terminal_reason}, {subtype}") } else { said };
-                    (ExitReason::Error, format!("claude stopped early ({said})"), "the job's log has more")
+                    let detail =
+                        if detail.is_empty() { format!("{terminal_reason}, {subtype}") } else { detail };
+                    (ExitReason::Error, format!("claude stopped early ({detail})"), "the job's log has more")
                 }
             };
         Some(reason.because(format!("{what}; {advice}")))

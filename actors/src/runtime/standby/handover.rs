@@ -13,7 +13,7 @@ use crate::process::JOB_ID;
 use crate::runtime::spec::Offer;
 use crate::support::clock::now;
 
-/// `claude` sources the file that this variable names before each shell command.
+/// The variable that names a file which `claude` sources before each shell command.
 const ENV_FILE: &str = "CLAUDE_ENV_FILE";
 
 /// A `claude` that has no job yet.
@@ -90,7 +90,7 @@ async fn read_inputs(
         backend.check_credential(&credential, agent, now()).map_err(|_| "it has no credential")?;
         let sees_host_files = backend.sees_host_files();
         Ok(Inputs {
-            files: snapshot::take(
+            files: snapshot::digest(
                 agent,
                 workspace,
                 &fleet.environment,

@@ -16,13 +16,14 @@ use crate::launcher::find_claude;
 use crate::support::files::text_of;
 use crate::workspace::Workspace;
 
-/// Looking at more would take longer than a cold start.
+/// The most files that are watched. Looking at more would take longer than a cold start.
 const MAX_FILES: u32 = 50_000;
 const MAX_DEPTH: u32 = 40;
-/// Of the files' names and text together.
+/// The limit on the files' names and text together.
 const MAX_BYTES: usize = 32 << 20;
 
-/// Compiled, these take far more memory. Those of a longer `.gitignore` are not applied, so more is watched.
+/// The longest `.gitignore` that is applied, since compiled rules take far more memory. With a longer one, more is
+/// watched.
 const MAX_RULE_BYTES: usize = 16 << 10;
 const MAX_RULE_FILES: usize = 8;
 
@@ -57,8 +58,8 @@ struct Snapshot<'a> {
     home: Option<&'a Path>,
 }
 
-/// `more` are files and folders beside the usual ones. Blocks.
-pub(super) fn take(
+/// Computes the digest. `more` are files and folders beside the usual ones. Blocks.
+pub(super) fn digest(
     agent: &Agent,
     workspace: &Workspace,
     environment: &Environment,
@@ -139,7 +140,7 @@ impl Snapshot<'_> {
         Ok(paths)
     }
 
-    /// Follows links, as `claude` does, and the imports of its instructions.
+    /// Adds a file or a tree. It follows links, as `claude` does, and the imports of its instructions.
     fn tree(&mut self, path: &Path, depth: u32) -> Result<(), NoStandbyReason> {
         let Some(facts) = path.metadata().ok().filter(|_| depth < MAX_DEPTH) else { return Ok(()) };
         self.note(path, &facts)?;
@@ -173,7 +174,7 @@ impl Snapshot<'_> {
         Ok(())
     }
 
-    /// The files that git does not ignore. `rules` are those of the folders above.
+    /// Adds the files that git does not ignore. `rules` are those of the folders above.
     fn work_tree(&mut self, folder: &Path, rules: &mut Vec<Gitignore>) -> Result<(), NoStandbyReason> {
         let mut own = GitignoreBuilder::new(folder);
         let text = self.text(&folder.join(".gitignore"))?;
@@ -185,12 +186,12 @@ impl Snapshot<'_> {
         rules.push(own.build().unwrap_or_else(|_| Gitignore::empty()));
         for path in &self.entries(folder)? {
             let Ok(facts) = path.symlink_metadata() else { continue };
-            let verdict = rules
+            let found = rules
                 .iter()
                 .rev()
                 .map(|rules| rules.matched(path, facts.is_dir()))
-                .find(|verdict| !verdict.is_none());
-            if !verdict.is_some_and(|verdict| verdict.is_ignore()) {
+                .find(|found| !found.is_none());
+            if !found.is_some_and(|found| found.is_ignore()) {
                 self.note(path, &facts)?;
                 if facts.is_dir() && rules.len() < MAX_DEPTH as usize {
                     self.work_tree(path, rules)?;

@@ -18,7 +18,7 @@ async fn a_success_has_its_summary_its_session_and_its_usage() {
         let outcome = job.outcome().await;
         assert_eq!(outcome.failure, None);
         assert_eq!(outcome.summary.as_deref(), Some("done"));
-        assert_eq!(outcome.session, Some((session.parse().unwrap(), SessionHealth::Sound)));
+        assert_eq!(outcome.session, Some((session.parse().unwrap(), SessionHealth::Healthy)));
         let usage = outcome.usage.unwrap();
         assert_eq!((usage.num_turns, usage.total.output_tokens, usage.total.cost_usd), (2, 5, 0.25));
         assert_eq!(job.logged("init"), [format!("m, new session {session}")]);
