@@ -12,6 +12,8 @@ mod queue_view;
 mod round;
 mod standbys;
 mod table;
+#[cfg(test)]
+mod tests;
 mod work;
 
 pub(crate) use dispatcher::{Dispatcher, JobReport};
