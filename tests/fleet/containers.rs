@@ -149,6 +149,20 @@ fn the_newest_failed_containers_are_kept_and_only_ours_are_removed() {
 }
 
 #[test]
+fn a_lowered_max_containers_takes_effect_at_the_reload() {
+    let Some(mut world) = sandboxed() else { return };
+    world.defaults = "docker: {keep: failed, max_containers: 3}".into();
+    let _supervisor = world.agent("a", "").agent("b", "").start();
+    let fail = |agent| text(&world.trigger(agent, "STATUS: 400", &["--fresh"])["containerId"]).to_owned();
+    let [b_older, b_newer, _, _, a_newest] = ["b", "b", "a", "a", "a"].map(fail);
+    assert_eq!(world.containers(true).len(), 5);
+
+    world.agent("a", "docker: {max_containers: 1}").run(&["reload"]).succeeds();
+    until("the oldest are removed", || (world.containers(true).len() == 3).then_some(()));
+    assert_eq!(world.containers(true), [a_newest, b_newer, b_older]);
+}
+
+#[test]
 fn a_login_reaches_the_container_afresh_and_without_its_refresh_token() {
     let Some(mut world) = World::of("cli", true) else { return };
     world.variables.remove("ANTHROPIC_API_KEY");
