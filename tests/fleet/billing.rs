@@ -105,3 +105,24 @@ fn a_schedule_fails_once_on_an_expired_login_and_then_waits_for_a_new_one() {
         "success",
     );
 }
+
+#[test]
+fn a_schedule_fails_once_for_each_new_problem_with_its_credential() {
+    let Some(mut world) = World::of("cli", true) else { return };
+    world.variables.remove("ANTHROPIC_API_KEY");
+    let keys = |billing| format!("billing: {billing}\nschedules: {{s: {{type: interval, interval: 1s}}}}");
+    let until_skipped = |world: &World, why: &str| {
+        until("a run is skipped", || {
+            world.status("a")["schedules"][0]["lastSkip"].as_str()?.contains(why).then_some(())
+        })
+    };
+    let _supervisor = world.agent("a", &keys("api")).start();
+    until_skipped(&world, "`billing: api`");
+    assert_eq!(world.jobs().len(), 1);
+
+    world.agent("a", &keys("subscription")).json(&["reload"]);
+    until_skipped(&world, "`billing: subscription`");
+    let jobs = world.jobs();
+    assert_eq!(jobs.len(), 2);
+    assert_has(&jobs[1]["error"], "no Claude login");
+}

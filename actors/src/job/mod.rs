@@ -1,6 +1,7 @@
 //! A job as plain data: how it is asked for, what it reports, how it ends, and how it is shown.
 
 mod approval;
+mod credential;
 mod event;
 mod id;
 mod outcome;
@@ -12,6 +13,7 @@ mod session;
 mod status;
 
 pub use approval::{Answer, Approval, Denial};
+pub(crate) use credential::{CredentialProblem, LOG_IN};
 pub use event::{Event, LogLine};
 pub use id::JobId;
 pub(crate) use outcome::{Outcome, UsageLimit};

@@ -2,6 +2,7 @@
 
 use drover_config::Billing;
 
+use super::credential::CredentialProblem;
 use super::record::Place;
 use super::session::Session;
 use crate::usage::Usage;
@@ -11,6 +12,7 @@ use crate::usage::Usage;
 pub(crate) enum Progress {
     Container(String),
     Launching { place: Place, billing: Option<Billing>, credential: String },
+    CredentialProblem(CredentialProblem),
     Metered(Usage),
     Blocked(String),
     Session(Session),

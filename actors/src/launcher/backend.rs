@@ -8,8 +8,7 @@ use drover_config::{Agent, Credential, DockerAuth, Fleet, Login};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::credential::CredentialProblem;
-use crate::job::{Failure, Place};
+use crate::job::{CredentialProblem, Failure, Place};
 use crate::store::StateDir;
 use crate::workspace::Workspace;
 

@@ -3,49 +3,7 @@
 use drover_config::{Credential, Login, SecretKind};
 use jiff::Timestamp;
 
-use crate::job::{ExitReason, Failure, Job};
-
-const LOG_IN: &str = "run `claude` on the host to renew it, or put a token from `claude setup-token` in \
-                      CLAUDE_CODE_OAUTH_TOKEN";
-
-/// Why a credential cannot work, as far as that shows without a call.
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub(crate) enum CredentialProblem {
-    #[error(
-        "`docker.env` names an API of its own, and its credential there is empty or does not suit `billing`; \
-         set it, or remove that line to send the host's"
-    )]
-    NoneForOwnApi,
-    #[error("the agent has `billing: api`, but ANTHROPIC_API_KEY is not set in the environment or in .env")]
-    NoApiKey,
-    #[error(
-        "the agent has `billing: subscription`, but there is no Claude login on the host; log in with `claude`, \
-         or put a token from `claude setup-token` in CLAUDE_CODE_OAUTH_TOKEN"
-    )]
-    NoLogin,
-    #[error("the Claude login expired at {0:.0}; {LOG_IN}")]
-    LoginExpired(Timestamp),
-}
-
-impl CredentialProblem {
-    /// Whether `job` failed for this problem with `credential`: for `auth`, before `claude` began a session.
-    pub fn has_failed(self, job: &Job, credential: &Credential) -> bool {
-        let was_present = match self {
-            Self::LoginExpired(expiry) => job.finished_at >= Some(expiry),
-            Self::NoneForOwnApi | Self::NoApiKey | Self::NoLogin => true,
-        };
-        was_present
-            && job.exit_reason == Some(ExitReason::Auth)
-            && job.session_id.is_none()
-            && job.credential == Some(credential.to_string())
-    }
-}
-
-impl From<CredentialProblem> for Failure {
-    fn from(problem: CredentialProblem) -> Self {
-        ExitReason::Auth.because(problem.to_string())
-    }
-}
+use crate::job::{CredentialProblem, ExitReason, Failure, LOG_IN};
 
 pub(crate) fn check_expiry(login: &Login, now: Timestamp) -> Result<(), CredentialProblem> {
     match login.expiry() {

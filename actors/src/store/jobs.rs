@@ -9,7 +9,9 @@ use uuid::Uuid;
 use super::columns::{Json, Time, Word, json, time, word};
 use super::outbox::HOOK_RESULTS;
 use super::tables::Tables;
-use crate::job::{Denial, Job, JobId, Outcome, Progress, QueuedJob, TriggerType};
+use crate::job::{
+    CredentialProblem, Denial, ExitReason, Job, JobId, Outcome, Progress, QueuedJob, TriggerType,
+};
 use crate::usage::Usage;
 
 pub(crate) struct NewJob {
@@ -83,6 +85,9 @@ impl Tables<'_> {
                 "UPDATE jobs SET sandbox = ?, billing = ?, credential = ? WHERE id = ?",
                 params![Word(place), Word(billing), credential, id],
             )?,
+            Progress::CredentialProblem(problem) => self
+                .sql
+                .execute("UPDATE jobs SET credential_problem = ? WHERE id = ?", params![Json(problem), id])?,
             Progress::Metered(usage) => {
                 self.sql.execute("UPDATE jobs SET metered = ? WHERE id = ?", params![Json(usage), id])?
             }
@@ -185,6 +190,14 @@ impl Tables<'_> {
 
     pub fn last_finished_job(&self, agent: &str) -> Result<Option<Job>> {
         self.job_where("agent = ? AND finished_at + 0 IS NOT NULL ORDER BY seq DESC", [agent])
+    }
+
+    /// The problem with its credential that the agent's last job failed for, if it did.
+    pub fn last_credential_problem(&self, agent: &str) -> Result<Option<CredentialProblem>> {
+        let last = self.last_finished_job(agent)?;
+        let Some(job) = last.filter(|job| job.exit_reason == Some(ExitReason::Auth)) else { return Ok(None) };
+        let sql = "SELECT credential_problem FROM jobs WHERE id = ?";
+        self.sql.query_row(sql, [Word(job.id)], |row| json(row, "credential_problem"))
     }
 
     pub fn last_job_in(&self, container: &str) -> Result<Option<Job>> {

@@ -155,8 +155,8 @@ async fn reason_to_skip(
     let Err(problem) = backend.check_credential(&credential, agent, now()) else { return Ok(None) };
     // One job fails with it, so that its hooks raise the alarm.
     let name = agent.name.clone();
-    let last = context.store().transact(move |tables| tables.last_finished_job(&name)).await?;
-    Ok(last.is_some_and(|job| problem.has_failed(&job, &credential)).then(|| problem.to_string()))
+    let last = context.store().transact(move |tables| tables.last_credential_problem(&name)).await?;
+    Ok((last == Some(problem)).then(|| problem.to_string()))
 }
 
 fn submission(agent: &Arc<Agent>, schedule: &Schedule, cursor: CursorMove, gate_output: &str) -> Submission {

@@ -10,9 +10,9 @@ use jiff::tz::TimeZone;
 
 use super::access::ApiAccess;
 use super::inventory;
-use crate::job::{Failure, Place};
+use crate::job::{CredentialProblem, Failure, Place};
 use crate::launcher::backend::{Backend, EngineProbe, SandboxFacts};
-use crate::launcher::credential::{self, CredentialProblem};
+use crate::launcher::credential;
 use crate::store::StateDir;
 use crate::workspace::Workspace;
 

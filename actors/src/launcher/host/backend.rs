@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::settings;
-use crate::job::{Failure, Place};
+use crate::job::{CredentialProblem, Failure, Place};
 use crate::launcher::backend::{Backend, EngineProbe, SandboxFacts};
-use crate::launcher::credential::{self, CredentialProblem};
+use crate::launcher::credential;
 use crate::process::sweep;
 use crate::store::StateDir;
 use crate::workspace::Workspace;

@@ -95,7 +95,10 @@ fn authenticate(
         billing: credential.billing(),
         credential: credential.to_string(),
     });
-    backend.check_credential(&credential, agent, now())?;
+    if let Err(problem) = backend.check_credential(&credential, agent, now()) {
+        job.record(Progress::CredentialProblem(problem));
+        return Err(problem.into());
+    }
     backend.check_settings(fleet, agent, workspace, &credential)?;
     Ok(credential)
 }
