@@ -159,6 +159,28 @@ fn it_goes_when_its_spec_or_its_image_changes() {
 }
 
 #[test]
+fn a_job_waits_for_the_removal_of_only_one_outdated_container() {
+    let Some(mut world) = World::of("sdk", true) else { return };
+    let tag = format!("drover-test-moving:{}", world.label());
+    docker(&["tag", image(), &tag]);
+    let keys = format!("docker: {{ephemeral: false, image: '{tag}'}}\ninstances: {{max_concurrent: 2}}");
+    let _supervisor = world.agent("a", &keys).start();
+    let held = world.begin("a", HOLD);
+    let longest_idle = container_of(&world, "a");
+    world.release();
+    assert_ended(&world.ended(&held), "completed", "success");
+
+    let draft = docker(&["create", &format!("--label=test={}", world.label()), image(), "true"]);
+    docker(&["commit", &draft, &tag]);
+    docker(&["rm", &draft]);
+    let new = container_of(&world, "a");
+    assert_eq!(world.containers(true), [new, longest_idle]);
+    world.remove_agent("a").json(&["reload"]);
+    until_containers_are(&world, &[]);
+    docker(&["rmi", &tag]);
+}
+
+#[test]
 fn it_goes_when_its_memory_is_needed() {
     let Some(mut world) = World::of("sdk", true) else { return };
     (world.settings, world.defaults) =

@@ -71,7 +71,7 @@ impl Actor for AgentActor {
             SupervisionEvent::ActorFailed(child, error) => (child.get_id(), Some(error.to_string())),
             _ => return Ok(()),
         };
-        Box::pin(state.on_child_exit(child, crash.as_deref())).await
+        state.watchdog.clone().watch(Box::pin(state.on_child_exit(child, crash.as_deref()))).await
     }
 }
 

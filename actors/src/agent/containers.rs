@@ -55,7 +55,7 @@ enum Phase {
 enum Waiter {
     /// Its last job, which cannot end while this is held.
     Job { _context: Arc<LaunchContext> },
-    /// A job that it did not suit, and that then gets another.
+    /// A job that it did not suit, and that then gets a new one.
     NextJob(LeaseRequest),
     /// The fleet, for its memory.
     Fleet(IdleContainer),
@@ -91,22 +91,17 @@ impl Containers {
             _ => None,
         });
         let name = &request.context.agent.name;
-        let actor = match containers::for_job(idle) {
+        match containers::for_job(idle) {
             (ForJob::Reuse(actor), reason) => {
                 tracing::debug!(agent = %name, "reusing a container: {reason}");
-                actor
+                self.assign(actor, request);
+                Ok(())
             }
             (ForJob::Create, reason) => {
                 tracing::debug!(agent = %name, "creating a container: {reason}");
-                let parent = Reporter::to(&self.me, |(actor, event)| AgentMsg::Container(actor, event));
-                self.me.spawn_linked(None, ContainerActor, (name.clone(), parent)).await?.0
+                self.create(request).await
             }
-        };
-        let (owner, phase) =
-            (ContainerOwner::from(&*request.context), Phase::Leased(request.context.clone()));
-        tell(&actor, ContainerMsg::Lease(request));
-        self.entries.insert(actor.get_id(), Entry { actor, owner, phase });
-        Ok(())
+        }
     }
 
     /// Returns the context of a job that has left its container idle. The job ends when that is dropped.
@@ -191,7 +186,7 @@ impl Containers {
         if let Some(crash) = crash
             && !matches!(entry.phase, Phase::Leased(_))
         {
-            tracing::error!(agent = %entry.owner.agent.name, "an idle ContainerActor crashed: {crash}");
+            tracing::error!(agent = %entry.owner.agent.name, "a ContainerActor crashed between jobs: {crash}");
         }
         match entry.phase {
             Phase::Disposing(Disposal::Keep, waiter) => {
@@ -203,11 +198,27 @@ impl Containers {
             }
             Phase::Disposing(_, Waiter::NextJob(request))
             | Phase::CleaningUp { waiter: Waiter::NextJob(request), .. } => {
-                self.lease(request).await?;
+                // The other idle ones are likely to have the same defect, and the job would wait for each in turn.
+                self.create(request).await?;
             }
             _ => {}
         }
         Ok(())
+    }
+
+    async fn create(&mut self, request: LeaseRequest) -> Handled {
+        let parent = Reporter::to(&self.me, |(actor, event)| AgentMsg::Container(actor, event));
+        let arguments = (request.context.agent.name.clone(), parent);
+        let (actor, _) = self.me.spawn_linked(None, ContainerActor, arguments).await?;
+        self.assign(actor, request);
+        Ok(())
+    }
+
+    fn assign(&mut self, actor: ActorRef<ContainerMsg>, request: LeaseRequest) {
+        let (owner, phase) =
+            (ContainerOwner::from(&*request.context), Phase::Leased(request.context.clone()));
+        tell(&actor, ContainerMsg::Lease(request));
+        self.entries.insert(actor.get_id(), Entry { actor, owner, phase });
     }
 }
 

@@ -184,6 +184,8 @@ async fn lease(idle: Option<Container>, request: LeaseRequest, events: Reporter<
     let LeaseRequest { context, mut reply } = request;
     // A job that is cancelled meanwhile must not wait for its pull.
     let prepared = tokio::select! {
+        // Preparing comes first, since it gives an idle container the guard that its removal must hold.
+        biased;
         prepared = prepare(idle, &context) => prepared,
         () = reply.closed() => return TaskResult::Gone,
     };
