@@ -10,8 +10,8 @@
 //! ```
 //!
 //! Commands go down the tree as messages, and events come back up. No actor waits for another, and a
-//! handler awaits nothing but the store: all other work runs in a task that reports back as a
-//! message. Only a [`FleetHandle`] calls, and it calls the root.
+//! handler awaits only the store and the start of a child: all other work runs in a task that reports
+//! back as a message. Only a [`FleetHandle`] calls, and it calls the root.
 //!
 //! A launched job has a *guard*. Whatever acts for the job (its actors, its process, its container)
 //! holds a clone until it is gone. When the last clone drops, the FleetSupervisor is told, commits

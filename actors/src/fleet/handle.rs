@@ -75,7 +75,7 @@ impl FleetHandle {
 
     /// Returns once the job has ended, however long that takes.
     pub async fn wait(&self, job: JobId) -> Result<Job, Refusal> {
-        self.call(|reply| Request::Await(job, reply), None).await
+        self.call(|reply| Request::Wait(job, reply), None).await
     }
 
     /// Returns once nothing of the job is left.

@@ -32,7 +32,7 @@ pub(super) enum Query {
 pub(super) enum Request {
     Submit(JobRequest, Reply<Job>),
     /// Answered when the job has ended.
-    Await(JobId, Reply<Job>),
+    Wait(JobId, Reply<Job>),
     Cancel {
         job: JobId,
         force: bool,

@@ -14,18 +14,18 @@ use crate::support::clock::now;
 /// The most jobs that one transaction removes, so that no other work waits long for the store.
 pub(super) const BATCH: u32 = 500;
 
-/// The delay after a job's end, which lets the ends of many jobs share one round.
+/// The delay after a job's end, which lets the ends of many jobs share one run.
 const SOON: Duration = Duration::from_secs(1);
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 pub(super) struct Pruner {
     due: Reporter<()>,
-    next_round: NextRound,
-    /// What the age of history is told by. It is set at the first round.
+    next_run: NextRun,
+    /// What the age of history is told by. It is set at the first run.
     clock: Option<SteadyClock>,
 }
 
-enum NextRound {
+enum NextRun {
     None,
     Soon { _timer: Task },
     Later { _timer: Task },
@@ -34,19 +34,19 @@ enum NextRound {
 impl Pruner {
     /// `due` is told when it is time for [`Self::run`].
     pub fn new(due: Reporter<()>) -> Self {
-        Self { due, next_round: NextRound::None, clock: None }
+        Self { due, next_run: NextRun::None, clock: None }
     }
 
     pub fn run_soon(&mut self, context: &Context) {
         let applies = context.is_supervisor() && context.config().settings.history.keep.is_some();
-        if applies && !matches!(self.next_round, NextRound::Soon { .. }) {
-            self.next_round = NextRound::Soon { _timer: Task::timer(&self.due, SOON, ()) };
+        if applies && !matches!(self.next_run, NextRun::Soon { .. }) {
+            self.next_run = NextRun::Soon { _timer: Task::timer(&self.due, SOON, ()) };
         }
     }
 
     /// Prunes one batch, and sets the time of the next.
     pub async fn run(&mut self, context: &Context) {
-        self.next_round = NextRound::None;
+        self.next_run = NextRun::None;
         let Some(keep) = context.config().settings.history.keep else { return };
         let pruned = async { prune(context.store(), keep, self.steady_now(context.store()).await?).await };
         let sleep = match (pruned.await, keep) {
@@ -58,7 +58,7 @@ impl Pruner {
                 LONGEST_SLEEP
             }
         };
-        self.next_round = NextRound::Later { _timer: Task::timer(&self.due, sleep, ()) };
+        self.next_run = NextRun::Later { _timer: Task::timer(&self.due, sleep, ()) };
     }
 
     /// The time to prune by. It starts from the end of the newest job, since the wall clock may be wrong from the

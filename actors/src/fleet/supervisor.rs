@@ -142,7 +142,7 @@ impl State {
                 // A one-off owner takes on earlier owners' hooks only once it has been asked for a job.
                 let _ = self.outbox.load(&self.context).await;
             }
-            Request::Await(job, reply) => self.dispatcher().wait(job, reply).await,
+            Request::Wait(job, reply) => self.dispatcher().wait(job, reply).await,
             Request::Cancel { job, force, reply } => self.dispatcher().cancel(job, force, reply).await,
             Request::SetPaused(scope, paused, reply) => answer(reply, self.set_paused(scope, paused).await),
             Request::Answer(id, decision, reply) => answer(reply, self.jobs.answer_approval(&id, decision)),
@@ -206,6 +206,8 @@ impl State {
             return Err(error.into());
         }
         self.services.start_due(&self.context, self.jobs.passes(), &mut self.outbox).await?;
+        // A job's hooks get a head start on the next job, which may work in the same folder.
+        self.services.deliver(&self.context, &mut self.outbox);
         let is_busy = |agent: &AgentName| self.standbys.has(agent) || self.jobs.has_active_job(agent);
         self.agents.start_and_remove(&self.context, is_busy).await?;
         if !self.shutdown.has_begun() {

@@ -51,7 +51,7 @@ pub(crate) enum Decision {
     Never,
 }
 
-/// The fleet's limits and what is taken of them, during one pass over the queue, oldest job first.
+/// The fleet's limits and what is taken of them, during one walk through the queue, oldest job first.
 pub(crate) struct Admission {
     capacity: Capacity,
     jobs: u32,

@@ -1,4 +1,4 @@
-//! One pass over the queue, which decides what happens to each job. It does no I/O.
+//! One walk through the queue, which decides what happens to each job. It does no I/O.
 
 use std::sync::Arc;
 

@@ -147,7 +147,12 @@ impl Standbys {
         else {
             return;
         };
-        let JobEvent::Ended(outcome) = event else { return standby.reported.push(event) };
+        let outcome = match event {
+            JobEvent::Ended(outcome) => outcome,
+            // It would be stale by the time that the standby has a job.
+            JobEvent::Login(_) => return,
+            event => return standby.reported.push(event),
+        };
         if let Phase::Waiting { .. } = standby.phase
             && let Some(failure) = outcome.and_then(|outcome| outcome.failure)
         {
