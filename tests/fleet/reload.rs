@@ -87,3 +87,15 @@ fn every_loosening_is_marked() {
         assert_lacks(world.agent("a", "").run(&["reload"]).succeeds().stdout, "LOOSENED");
     }
 }
+
+#[test]
+fn a_removed_agents_queue_is_cancelled_though_the_fleet_is_full() {
+    let mut world = World::new();
+    world.settings = "limits: {max_jobs: 1}".into();
+    let _supervisor = world.agent("a", "").agent("b", "").start();
+    let running = world.begin("a", HOLD);
+    let queued = world.detach("b", "SAY: hi", &[]);
+    world.remove_agent("b").json(&["reload"]);
+    assert_ended(&world.ended(&queued), "cancelled", "cancelled");
+    assert_eq!(world.job(&running)["status"], "running");
+}

@@ -181,6 +181,18 @@ fn a_job_waits_for_the_removal_of_only_one_outdated_container() {
 }
 
 #[test]
+fn one_that_was_paused_is_replaced() {
+    let Some(mut world) = World::of("sdk", true) else { return };
+    let _supervisor = world.agent("a", &format!("{REUSED}\nstall_timeout: 30s")).start();
+    let first = container_of(&world, "a");
+    // A pause in the middle of an exec's start blocks the engine's every call on that container.
+    until("a shell waits", || docker(&["top", &first, "-o", "pid,args"]).contains("--norc").then_some(()));
+    docker(&["pause", &first]);
+    let next = container_of(&world, "a");
+    assert_eq!(world.containers(true), [next]);
+}
+
+#[test]
 fn it_goes_when_its_memory_is_needed() {
     let Some(mut world) = World::of("sdk", true) else { return };
     (world.settings, world.defaults) =

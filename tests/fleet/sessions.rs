@@ -137,3 +137,17 @@ fn a_session_opens_in_the_terminal_and_in_its_sandbox() {
         assert_eq!(world.trigger("a", "SAY: {turns}", &[])["summary"], "3");
     }
 }
+
+#[test]
+fn a_one_off_trigger_says_that_the_job_it_follows_waits_for_a_supervisor() {
+    let mut world = World::new();
+    let supervisor = world.agent("a", "").start();
+    world.begin("a", HOLD);
+    let queued = world.detach("a", "SAY: hi", &["--fresh"]);
+    world.run(&["stop", "--force"]).succeeds();
+    supervisor.wait();
+    let follower = world.trigger("a", "SAY: next", &["--resume", &queued]);
+    assert_ended(&follower, "failed", "error");
+    assert_has(&follower["error"], "waits for a supervisor");
+    assert_eq!(world.job(&queued)["status"], "pending");
+}

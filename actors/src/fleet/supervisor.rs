@@ -171,6 +171,8 @@ impl State {
             FleetEvent::Loaded(loaded) => {
                 if self.reloader.on_loaded(&mut self.context, loaded) {
                     self.apply_config();
+                    let result = self.dispatcher().cancel_jobs_of_removed_agents().await;
+                    self.writer.check(result);
                 }
             }
             // The cursors stay where they are, so the next start finds these runs due.

@@ -35,7 +35,7 @@ pub(crate) enum Reason {
     Ephemeral,
     #[error("its config, its image or a mounted file has changed")]
     Outdated,
-    #[error("it has stopped")]
+    #[error("it has stopped, or is paused")]
     Stopped,
     #[error("its agent is winding down")]
     WindingDown,

@@ -10,7 +10,7 @@ use super::effect::Effect;
 use super::finish::Finisher;
 use super::launch::{self, Committed, LaunchError};
 use super::queue_view::QueueView;
-use super::round::Step;
+use super::round::{Step, agent_removed};
 use super::standbys::Standbys;
 use super::table::JobTable;
 use super::work::Work;
@@ -88,6 +88,16 @@ impl Dispatcher<'_> {
                 self.jobs.add_waiter(id, reply);
             }
         }
+    }
+
+    /// Cancels the queued jobs of removed agents. A round does so too, but stops when the fleet is full.
+    pub async fn cancel_jobs_of_removed_agents(&mut self) -> Result<(), StoreError> {
+        let agents = &self.context.config().agents;
+        let removed = self.jobs.queue().iter().filter(|job| !agents.contains_key(&job.agent));
+        for id in removed.map(|job| job.id.clone()).collect::<Vec<_>>() {
+            self.finisher().fail(id, agent_removed()).await?;
+        }
+        Ok(())
     }
 
     /// Makes one round over the queue, and starts standbys with what is left over.

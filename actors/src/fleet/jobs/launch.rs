@@ -11,7 +11,7 @@ use super::work::Work;
 use crate::fleet::budgets;
 use crate::fleet::context::Context;
 use crate::job::{
-    Event, ExitReason, Failure, QueuedJob, SessionChoice, SessionOfJob, SessionPlan, SessionScope,
+    Event, ExitReason, Failure, JobStatus, QueuedJob, SessionChoice, SessionOfJob, SessionPlan, SessionScope,
 };
 use crate::policy::budget::{self, Allowance};
 use crate::policy::session;
@@ -89,9 +89,16 @@ pub(super) async fn find_session(
     context: &Context,
     SessionOfJob { job, forks }: SessionOfJob,
 ) -> Result<SessionChoice, LaunchError> {
-    let why = format!("{job} has no session to carry on in; start a new one with --fresh");
-    let ended = context.store().transact(move |tables| tables.job(&job)).await?;
-    let session = ended.and_then(|job| job.session_id).ok_or(ExitReason::Error.because(why))?;
+    let id = job.clone();
+    let followed = context.store().transact(move |tables| tables.job(&id)).await?;
+    let why = match &followed {
+        // A one-off owner leaves an earlier owner's queue alone.
+        Some(followed) if followed.status == JobStatus::Pending => {
+            format!("{job} has no session yet, as it waits for a supervisor; run `drover start` first")
+        }
+        _ => format!("{job} has no session to carry on in; start a new one with --fresh"),
+    };
+    let session = followed.and_then(|job| job.session_id).ok_or(ExitReason::Error.because(why))?;
     Ok(SessionChoice::for_session(session, forks))
 }
 

@@ -78,9 +78,7 @@ impl Round {
         readiness: Readiness,
     ) -> Result<Step, Obstacle> {
         match (readiness, job.options.follows.clone()) {
-            (Readiness::AgentRemoved, _) => {
-                Ok(Step::Fail(ExitReason::Cancelled.because("its agent was removed from the fleet")))
-            }
+            (Readiness::AgentRemoved, _) => Ok(Step::Fail(agent_removed())),
             (Readiness::AgentDown, _) => Err(Obstacle::AgentDown),
             (_, Some(follows)) if jobs.contains(&follows.job) => Err(Obstacle::Follows(follows.job)),
             (_, Some(follows)) => Ok(Step::FindSession(follows)),
@@ -120,4 +118,9 @@ impl Round {
             None => self.admission.release(&claim),
         }
     }
+}
+
+/// The end of a queued job whose agent is no longer in the config.
+pub(super) fn agent_removed() -> Failure {
+    ExitReason::Cancelled.because("its agent was removed from the fleet")
 }

@@ -141,7 +141,8 @@ impl Container {
         if self.plan.fingerprint != wanted.fingerprint {
             return Some(Defect::Outdated);
         }
-        let is_running = self.state().await.is_ok_and(|state| state.running == Some(true));
+        let is_running =
+            self.state().await.is_ok_and(|state| state.running == Some(true) && state.paused != Some(true));
         (!is_running).then_some(Defect::Stopped)
     }
 
