@@ -195,7 +195,7 @@ mod tests {
         #![proptest_config(crate::testing::seeded())]
 
         #[test]
-        fn no_slot_fires_twice(
+        fn no_run_fires_twice(
             expression in prop::sample::select(vec!["* * * * *", "*/20 * * * *", "30 1,2 * * *", "0 0 * * 0", ""]),
             zone in prop::sample::select(vec!["UTC", "America/New_York", "Australia/Lord_Howe"]),
             start in prop::sample::select(vec!["2027-03-13T00:00Z", "2027-11-06T00:00Z", "2027-04-02T12:00Z"]),
