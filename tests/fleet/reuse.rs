@@ -193,6 +193,23 @@ fn one_that_was_paused_is_replaced() {
 }
 
 #[test]
+fn one_that_stopped_while_idle_takes_no_kept_ones_place() {
+    let Some(mut world) = World::of("sdk", true) else { return };
+    let keys = "docker: {ephemeral: false, keep: failed, max_containers: 2}\ninstances: {max_concurrent: 2}";
+    let _supervisor = world.agent("a", keys).start();
+    let first_kept = text(&world.trigger("a", "STATUS: 400", &["--fresh"])["containerId"]).to_owned();
+    let held = world.begin("a", HOLD);
+    let second_kept = world.containers(false).remove(0);
+    let idle = container_of(&world, "a");
+    docker(&["kill", &idle]);
+    docker(&["wait", &idle]);
+
+    docker(&["kill", &second_kept]);
+    assert_ended(&world.ended(&held), "failed", "sandbox");
+    assert_eq!(world.containers(true), [idle, second_kept, first_kept]);
+}
+
+#[test]
 fn it_goes_when_its_memory_is_needed() {
     let Some(mut world) = World::of("sdk", true) else { return };
     (world.settings, world.defaults) =

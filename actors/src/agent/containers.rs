@@ -1,6 +1,6 @@
 //! Supervises an agent's ContainerActors, and applies the policies of `policy/containers.rs` to them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use drover_config::Agent;
@@ -34,6 +34,8 @@ pub(super) struct Containers {
 
 struct Entry {
     actor: ActorRef<ContainerMsg>,
+    /// The container's id, from its first lease on.
+    container: Option<String>,
     /// What the container was made for.
     owner: ContainerOwner,
     phase: Phase,
@@ -72,9 +74,10 @@ impl Containers {
         if is_supervisor && max_before != Some(agent.docker.max_containers) {
             let (fleet, agent, state) = (fleet.clone(), agent.clone(), self.state.clone());
             let owner = ContainerOwner { workspace: Workspace::of(&agent), fleet, agent, state };
+            let in_service = self.in_service();
             self.cleanup = Some(Task::spawn(async move {
                 let _permit = BACKGROUND_CLEANUPS.acquire().await;
-                remove_surplus(owner).await;
+                remove_surplus(owner, in_service).await;
             }));
         }
     }
@@ -111,6 +114,7 @@ impl Containers {
         let context = context.clone();
         let spec = &context.agent.docker;
         match event {
+            ContainerEvent::Leased(container) => entry.container = Some(container),
             ContainerEvent::Defective(defect, request) => {
                 let (disposal, reason) = containers::when_defective(spec, defect);
                 entry.dispose(disposal, reason, Waiter::NextJob(request));
@@ -191,7 +195,8 @@ impl Containers {
         match entry.phase {
             Phase::Disposing(Disposal::Keep, waiter) => {
                 let agent = self.current.clone().unwrap_or(entry.owner.agent.clone());
-                let cleanup = remove_surplus(ContainerOwner { agent, ..entry.owner.clone() });
+                let cleanup =
+                    remove_surplus(ContainerOwner { agent, ..entry.owner.clone() }, self.in_service());
                 let _task = Task::run(&self.me, cleanup, move |_| AgentMsg::CleanedUp(child));
                 entry.phase = Phase::CleaningUp { waiter, _task };
                 self.entries.insert(child, entry);
@@ -206,6 +211,12 @@ impl Containers {
         Ok(())
     }
 
+    /// The ids of the containers that still have an actor. They do not count as kept, even if they have stopped.
+    fn in_service(&self) -> HashSet<String> {
+        let entries = self.entries.values().filter(|entry| !matches!(entry.phase, Phase::CleaningUp { .. }));
+        entries.filter_map(|entry| entry.container.clone()).collect()
+    }
+
     async fn create(&mut self, request: LeaseRequest) -> Handled {
         let parent = Reporter::to(&self.me, |(actor, event)| AgentMsg::Container(actor, event));
         let arguments = (request.context.agent.name.clone(), parent);
@@ -218,7 +229,8 @@ impl Containers {
         let (owner, phase) =
             (ContainerOwner::from(&*request.context), Phase::Leased(request.context.clone()));
         tell(&actor, ContainerMsg::Lease(request));
-        self.entries.insert(actor.get_id(), Entry { actor, owner, phase });
+        let container = self.entries.remove(&actor.get_id()).and_then(|entry| entry.container);
+        self.entries.insert(actor.get_id(), Entry { actor, container, owner, phase });
     }
 }
 
@@ -231,8 +243,8 @@ impl Entry {
 }
 
 /// Removes the agent's kept containers beyond its max count.
-async fn remove_surplus(owner: ContainerOwner) {
-    let Some(kept) = KeptContainers::of(&owner).await else { return };
+async fn remove_surplus(owner: ContainerOwner, in_service: HashSet<String>) {
+    let Some(kept) = KeptContainers::of(&owner, &in_service).await else { return };
     let (surplus, reason) = containers::surplus(&owner.agent.docker, kept.created());
     for id in surplus {
         tracing::debug!(agent = %owner.agent.name, "removing container {id:.12}: {reason}");

@@ -32,8 +32,10 @@ pub(crate) enum StartError {
     Failed(Failure),
 }
 
-/// What a ContainerActor reports. After either, it waits for `SetIdle` or `Dispose`.
+/// What a ContainerActor reports. After `Released` or `Defective`, it waits for `SetIdle` or `Dispose`.
 pub(crate) enum ContainerEvent {
+    /// The job has its lease, of the container with this id.
+    Leased(String),
     /// The job's processes have been ended.
     Released { container: String, exit: ExitReason, is_clean: bool },
     /// The idle container does not suit the job, whose request comes back.
@@ -153,6 +155,7 @@ impl State {
     fn on_done(&self, phase: Phase, result: TaskResult) -> Phase {
         match (phase, result) {
             (Phase::Starting { context, early, .. }, TaskResult::Leased(container)) => {
+                self.parent.report((self.me.get_id(), ContainerEvent::Leased(container.id.clone())));
                 let leased = Phase::Leased(*container, context);
                 early.into_iter().fold(leased, |phase, event| self.on_lease_event(phase, event))
             }

@@ -1,7 +1,7 @@
 //! Lists and removes a fleet's containers. They are found by label, so another fleet's are never touched.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use bollard::Docker;
@@ -48,7 +48,7 @@ pub enum ContainerState {
 
 display_as_serialized!(ContainerState);
 
-/// An agent's stopped containers.
+/// An agent's containers that are stopped and out of service.
 pub(crate) struct KeptContainers {
     api: Docker,
     created: Vec<(String, Option<Timestamp>)>,
@@ -128,12 +128,13 @@ pub(super) async fn stop(api: &Docker, id: &str) {
 
 impl KeptContainers {
     /// Lists them. `None` if the agent has never had a container, or the engine does not answer.
-    pub async fn of(owner: &ContainerOwner) -> Option<Self> {
+    pub async fn of(owner: &ContainerOwner, in_service: &HashSet<String>) -> Option<Self> {
         tokio::fs::metadata(mount_plan::sessions(owner)).await.ok()?;
         let Engine { api, .. } = Engine::connect(&owner.fleet.environment).await.ok()?;
         let all = list(&api, &owner.state, Some(&owner.agent.name)).await.ok()?;
         let stopped = all.into_iter().filter(|container| container.state == ContainerState::Stopped);
-        Some(Self { created: stopped.map(|container| (container.id, container.created_at)).collect(), api })
+        let kept = stopped.filter(|container| !in_service.contains(&container.id));
+        Some(Self { created: kept.map(|container| (container.id, container.created_at)).collect(), api })
     }
 
     /// Each one's id, with its time of creation.
