@@ -33,9 +33,10 @@ pub fn run(command: Command, location: &Location, json: bool) -> Result<()> {
     }
     let Loaded { fleet, mut warnings, .. } = location.load()?;
     if matches!(command, Command::Validate { .. }) {
-        let gaps = fleet.container_gaps();
-        warnings.listed.extend(gaps.listed);
-        warnings.unlisted += gaps.unlisted;
+        for more in [fleet.container_gaps(), fleet.shared_folders()] {
+            warnings.listed.extend(more.listed);
+            warnings.unlisted += more.unlisted;
+        }
     }
     if json && matches!(command, Command::Validate { .. }) {
         let agents: Vec<_> = fleet.agents.keys().collect();

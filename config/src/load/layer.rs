@@ -13,6 +13,7 @@ use crate::tree::{Entries, Entry, Node, Value};
 pub(super) fn prepare(field: Field, context: &AgentContext) -> Node {
     let mut layer = field.node.clone();
     rename_old_keys(&mut layer, field.report);
+    expand_short_forms(&mut layer);
     field.report.for_layer(|| Agent::read(field.at(&layer), context));
     layer
 }
@@ -52,6 +53,18 @@ fn rename_old_keys(layer: &mut Node, report: &Report) {
     let schedules = nested(entries, "schedules").into_iter().flat_map(|schedules| schedules.values_mut());
     for schedule in schedules.filter_map(|schedule| schedule.node.entries_mut()) {
         rename(schedule, "expression", "cron");
+    }
+}
+
+/// Makes a map of each section that is written as a single value, so that it merges with the other layers.
+fn expand_short_forms(layer: &mut Node) {
+    for (section, key) in [("checkout", "repo"), ("verify", "command"), ("publish", "as")] {
+        if let Some(entry) = layer.entries_mut().and_then(|entries| entries.get_mut(section))
+            && entry.node.entries().is_none()
+            && !entry.node.is_null()
+        {
+            entry.node = of_one_key(key, &entry.node);
+        }
     }
 }
 

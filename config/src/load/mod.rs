@@ -36,7 +36,8 @@ pub fn load(file: &Path, process_environment: &Environment) -> Result<Loaded, Pr
     let of_fleet = settings
         .iter()
         .flat_map(|settings| settings.web.secret_env.iter().chain(&settings.webhooks.secret_env));
-    let private_variables: BTreeSet<_> = of_agents.chain(of_fleet).cloned().collect();
+    let mut private_variables: BTreeSet<_> = of_agents.chain(of_fleet).cloned().collect();
+    private_variables.extend(with_forge_token(agents.values(), &environment));
     let rules = settings.as_ref().map(|settings| settings.redact.clone()).unwrap_or_default();
     let mut collector = secrets::Collector::new(&rules);
     collector.add_variables(&environment, &private_variables);
@@ -63,6 +64,16 @@ pub fn load(file: &Path, process_environment: &Environment) -> Result<Loaded, Pr
         }
         _ => Err(problems),
     }
+}
+
+/// The variables that hold a forge's token under any name, as GH_TOKEN often does.
+fn with_forge_token<'a>(
+    agents: impl Iterator<Item = &'a Arc<Agent>>,
+    environment: &Environment,
+) -> Vec<String> {
+    let tokens: BTreeSet<_> = agents.filter_map(|agent| agent.forge_token(environment)).collect();
+    let variables = environment.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
+    variables.filter(|(_, value)| tokens.contains(value.trim())).map(|(name, _)| name.to_owned()).collect()
 }
 
 fn check_listeners<'a>(

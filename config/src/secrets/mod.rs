@@ -6,7 +6,7 @@ mod sealed;
 mod spelling;
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::ops::Range;
 
@@ -95,6 +95,11 @@ impl Secrets {
             from = range.end;
         }
         if from == 0 { text.into() } else { (redacted + &text[from..]).into() }
+    }
+
+    /// Each secret in `text`, once: its name, and its value as it is spelled there.
+    pub fn found_in(&self, text: &str) -> BTreeSet<(&str, &str)> {
+        self.find(text).into_iter().map(|(_, secret)| (secret.name.as_str(), secret.value.as_str())).collect()
     }
 
     pub fn redact_in_place(&self, text: &mut String) {

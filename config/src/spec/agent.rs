@@ -8,14 +8,17 @@ use serde::Serialize;
 
 use super::runtime::Feature;
 use super::{
-    AgentName, Billing, ClaudeOptions, Docker, HookAction, Hooks, Name, PermissionMode, RuntimeKind,
-    Schedule, SecretKind, SettingSource, Zone,
+    AgentName, Billing, Checkout, ClaudeOptions, Docker, HookAction, Hooks, Name, PermissionMode, Publish,
+    RuntimeKind, Schedule, SecretKind, SettingSource, Verify, Zone,
 };
+use crate::environment::Environment;
 use crate::macros::keyword_enum;
 use crate::problem::diagnostic;
 use crate::read::{Field, Section, section_schema};
 use crate::schema_parts;
 use crate::units::{Period, Timeout};
+
+const CLONE_WITH_CHECKOUT: &str = "to have drover clone a repository, write `checkout`";
 
 keyword_enum!(#[non_exhaustive] SessionMode, "a session mode" { Fresh = "fresh_per_job", Persistent = "persistent" });
 keyword_enum!(#[non_exhaustive] OnUsageLimit, "a response to a usage limit" { Wait = "wait", Fail = "fail" });
@@ -34,7 +37,11 @@ pub struct Agent {
     pub file: PathBuf,
     pub description: Option<String>,
     pub identity: IndexMap<&'static str, String>,
+    /// Where gates and shell hooks run, and jobs too unless there is a `checkout`.
     pub working_directory: PathBuf,
+    pub checkout: Option<Box<Checkout>>,
+    pub verify: Option<Box<Verify>>,
+    pub publish: Option<Box<Publish>>,
     pub default_prompt: Option<String>,
     pub runtime: RuntimeKind,
     /// Why `runtime: auto` chose as it did.
@@ -97,6 +104,12 @@ impl Agent {
         self.docker.enabled.then_some(&self.docker)
     }
 
+    /// The token for its repository, if that is set.
+    pub fn forge_token<'a>(&self, environment: &'a Environment) -> Option<&'a str> {
+        let name = self.checkout.as_ref()?.token_env.as_ref()?;
+        environment.get(name).map(str::trim).filter(|token| !token.is_empty())
+    }
+
     pub(super) fn loads(&self, source: SettingSource) -> bool {
         self.claude.setting_sources.as_ref().is_none_or(|sources| sources.contains(&source))
     }
@@ -155,6 +168,9 @@ impl Agent {
                 })
                 .and_then(working_directory)
                 .unwrap_or_else(|| context.file.with_file_name("").components().collect()),
+            checkout: with_short_form(agent, "checkout", schema_parts::text, Checkout::read),
+            verify: with_short_form(agent, "verify", schema_parts::text, Verify::read),
+            publish: with_short_form(agent, "publish", Publish::short_form_schema, Publish::read),
             default_prompt: agent.get("default_prompt"),
             runtime,
             runtime_reason,
@@ -184,13 +200,39 @@ impl Agent {
         };
         agent.alias("workspace", "working_directory");
         spec.warn_of_unused_keys(agent);
+        spec.check_checkout(agent);
         name.map(|_| spec)
+    }
+
+    fn check_checkout(&self, agent: &mut Section) {
+        if let Some(publish) = &self.publish {
+            publish.check(agent, self.checkout.as_deref());
+        }
+        let Some(field) = agent.field("checkout").filter(|_| self.checkout.is_some()) else { return };
+        if self.standby {
+            let message = "a `claude` cannot be started ahead in a clone that does not exist yet";
+            agent.conflict("standby", diagnostic(message, "remove `standby` or `checkout`"));
+        }
+        if let Some(docker) = self.sandbox() {
+            Checkout::check_mounts(agent, docker);
+        }
+        let Some(token) = self.forge_token(field.environment) else { return };
+        for (section, name, value) in self.named_values() {
+            if value.contains(token) && (section == "docker.env" || section.starts_with("mcp_servers.")) {
+                let message =
+                    format!("`{section}.{name}` would hand the job the token that only drover is to hold");
+                agent.conflict(
+                    "checkout",
+                    diagnostic(message, "remove it, or give the job a token of its own"),
+                );
+            }
+        }
     }
 
     fn warn_of_unused_keys(&self, agent: &mut Section) {
         agent.ignore("chat", "drover has no chat connectors");
         agent.ignore("work_source", "drover has no work sources");
-        agent.ignore("repo", "drover clones nothing");
+        agent.ignore("repo", CLONE_WITH_CHECKOUT);
         if self.approvals == Approvals::Deny && !self.hooks.on_approval.is_empty() {
             agent.warn(
                 "hooks",
@@ -215,7 +257,8 @@ impl Agent {
 
     /// The variables that this agent's config names as drover's own secrets.
     pub(crate) fn secret_variables(&self) -> impl Iterator<Item = &String> {
-        self.hooks.token_variables().chain(&self.chat_variables)
+        let of_checkout = self.checkout.iter().flat_map(|checkout| &checkout.token_env);
+        self.hooks.token_variables().chain(&self.chat_variables).chain(of_checkout)
     }
 
     /// The named values in this agent's config that may hold secrets, each after the section that it is in.
@@ -255,6 +298,10 @@ impl Agent {
         for (name, schedule) in &self.schedules {
             values.extend(schedule.gate.as_deref().map(|gate| (format!("schedules.{name}"), "gate", gate)));
         }
+        let setup = self.checkout.as_ref().and_then(|checkout| checkout.setup.as_deref());
+        values.extend(setup.map(|command| ("checkout".into(), "setup", command)));
+        values
+            .extend(self.verify.as_ref().map(|verify| ("verify".into(), "command", verify.command.as_str())));
         for (section, map) in maps {
             values.extend(map.iter().map(|(name, value)| (section.clone(), name.as_str(), value.as_str())));
         }
@@ -277,13 +324,24 @@ impl Budget {
     }
 }
 
+/// Reads a section that may also be written as a single value, which its layer has already made a map of.
+fn with_short_form<T>(
+    agent: &mut Section,
+    key: &'static str,
+    short_form: fn() -> serde_json::Value,
+    read: fn(Field) -> Option<T>,
+) -> Option<Box<T>> {
+    let schema = || schema_parts::either(short_form(), section_schema(|field| drop(read(field))));
+    agent.field_with_schema(key, schema).and_then(read).map(Box::new)
+}
+
 fn working_directory(field: Field) -> Option<PathBuf> {
     if !field.is_map() {
         return field.read();
     }
     field.section(|directory| {
         for key in ["auto_clone", "clone_depth", "default_branch"] {
-            directory.ignore(key, "drover clones nothing");
+            directory.ignore(key, CLONE_WITH_CHECKOUT);
         }
         directory.require("root", "./workspace")
     })

@@ -45,7 +45,8 @@ impl Fleet {
             {
                 gap.into_iter().for_each(|gap| report.warn(Position::file(&self.file, None), gap));
             }
-            for gap in workspace_gaps::of(agent, &self.environment).into_iter().chain(moved_config(agent)) {
+            let of_workspace = agent.checkout.is_none().then(|| workspace_gaps::of(agent, &self.environment));
+            for gap in of_workspace.into_iter().flatten().chain(moved_config(agent)) {
                 report.warn(Position::file(&agent.file, None), gap);
             }
         }

@@ -106,7 +106,7 @@ impl Docker {
             tmpfs: docker.or_default("tmpfs"),
             shadow: docker
                 .field_with_schema("shadow", Vec::<String>::schema)
-                .and_then(|list| list.list(|item| item.parse(shadow)))
+                .and_then(|list| list.list(|item| item.parse(folder_in_workspace)))
                 .unwrap_or_default(),
             ephemeral: docker.get("ephemeral").unwrap_or(!persistent),
             idle_timeout: docker.get("idle_timeout").unwrap_or(Period::seconds(600)),
@@ -260,7 +260,7 @@ fn label(name: &str, field: Field) -> Option<String> {
     field.read()
 }
 
-fn shadow(text: &str) -> Result<PathBuf, Diagnostic> {
+pub(super) fn folder_in_workspace(text: &str) -> Result<PathBuf, Diagnostic> {
     let path: PathBuf = Path::new(text).components().filter(|part| *part != Component::CurDir).collect();
     if path.file_name().is_some() && path.components().all(|part| matches!(part, Component::Normal(_))) {
         return Ok(path);

@@ -4,6 +4,7 @@
 mod agent;
 mod api_variables;
 mod billing;
+mod checkout;
 mod claude;
 mod container_gaps;
 mod container_variables;
@@ -15,13 +16,18 @@ mod fleet;
 mod hooks;
 mod http_url;
 mod name;
+mod publish;
+mod repository;
 mod runtime;
 mod schedule;
+mod shared_folders;
+mod verify;
 mod workspace_gaps;
 
 pub use agent::{Agent, Approvals, OnUsageLimit, Session, SessionMode};
 pub use api_variables::SecretKind;
 pub use billing::Billing;
+pub use checkout::{Checkout, Skip};
 pub use claude::{ClaudeOptions, McpServer, PermissionMode, Plugin, SettingSource};
 pub use credential::{Credential, Login, Provider};
 pub use docker::{Docker, DockerAuth, Fallback, Keep, Network};
@@ -32,8 +38,11 @@ pub use egress::EgressRule;
 pub use fleet::{Fleet, FleetSettings, Limits, Listener, Redact, RestartBudget};
 pub use hooks::{Hook, HookAction, HookEvent, Hooks, Method};
 pub use name::AgentName;
+pub use publish::Publish;
+pub use repository::Forge;
 pub use runtime::RuntimeKind;
 pub use schedule::{Cron, Schedule, Timing, Zone};
+pub use verify::Verify;
 
 pub(crate) use agent::AgentContext;
 pub(crate) use api_variables::BASE_URL;

@@ -1,5 +1,6 @@
 //! Tests of the loader, through its public items.
 
+mod checkout;
 mod inputs;
 mod load;
 mod secrets;

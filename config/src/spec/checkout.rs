@@ -1,0 +1,142 @@
+//! `checkout`: the repository of which each job gets a clone.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::docker::folder_in_workspace;
+use super::http_url::http_url;
+use super::repository::{Address, Location};
+use super::{ContainerPath, Docker, Forge};
+use crate::environment::is_variable_name;
+use crate::macros::keyword_enum;
+use crate::problem::{Diagnostic, diagnostic};
+use crate::read::{Field, Read, Section};
+use crate::schema_parts;
+
+keyword_enum!(#[non_exhaustive] Skip, "something that a checkout can skip" { Submodules = "submodules", Lfs = "lfs" });
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Checkout {
+    /// An http(s) or ssh address, or an absolute path.
+    pub repo: String,
+    /// `None` for the repository's default branch.
+    pub base: Option<String>,
+    pub token_env: Option<String>,
+    pub forge: Option<Forge>,
+    pub api_url: Option<String>,
+    pub setup: Option<String>,
+    /// Folders of the clone, which the agent's next one starts with.
+    pub cache: Vec<PathBuf>,
+    /// What the repository may have though a clone does not get it.
+    pub skip: Vec<Skip>,
+}
+
+impl Checkout {
+    /// The repository's `OWNER/NAME` on its forge.
+    pub fn project(&self) -> Option<String> {
+        Location::of(&self.repo).project
+    }
+
+    pub(super) fn local_path(&self) -> Option<&Path> {
+        Some(Path::new(&self.repo)).filter(|path| path.is_absolute())
+    }
+
+    pub(super) fn read(field: Field) -> Option<Self> {
+        field.section(Self::from_keys)
+    }
+
+    fn from_keys(checkout: &mut Section) -> Option<Self> {
+        let repo = checkout.require("repo", "https://github.com/team/app.git").map(|Address(repo)| repo);
+        let location = Location::of(repo.as_deref().unwrap_or_default());
+        let forge = checkout.get("forge").or(location.is_github_com().then_some(Forge::Github));
+        let mut parsed = |key, parse: fn(&str) -> Result<String, Diagnostic>| {
+            checkout.field_with_schema(key, String::schema)?.parse(parse)
+        };
+        let (base, token_env) = (parsed("base", branch), parsed("token_env", variable));
+        let api_url = parsed("api_url", http_url).map(|url| api_root(&url, forge));
+        let cache = checkout
+            .field_with_schema("cache", || schema_parts::list(String::schema()))
+            .and_then(|folders| folders.list(|folder| folder.parse(cache_folder)));
+        let spec = Self {
+            base,
+            token_env: token_env.or(forge.map(|forge| format!("{forge}_TOKEN").to_uppercase())),
+            api_url: api_url.or_else(|| location.api_url(forge?)),
+            forge,
+            setup: checkout.get("setup"),
+            cache: cache.unwrap_or_default(),
+            skip: checkout.or_default("skip"),
+            repo: repo?,
+        };
+        Some(spec)
+    }
+
+    /// Refuses what would put files of the host's into a workspace that is emptied for each job.
+    pub(super) fn check_mounts(agent: &mut Section, docker: &Docker) {
+        let workspace = ContainerPath::from_root("/workspace");
+        let volumes = docker.volumes.iter().map(|volume| &volume.target);
+        let mut targets = volumes.chain(docker.tmpfs.iter().map(|tmpfs| &tmpfs.target));
+        let mut extras =
+            ["Binds", "Mounts", "Tmpfs"].into_iter().filter_map(|key| docker.host_config.get(key));
+        let is_taken = targets.any(|target| target.below(&workspace).is_some())
+            || extras.any(|mounts| {
+                [":/workspace", "\"/workspace"].iter().any(|at| mounts.to_string().contains(at))
+            });
+        if is_taken {
+            let message =
+                "with `checkout`, nothing can be mounted in /workspace, which is emptied for each job";
+            agent.conflict("checkout", diagnostic(message, "mount it somewhere else"));
+        }
+        if !docker.shadow.is_empty() || docker.workspace_mode == super::Access::ReadOnly {
+            let message = "`docker.shadow` and `docker.workspace_mode` have no effect on a job's own clone";
+            agent.warn(
+                "checkout",
+                diagnostic(message, "remove them; `checkout.cache` keeps folders between jobs"),
+            );
+        }
+    }
+}
+
+/// The name of a branch, by the rules of `git check-ref-format`.
+fn branch(text: &str) -> Result<String, Diagnostic> {
+    let name = text.strip_prefix("refs/heads/").unwrap_or(text);
+    let is_valid = !name.contains(|c: char| c.is_ascii_control() || " ~^:?*[\\".contains(c))
+        && !["..", "@{"].iter().any(|pair| name.contains(pair))
+        && !name.ends_with('.')
+        && name.split('/').all(|part| !part.is_empty() && !part.starts_with('.') && !part.ends_with(".lock"));
+    let help = "write one like `main`, or remove the key for the default branch";
+    is_valid
+        .then(|| name.to_owned())
+        .ok_or_else(|| diagnostic(format!("`{text}` cannot name a branch"), help))
+}
+
+/// The name of a variable. The error does not repeat the text, which may well be the token itself.
+fn variable(text: &str) -> Result<String, Diagnostic> {
+    let is_token =
+        ["ghp_", "gho_", "ghs_", "ghu_", "github_pat_"].iter().any(|start| text.starts_with(start))
+            || text.len() >= 32 && text.chars().all(|c| c.is_ascii_hexdigit());
+    let help = "write only the variable's name, such as `GITHUB_TOKEN`, without `${}`";
+    (is_variable_name(text) && !is_token)
+        .then(|| text.to_owned())
+        .ok_or_else(|| diagnostic("`token_env` is not the name of a variable", help))
+}
+
+/// People give Gitea's own address as often as that of its API.
+fn api_root(url: &str, forge: Option<Forge>) -> String {
+    let url = url.trim_end_matches('/');
+    if forge == Some(Forge::Gitea) && !url.ends_with("/api/v1") {
+        format!("{url}/api/v1")
+    } else {
+        url.to_owned()
+    }
+}
+
+fn cache_folder(text: &str) -> Result<PathBuf, Diagnostic> {
+    let folder = folder_in_workspace(text)?;
+    if folder.iter().any(|part| part.eq_ignore_ascii_case(".git")) || text.contains(['*', '\n']) {
+        let help = "name each folder in full, and none of git's own";
+        return Err(diagnostic(format!("`{text}` cannot be cached"), help));
+    }
+    Ok(folder)
+}
