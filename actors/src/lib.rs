@@ -49,8 +49,8 @@ pub use helpers::run_as_helper;
 pub use import::Imported;
 pub use interactive::resume_session;
 pub use job::{
-    Answer, Approval, Denial, Event, ExitReason, HookResult, HookStatus, Job, JobId, JobRequest, JobStatus,
-    LogLine, Origin, Place, SessionRequest, TriggerType,
+    Answer, Approval, ChangedFile, Denial, Event, ExitReason, HookResult, HookStatus, Job, JobChanges, JobId,
+    JobRequest, JobStatus, LogLine, Origin, Place, SessionRequest, TriggerType, Verification,
 };
 pub use launcher::docker::{
     ContainerState, ContainerSummary, EngineFacts, Shell, build_default_image, check_workspace, containers,

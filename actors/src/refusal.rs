@@ -44,6 +44,8 @@ pub enum RefusalCode {
     AlreadyRunning,
     VersionMismatch,
     StoreError,
+    InvalidSubject,
+    NoDiff,
     #[serde(other)]
     Error,
 }

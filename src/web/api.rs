@@ -51,6 +51,7 @@ struct Filter {
 struct Trigger {
     prompt: Option<String>,
     schedule: Option<String>,
+    subject: Option<String>,
     fresh: bool,
     resume: Option<String>,
     fork: bool,
@@ -216,13 +217,14 @@ async fn containers(State(fleet): Fleet) -> Reply {
 }
 
 async fn trigger(State(fleet): Fleet, Path(name): Path<String>, body: Bytes) -> Accepted {
-    let Trigger { prompt, schedule, fresh, resume, fork } = parse(&body)?;
+    let Trigger { prompt, schedule, subject, fresh, resume, fork } = parse(&body)?;
     if fresh && (fork || resume.is_some()) {
         return Err(HttpError::new(StatusCode::BAD_REQUEST, "`fresh` cannot go with `resume` or `fork`"));
     }
     let mut request = JobRequest::new(&name);
     request.prompt = prompt;
     request.schedule = schedule;
+    request.subject = subject;
     request.session = SessionRequest::from_flags(fresh, resume, fork);
     submit(&fleet, request).await
 }

@@ -130,7 +130,7 @@ fn the_control_protocol() {
         json!({"prune": "30d"}),
         json!("status"),
     ];
-    let samples = requests.map(|request| json!({"protocol": 1, "request": request}).to_string());
+    let samples = requests.map(|request| json!({"protocol": 2, "request": request}).to_string());
     let mut answers = String::new();
     fuzz(|mutator| {
         for _ in 0..1500 {

@@ -67,6 +67,7 @@ mod shutdown;
 mod standby;
 mod stored;
 mod streams;
+mod subjects;
 mod support;
 mod usage_limits;
 mod verdicts;

@@ -120,7 +120,12 @@ fn text(payload: &Value) -> String {
         }
         _ => result["error"].as_str().or(result["output"].as_str()).unwrap_or_default().to_owned(),
     };
-    if text.trim().is_empty() { "(no output)".into() } else { text }
+    let text = if text.trim().is_empty() { "(no output)".into() } else { text };
+    // It comes first, since the end may be cut off.
+    match payload["job"]["pullRequestUrl"].as_str() {
+        Some(url) => format!("{url}\n{text}"),
+        None => text,
+    }
 }
 
 /// Breaks up the words that ping a whole channel, and cuts the escaped text to `limit` UTF-16 units.

@@ -99,7 +99,16 @@ fn base_payload(event: HookEvent, agent: &Agent, job: &Job) -> Value {
         "job": {"id": job.id, "agentId": agent.name, "startedAt": iso(job.started_at.unwrap_or(job.created_at))},
         "agent": {"id": agent.name, "name": agent.identity.get("name").unwrap_or(&agent.local_name)},
     });
-    job.schedule.iter().for_each(|name| payload["job"]["scheduleName"] = name.as_str().into());
+    let optional = [
+        ("scheduleName", json!(job.schedule)),
+        ("subject", json!(job.subject)),
+        ("changes", json!(job.changes)),
+        ("verification", json!(job.verification)),
+        ("pullRequestUrl", json!(job.pull_request_url)),
+    ];
+    for (key, value) in optional.into_iter().filter(|(_, value)| !value.is_null()) {
+        payload["job"][key] = value;
+    }
     payload
 }
 

@@ -176,8 +176,13 @@ impl Import<'_> {
             place: session.place(),
             workspace: WorkspaceId(session.working_directory.clone().unwrap_or_default().into()),
         };
-        let imported =
-            Session { id: session.session_id, scope, last_used_at: session.last_used_at, strikes: 0 };
+        let imported = Session {
+            id: session.session_id,
+            scope,
+            subject: None,
+            last_used_at: session.last_used_at,
+            strikes: 0,
+        };
         let is_new = self.tables.import_session(&imported, session.created_at, session.job_count)?;
         self.done.sessions += usize::from(is_new);
         // herdctl's containers share one folder, which they can write to. Here each agent has its own.

@@ -1,6 +1,7 @@
 //! A job as plain data: how it is asked for, what it reports, how it ends, and how it is shown.
 
 mod approval;
+mod changes;
 mod credential;
 mod event;
 mod id;
@@ -11,8 +12,10 @@ mod record;
 mod request;
 mod session;
 mod status;
+mod subject;
 
 pub use approval::{Answer, Approval, Denial};
+pub use changes::{ChangedFile, JobChanges, Verification};
 pub(crate) use credential::{CredentialProblem, LOG_IN};
 pub use event::{Event, LogLine};
 pub use id::JobId;
@@ -24,3 +27,4 @@ pub use request::{JobRequest, Origin, SessionRequest};
 pub(crate) use session::{Session, SessionChoice, SessionHealth, SessionPlan, SessionScope, WorkspaceId};
 pub(crate) use status::Failure;
 pub use status::{ExitReason, JobStatus};
+pub(crate) use subject::Subject;

@@ -2,6 +2,7 @@
 
 use drover_config::Billing;
 
+use super::changes::{JobChanges, Verification};
 use super::credential::CredentialProblem;
 use super::record::Place;
 use super::session::Session;
@@ -18,4 +19,7 @@ pub(crate) enum Progress {
     Session(Session),
     PeakMemory(u64),
     Warning(String),
+    Changes(JobChanges),
+    Verification(Verification),
+    PullRequest(String),
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::id::JobId;
 use super::session::SessionChoice;
+use super::subject::Subject;
 
 /// A job in the queue. Its prompt stays on disk until it is launched.
 #[derive(Clone, Debug)]
@@ -12,6 +13,7 @@ pub(crate) struct QueuedJob {
     pub id: JobId,
     pub agent: AgentName,
     pub schedule: Option<String>,
+    pub subject: Option<Subject>,
     pub options: LaunchOptions,
 }
 

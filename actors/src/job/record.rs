@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::approval::Denial;
+use super::changes::{JobChanges, Verification};
 use super::id::JobId;
 use super::status::{ExitReason, JobStatus};
 use crate::support::display_as_serialized;
@@ -45,6 +46,7 @@ pub struct Job {
     pub id: JobId,
     pub agent: AgentName,
     pub schedule: Option<String>,
+    pub subject: Option<String>,
     pub status: JobStatus,
     pub trigger_type: TriggerType,
     pub created_at: Timestamp,
@@ -77,6 +79,9 @@ pub struct Job {
     /// What was missing or unfinished, a sandbox that was weakened or left, and limits that were met.
     pub warnings: Vec<String>,
     pub hooks: Vec<HookResult>,
+    pub changes: Option<JobChanges>,
+    pub verification: Option<Verification>,
+    pub pull_request_url: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

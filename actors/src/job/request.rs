@@ -10,7 +10,7 @@ use super::record::Job;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SessionRequest {
-    /// The agent's latest session if that is fit to resume, else a fresh one.
+    /// The latest session of the agent and the subject if that is fit to resume, else a fresh one.
     Latest,
     Fresh,
     /// A session's id, or that of a job which ran in it.
@@ -28,6 +28,8 @@ pub struct JobRequest {
     pub agent: String,
     pub schedule: Option<String>,
     pub prompt: Option<String>,
+    /// The piece of work that it belongs to.
+    pub subject: Option<String>,
     pub session: SessionRequest,
     pub no_sandbox: bool,
     /// Whether an owner has accepted it before. It is then only looked for, and never queued anew.
@@ -62,6 +64,7 @@ impl JobRequest {
             agent: agent.to_owned(),
             schedule: None,
             prompt: None,
+            subject: None,
             session: SessionRequest::Latest,
             no_sandbox: false,
             was_accepted: false,

@@ -8,11 +8,14 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::record::Place;
+use super::subject::Subject;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Session {
     pub id: Uuid,
     pub scope: SessionScope,
+    /// The subject whose jobs continue it. No other job gets it without naming it.
+    pub subject: Option<Subject>,
     pub last_used_at: Timestamp,
     /// The count of failures since its last success.
     pub strikes: u32,
@@ -37,7 +40,8 @@ pub(crate) struct SessionScope {
     pub workspace: WorkspaceId,
 }
 
-/// The identity of a workspace, which is what a session belongs to. A shared folder's is its configured path.
+/// The identity of a workspace, which is what a session belongs to. A shared folder's is its configured path,
+/// and a clone's is its repository.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct WorkspaceId(pub PathBuf);
 

@@ -30,6 +30,9 @@ pub enum ExitReason {
     Auth,
     UsageLimit,
     Budget,
+    Setup,
+    Verify,
+    Publish,
 }
 
 /// Why a job did not complete, in words that a person can act on.

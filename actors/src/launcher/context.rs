@@ -7,7 +7,7 @@ use drover_config::{Agent, Fleet};
 use super::guard::{JobEvent, JobGuard};
 use super::reporter::JobReporter;
 use crate::actor::Reporter;
-use crate::job::JobId;
+use crate::job::{JobId, Subject};
 use crate::policy::budget::Allowance;
 use crate::store::{JobLog, StateDir};
 use crate::usage::Meter;
@@ -21,6 +21,7 @@ pub(crate) struct LaunchContext {
     pub agent: Arc<Agent>,
     pub state: StateDir,
     pub workspace: Workspace,
+    pub subject: Option<Subject>,
     pub budget: Budget,
     pub job: JobReporter,
 }
@@ -44,6 +45,7 @@ impl LaunchContext {
             job: JobReporter::new(guard, agent.name.clone(), JobLog::buffered(fleet.secrets.clone())),
             budget: Budget { meter: Meter::new(Reporter::new(drop)), allowance: None },
             workspace: Workspace::of(&agent),
+            subject: None,
             fleet,
             agent,
             state,

@@ -79,6 +79,7 @@ pub(crate) async fn job_context(
         fleet: test.fleet.clone(),
         state: test.state.clone(),
         workspace: Workspace::of(&agent),
+        subject: None,
         budget: Budget { meter: Meter::new(Reporter::new(drop)), allowance: None },
         job: JobReporter::new(guard, agent.name.clone(), log),
         agent,

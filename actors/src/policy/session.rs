@@ -51,7 +51,7 @@ pub(crate) fn reason_to_start_fresh(
             Some(format!("session {id} may be why its last job failed"))
         } else if session.scope.workspace != here.workspace {
             Some(format!("session {id} had another working directory"))
-        } else if idle.is_positive() && idle.unsigned_abs() > timeout.0 {
+        } else if session.subject.is_none() && idle.is_positive() && idle.unsigned_abs() > timeout.0 {
             Some(format!("session {id} has expired (session.timeout is {timeout})"))
         } else {
             None
@@ -76,7 +76,8 @@ mod tests {
     }
 
     fn session(change: fn(&mut Session)) -> Session {
-        let mut session = Session { id: Uuid::nil(), scope: here(), last_used_at: at(0), strikes: 0 };
+        let mut session =
+            Session { id: Uuid::nil(), scope: here(), subject: None, last_used_at: at(0), strikes: 0 };
         change(&mut session);
         session
     }

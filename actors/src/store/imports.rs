@@ -92,7 +92,7 @@ impl Tables<'_> {
     pub fn import_session(&self, session: &Session, created_at: Timestamp, job_count: u32) -> Result<bool> {
         let SessionScope { agent, runtime, place, workspace } = &session.scope;
         let inserted = self.sql.execute(
-            "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)",
+            "INSERT OR IGNORE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, NULL)",
             params![
                 Word(session.id),
                 Word(agent),

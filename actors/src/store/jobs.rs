@@ -27,10 +27,11 @@ pub(crate) struct NewJob {
 impl Tables<'_> {
     /// Stores a pending job. False if its id, or its scheduled run, is already taken.
     pub fn insert_job(&self, job: &NewJob) -> Result<bool> {
-        let QueuedJob { id, agent, schedule, options } = &job.queued;
+        let QueuedJob { id, agent, schedule, subject, options } = &job.queued;
         let inserted = self.sql.execute(
-            "INSERT INTO jobs (id, agent, schedule, due_at, trigger_type, status, created_at, runtime, options, prompt, delivery)
-             VALUES (?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            "INSERT INTO jobs (id, agent, schedule, due_at, trigger_type, status, created_at, runtime, options, prompt, delivery,
+                               subject)
+             VALUES (?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
             params![
                 Word(id),
                 Word(agent),
@@ -41,7 +42,8 @@ impl Tables<'_> {
                 Word(job.runtime),
                 Json(options),
                 Json(&job.prompt),
-                job.delivery
+                job.delivery,
+                Word(subject)
             ],
         )?;
         Ok(inserted == 1)
@@ -49,11 +51,17 @@ impl Tables<'_> {
 
     /// The queue, or only `one` job of it.
     pub fn queue(&self, one: Option<&JobId>) -> Result<Vec<QueuedJob>> {
-        let sql = "SELECT id, agent, schedule, options FROM jobs
+        let sql = "SELECT id, agent, schedule, subject, options FROM jobs
                    WHERE status = 'pending' AND (?1 IS NULL OR id = ?1) ORDER BY seq";
         let queued = |row: &Row| {
             let (id, agent, options) = (word(row, "id")?, word(row, "agent")?, json(row, "options")?);
-            Ok(QueuedJob { id, agent, schedule: row.get("schedule")?, options })
+            Ok(QueuedJob {
+                id,
+                agent,
+                schedule: row.get("schedule")?,
+                subject: word(row, "subject")?,
+                options,
+            })
         };
         self.sql.prepare(sql)?.query_map([Word(one)], queued)?.collect()
     }
@@ -104,9 +112,19 @@ impl Tables<'_> {
                 params![text, id],
             )?,
             Progress::Session(session) => {
-                self.use_session(session)?;
-                self.sql
-                    .execute("UPDATE jobs SET session_id = ? WHERE id = ?", params![Word(session.id), id])?
+                // A job that starts `claude` several times counts once.
+                let sql = "UPDATE jobs SET session_id = ?1 WHERE id = ?2 AND session_id IS NOT ?1";
+                let is_new = self.sql.execute(sql, params![Word(session.id), id])? > 0;
+                return if is_new { self.use_session(session) } else { Ok(()) };
+            }
+            Progress::Changes(changes) => {
+                self.sql.execute("UPDATE jobs SET changes = ? WHERE id = ?", params![Json(changes), id])?
+            }
+            Progress::Verification(result) => self
+                .sql
+                .execute("UPDATE jobs SET verification = ? WHERE id = ?", params![Json(result), id])?,
+            Progress::PullRequest(url) => {
+                self.sql.execute("UPDATE jobs SET pull_request_url = ? WHERE id = ?", params![url, id])?
             }
         };
         Ok(())
@@ -240,6 +258,7 @@ impl Tables<'_> {
             id,
             agent: word(row, "agent")?,
             schedule: row.get("schedule")?,
+            subject: row.get("subject")?,
             status: word(row, "status")?,
             trigger_type: word(row, "trigger_type")?,
             created_at: row.get::<_, Time>("created_at")?.0,
@@ -267,6 +286,9 @@ impl Tables<'_> {
             peak_memory_bytes: row.get::<_, Option<i64>>("peak_memory")?.map(i64::cast_unsigned),
             warnings: json(row, "warnings")?,
             hooks: json(row, "hooks")?,
+            changes: json(row, "changes")?,
+            verification: json(row, "verification")?,
+            pull_request_url: row.get("pull_request_url")?,
         })
     }
 }

@@ -74,7 +74,9 @@ impl Tables<'_> {
         let sql = "DELETE FROM sessions WHERE id = ?1
                    AND NOT EXISTS (SELECT 1 FROM jobs WHERE session_id = ?1)
                    AND NOT EXISTS (SELECT 1 FROM jobs WHERE status = 'pending' AND instr(options, ?1))
-                   AND last_used_at < (SELECT max(last_used_at) FROM sessions AS other WHERE other.agent = sessions.agent)
+                   AND last_used_at < (SELECT max(last_used_at) FROM sessions AS other
+                                       WHERE other.agent = sessions.agent
+                                       AND (other.subject IS NULL OR sessions.subject IS NOT NULL))
                    RETURNING agent";
         for agent in self.sql.prepare_cached(sql)?.query_map([id], |row| row.get::<_, String>(0))? {
             let files = self.state.docker_sessions().join(agent?).join(id);

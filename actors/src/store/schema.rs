@@ -10,11 +10,12 @@ use rusqlite::{Connection, OpenFlags};
 use super::error::Cause;
 
 /// The migrations. `user_version` counts how many a database has had. Never edit one: add another.
-const MIGRATIONS: [&str; 4] = [
+const MIGRATIONS: [&str; 5] = [
     include_str!("001_initial.sql"),
     include_str!("002_recovery.sql"),
     include_str!("003_broken_gates.sql"),
     include_str!("004_credential_problems.sql"),
+    include_str!("005_checkouts.sql"),
 ];
 
 pub(super) fn open_for_writing(path: &Path) -> Result<Connection, Cause> {

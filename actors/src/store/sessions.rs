@@ -13,7 +13,7 @@ use super::columns::{Time, Word, word};
 use super::error::StoreError;
 use super::history::History;
 use super::tables::Tables;
-use crate::job::{Place, Session, SessionHealth, SessionScope, WorkspaceId};
+use crate::job::{Place, Session, SessionHealth, SessionScope, Subject, WorkspaceId};
 use crate::policy::session::strikes_after;
 use crate::support::clock::now;
 
@@ -23,6 +23,7 @@ use crate::support::clock::now;
 pub struct SessionSummary {
     pub agent_name: AgentName,
     pub session_id: Uuid,
+    pub subject: Option<String>,
     pub created_at: Timestamp,
     pub last_used_at: Timestamp,
     pub job_count: u32,
@@ -47,6 +48,7 @@ impl History {
             Ok(SessionSummary {
                 agent_name: scope.agent,
                 session_id: id,
+                subject: row.get("subject")?,
                 created_at: row.get::<_, Time>("created_at")?.0,
                 last_used_at,
                 job_count: row.get("job_count")?,
@@ -68,8 +70,9 @@ impl Tables<'_> {
     pub(super) fn use_session(&self, session: &Session) -> Result<()> {
         let SessionScope { agent, runtime, place, workspace } = &session.scope;
         self.sql.execute(
-            "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 1, 0)
-             ON CONFLICT DO UPDATE SET working_directory = ?5, last_used_at = ?6, job_count = job_count + 1
+            "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, 1, 0, ?7)
+             ON CONFLICT DO UPDATE SET working_directory = ?5, last_used_at = ?6, job_count = job_count + 1,
+                                       subject = coalesce(subject, ?7)
              WHERE agent = ?2",
             params![
                 Word(session.id),
@@ -77,7 +80,8 @@ impl Tables<'_> {
                 Word(runtime),
                 Word(place),
                 workspace.0.to_string_lossy(),
-                Time(session.last_used_at)
+                Time(session.last_used_at),
+                Word(&session.subject)
             ],
         )?;
         Ok(())
@@ -89,12 +93,13 @@ impl Tables<'_> {
         self.sql.execute(sql, params![strikes_after(health, session.strikes), Word(id)]).map(drop)
     }
 
-    pub fn latest_session(&self, agent: &str) -> Result<Option<Session>> {
+    /// The latest session of this subject, or else of those that have none.
+    pub fn latest_session(&self, agent: &str, subject: Option<&Subject>) -> Result<Option<Session>> {
         // One that was used in the future was used under a clock that was wrong.
         let soon = Time(now() + SignedDuration::from_mins(10));
         self.session_where(
-            "agent = ? ORDER BY last_used_at > ?, last_used_at DESC, rowid DESC",
-            params![agent, soon],
+            "agent = ? AND subject IS ? ORDER BY last_used_at > ?, last_used_at DESC, rowid DESC",
+            params![agent, Word(subject), soon],
         )
     }
 
@@ -118,6 +123,7 @@ fn read_session(row: &Row) -> Result<Session> {
     Ok(Session {
         id: word(row, "id")?,
         scope,
+        subject: word(row, "subject")?,
         last_used_at: row.get::<_, Time>("last_used_at")?.0,
         strikes: row.get("strikes")?,
     })

@@ -39,6 +39,9 @@ pub struct Args {
     #[arg(short = 'S', long)]
     schedule: Option<String>,
 
+    /// The piece of work that the job belongs to: its jobs run in order, in one session and on one branch
+    #[arg(long, value_name = "KEY")]
+    subject: Option<String>,
     /// Queue the job with the supervisor, and return
     #[arg(short, long, conflicts_with = "wait")]
     detach: bool,
@@ -128,6 +131,7 @@ impl Args {
         let mut request = JobRequest::new(&self.agent);
         request.schedule = self.schedule;
         request.prompt = prompt;
+        request.subject = self.subject;
         request.session = session;
         request.no_sandbox = no_sandbox;
         Ok(request)

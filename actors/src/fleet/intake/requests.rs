@@ -10,7 +10,7 @@ use super::submission::{OutsideText, Source, Submission, WantedSession, configur
 use crate::fleet::context::{Context, find_schedule};
 use crate::fleet::jobs::JobTable;
 use crate::fleet::supervision::{Agents, Shutdown};
-use crate::job::{Job, JobRequest, JobStatus, Origin, SessionChoice};
+use crate::job::{Job, JobRequest, JobStatus, Origin, SessionChoice, Subject};
 use crate::refusal::{Refusal, RefusalCode};
 use crate::store::Tables;
 use crate::workspace::Workspace;
@@ -126,7 +126,9 @@ async fn submission(
     request: JobRequest,
     prompt: String,
 ) -> Result<Submission, Refusal> {
-    let JobRequest { id, created_at, schedule, session, no_sandbox, origin, .. } = request;
+    let JobRequest { id, created_at, schedule, subject, session, no_sandbox, origin, .. } = request;
+    let subject =
+        subject.map(Subject::try_from).transpose().map_err(|why| RefusalCode::InvalidSubject.because(why))?;
     let (source, outside_text) = match origin {
         Origin::CommandLine => (Source::CommandLine, None),
         Origin::Web => (Source::Dashboard, None),
@@ -134,12 +136,23 @@ async fn submission(
             (Source::Webhook { delivery }, Some(OutsideText { tag: "webhook-body", text: body }))
         }
     };
-    let session = if let Source::Webhook { .. } = source {
+    let (session, subject) = if let Source::Webhook { .. } = source {
         let schedule = schedule.as_ref().and_then(|name| agent.schedules.get(name));
-        WantedSession::Choice(schedule.map_or(SessionChoice::Fresh, SessionChoice::of))
+        (WantedSession::Choice(schedule.map_or(SessionChoice::Fresh, SessionChoice::of)), subject)
     } else {
         let scope = Workspace::of(&agent).session_scope(&agent, context.backend(&agent, no_sandbox).place());
-        sessions::resolve(context, session, scope).await?
+        sessions::resolve(context, session, subject, scope).await?
     };
-    Ok(Submission { id, created_at, agent, schedule, source, prompt, outside_text, session, no_sandbox })
+    Ok(Submission {
+        id,
+        created_at,
+        agent,
+        schedule,
+        subject,
+        source,
+        prompt,
+        outside_text,
+        session,
+        no_sandbox,
+    })
 }

@@ -166,6 +166,7 @@ fn submission(agent: &Arc<Agent>, schedule: &Schedule, cursor: CursorMove, gate_
         created_at: now(),
         agent: agent.clone(),
         schedule: Some(cursor.schedule.clone()),
+        subject: None,
         source: Source::Schedule(cursor),
         prompt: configured_prompt(agent, Some(schedule)).to_owned(),
         outside_text: (!gate_output.is_empty()).then_some(outside_text),

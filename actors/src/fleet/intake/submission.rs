@@ -6,7 +6,7 @@ use drover_config::{Agent, Schedule, Secrets};
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use crate::job::{JobId, LaunchOptions, QueuedJob, SessionChoice, SessionOfJob, TriggerType};
+use crate::job::{JobId, LaunchOptions, QueuedJob, SessionChoice, SessionOfJob, Subject, TriggerType};
 use crate::store::{CursorMove, NewJob};
 
 /// herdctl's prompt for an agent that has none.
@@ -17,6 +17,7 @@ pub(super) struct Submission {
     pub created_at: Timestamp,
     pub agent: Arc<Agent>,
     pub schedule: Option<String>,
+    pub subject: Option<Subject>,
     pub source: Source,
     /// The trusted part of the prompt: from the config, or from a person who may run the agent.
     pub prompt: String,
@@ -83,6 +84,7 @@ impl Submission {
                 id: self.id,
                 agent: self.agent.name.clone(),
                 schedule: self.schedule,
+                subject: self.subject,
                 options,
             },
             created_at: self.created_at,
@@ -130,6 +132,7 @@ mod tests {
             created_at: at(1),
             agent: TestFleet::new("", &[("a", "")]).agent("a"),
             schedule: None,
+            subject: None,
             prompt: "do it\n".into(),
             outside_text: outside.map(|text| OutsideText { tag: "body", text: text.into() }),
             no_sandbox: false,

@@ -12,6 +12,7 @@ use crate::fleet::budgets;
 use crate::fleet::context::Context;
 use crate::job::{
     Event, ExitReason, Failure, JobStatus, QueuedJob, SessionChoice, SessionOfJob, SessionPlan, SessionScope,
+    Subject,
 };
 use crate::policy::budget::{self, Allowance};
 use crate::policy::session;
@@ -55,7 +56,8 @@ pub(super) async fn commit(
     let backend = context.backend(&agent, job.options.no_sandbox);
     let workspace = Workspace::of(&agent);
     let scope = workspace.session_scope(&agent, backend.place());
-    let (session, notice) = plan_session(context, jobs, job.options.session, &agent, scope).await?;
+    let (session, notice) =
+        plan_session(context, jobs, job.options.session, job.subject.clone(), &agent, scope).await?;
 
     let start = Event::system("start", format!("{} runtime, {}", agent.runtime, backend.place()));
     let first_lines = [start].into_iter().chain(notice).collect();
@@ -70,7 +72,15 @@ pub(super) async fn commit(
     tracing::info!(agent = %job.agent, job = %job.id, schedule = job.schedule, "job started");
 
     let work = run_spec(context, &job, session, &prompt, &used).map(|run| {
-        Box::new(Work { agent: agent.clone(), workspace: workspace.clone(), log, backend, allowance, run })
+        Box::new(Work {
+            agent: agent.clone(),
+            workspace: workspace.clone(),
+            subject: job.subject.clone(),
+            log,
+            backend,
+            allowance,
+            run,
+        })
     });
     let launched = Instant::now();
     let launch = Launch { queued: job, agent, workspace, started_at, launched, day, allowance, probes: None };
@@ -107,13 +117,14 @@ pub(super) async fn plan_session(
     context: &Context,
     jobs: &JobTable,
     choice: SessionChoice,
+    subject: Option<Subject>,
     agent: &Agent,
     scope: SessionScope,
 ) -> Result<(SessionPlan, Option<Event>), LaunchError> {
     let name = agent.name.clone();
     let found = context.store().transact(move |tables| match choice {
         SessionChoice::Fresh => Ok(None),
-        SessionChoice::Latest => tables.latest_session(&name),
+        SessionChoice::Latest => tables.latest_session(&name, subject.as_ref()),
         SessionChoice::Resume(id) | SessionChoice::Fork(id) => tables.session(&id.to_string()),
     });
     let Some(session) = found.await? else { return Ok((SessionPlan::Fresh, None)) };

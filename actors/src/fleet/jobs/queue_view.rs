@@ -69,6 +69,7 @@ impl QueueView<'_> {
                 self.agents.quarantine(&job.agent).unwrap_or_else(|| "the agent is restarting".into())
             }
             Err(Obstacle::Follows(job)) => format!("it follows {job}, in that job's session"),
+            Err(Obstacle::SubjectTaken(subject)) => format!("an earlier job has the subject `{subject}`"),
             Err(Obstacle::Paused(pause)) => pause.describe(self.context.config()),
             Err(Obstacle::Limit(limit)) => limit.to_string(),
         }

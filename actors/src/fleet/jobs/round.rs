@@ -1,13 +1,14 @@
 //! One walk through the queue, which decides what happens to each job. It does no I/O.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use drover_config::Agent;
+use drover_config::{Agent, AgentName};
 
 use super::table::JobTable;
 use crate::fleet::pauses::Pause;
-use crate::job::{ExitReason, Failure, JobId, QueuedJob, SessionOfJob};
+use crate::job::{ExitReason, Failure, JobId, QueuedJob, SessionOfJob, Subject};
 use crate::policy::admission::{Admission, Capacity, Claim, Decision, IdleMemory, Wait};
 
 pub(super) struct Round {
@@ -16,7 +17,9 @@ pub(super) struct Round {
     /// How many jobs at the head of the queue have been found to wait.
     waiting: usize,
     /// The job of the latest step, if that was a launch.
-    launching: Option<(JobId, Claim)>,
+    launching: Option<(QueuedJob, Claim)>,
+    /// The subjects of the active jobs, and of those that were found to wait. Later jobs must not overtake them.
+    taken_subjects: HashSet<(AgentName, Subject)>,
 }
 
 /// How a queued job stands with the rest of the fleet, limits aside.
@@ -39,6 +42,7 @@ pub(super) enum Step {
 pub(super) enum Obstacle {
     AgentDown,
     Follows(JobId),
+    SubjectTaken(Subject),
     Paused(Pause),
     Limit(Wait),
 }
@@ -46,7 +50,8 @@ pub(super) enum Obstacle {
 impl Round {
     pub fn new(jobs: &JobTable, capacity: Capacity, idle_memory: Vec<IdleMemory>) -> Self {
         let admission = Admission::new(capacity, jobs.claims(), idle_memory);
-        Self { admission, capacity, waiting: 0, launching: None }
+        let taken_subjects = jobs.all_active().filter_map(|job| subject_of(&job.launch().queued)).collect();
+        Self { admission, capacity, waiting: 0, launching: None, taken_subjects }
     }
 
     /// The oldest job that need not wait, and its step. The caller carries that out before it asks again.
@@ -63,7 +68,7 @@ impl Round {
                 continue;
             };
             if let Step::Launch(_, claim) = &step {
-                self.launching = Some((job.id.clone(), claim.clone()));
+                self.launching = Some((job.clone(), claim.clone()));
             }
             return Some((job.clone(), step));
         }
@@ -77,6 +82,18 @@ impl Round {
         job: &QueuedJob,
         readiness: Readiness,
     ) -> Result<Step, Obstacle> {
+        let subject = subject_of(job);
+        let step = match subject.clone().filter(|subject| self.taken_subjects.contains(subject)) {
+            Some((_, subject)) => Err(Obstacle::SubjectTaken(subject)),
+            None => self.step(jobs, job, readiness),
+        };
+        if matches!(step, Ok(Step::Launch(..)) | Err(_)) {
+            self.taken_subjects.extend(subject);
+        }
+        step
+    }
+
+    fn step(&mut self, jobs: &JobTable, job: &QueuedJob, readiness: Readiness) -> Result<Step, Obstacle> {
         match (readiness, job.options.follows.clone()) {
             (Readiness::AgentRemoved, _) => Ok(Step::Fail(agent_removed())),
             (Readiness::AgentDown, _) => Err(Obstacle::AgentDown),
@@ -112,12 +129,19 @@ impl Round {
 
     /// Corrects the count for the latest launch. It may have failed, or have taken a session that was not known.
     fn count_launch(&mut self, jobs: &JobTable) {
-        let Some((id, claim)) = self.launching.take() else { return };
-        match jobs.active(&id) {
+        let Some((job, claim)) = self.launching.take() else { return };
+        match jobs.active(&job.id) {
             Some(job) => self.admission.add_session(job.claim()),
-            None => self.admission.release(&claim),
+            None => {
+                self.admission.release(&claim);
+                subject_of(&job).inspect(|subject| _ = self.taken_subjects.remove(subject));
+            }
         }
     }
+}
+
+fn subject_of(job: &QueuedJob) -> Option<(AgentName, Subject)> {
+    job.subject.clone().map(|subject| (job.agent.clone(), subject))
 }
 
 /// The end of a queued job whose agent is no longer in the config.

@@ -194,7 +194,7 @@ impl Standbys {
         let (backend, workspace) = (context.backend(&agent, false), Workspace::of(&agent));
         let scope = workspace.session_scope(&agent, backend.place());
         let (session, _) =
-            launch::plan_session(context, jobs, self.expected_choice(&agent), &agent, scope).await?;
+            launch::plan_session(context, jobs, self.expected_choice(&agent), None, &agent, scope).await?;
 
         let guard_id = JobId::mint();
         let (offers, receiver) = oneshot::channel();
@@ -212,7 +212,7 @@ impl Standbys {
         let log = JobLog::buffered(context.config().secrets.clone());
         let spec =
             RunSpec { session, prompt: PromptSource::Standby(receiver), used: UsedBeforeWait::default() };
-        Ok((guard_id, Work { agent, workspace, log, backend, allowance, run: spec }))
+        Ok((guard_id, Work { agent, workspace, subject: None, log, backend, allowance, run: spec }))
     }
 
     fn expected_choice(&self, agent: &Agent) -> SessionChoice {
@@ -228,6 +228,9 @@ impl Standby {
             (SessionPlan::Continue(own), SessionPlan::Resume(wanted)) => own == wanted,
             (own, wanted) => own == wanted,
         };
-        is_same_session && self.allowance == work.allowance && work.run.used.turns == 0
+        is_same_session
+            && work.subject.is_none()
+            && self.allowance == work.allowance
+            && work.run.used.turns == 0
     }
 }

@@ -6,7 +6,7 @@ use drover_config::Agent;
 
 use crate::actor::Reporter;
 use crate::fleet::context::Context;
-use crate::job::JobId;
+use crate::job::{JobId, Subject};
 use crate::launcher::{Backend, Budget, JobEvent, JobGuard, JobReporter, LaunchContext};
 use crate::policy::budget::Allowance;
 use crate::runtime::{JobSpec, RunSpec};
@@ -18,6 +18,7 @@ use crate::workspace::Workspace;
 pub(super) struct Work {
     pub agent: Arc<Agent>,
     pub workspace: Workspace,
+    pub subject: Option<Subject>,
     pub log: JobLog,
     pub backend: &'static dyn Backend,
     pub allowance: Option<Allowance>,
@@ -36,6 +37,7 @@ impl Work {
             budget: Budget { meter, allowance: self.allowance },
             agent: self.agent,
             workspace: self.workspace,
+            subject: self.subject,
         };
         JobSpec { context: Arc::new(context), backend: self.backend, run: self.run }
     }

@@ -257,7 +257,14 @@ impl Pump {
         }
         let id = init.session_id.unwrap_or(self.conversation.id);
         let scope = self.context.workspace.session_scope(&self.context.agent, self.backend.place());
-        self.context.job.record(Progress::Session(Session { id, scope, last_used_at: now(), strikes: 0 }));
+        let subject = self.context.subject.clone();
+        self.context.job.record(Progress::Session(Session {
+            id,
+            scope,
+            subject,
+            last_used_at: now(),
+            strikes: 0,
+        }));
         let session = match self.conversation.plan {
             SessionPlan::Fresh => format!("new session {id}"),
             SessionPlan::Continue(_) | SessionPlan::Resume(_) => format!("resumed session {id}"),

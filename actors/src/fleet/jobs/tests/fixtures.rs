@@ -30,6 +30,7 @@ pub(super) fn queued(id: JobId, agent: &Agent) -> QueuedJob {
         id,
         agent: agent.name.clone(),
         schedule: None,
+        subject: None,
         options: LaunchOptions::new(SessionChoice::Fresh),
     }
 }
@@ -52,6 +53,7 @@ pub(super) fn work(agent: &Arc<Agent>) -> Box<Work> {
     Box::new(Work {
         agent: agent.clone(),
         workspace: Workspace::of(agent),
+        subject: None,
         log: JobLog::buffered(Default::default()),
         backend: backends::for_agent(agent, false),
         allowance: None,

@@ -8,7 +8,7 @@ use proptest::sample::select;
 
 use super::fixtures::WITH_HOOK;
 use super::simulation::{Action, CAPACITY, Simulation, StartKind, Wanted};
-use crate::job::ExitReason;
+use crate::job::{ExitReason, JobId, QueuedJob};
 use crate::policy::admission::Claim;
 use crate::testing::{TestFleet, seeded};
 
@@ -26,11 +26,9 @@ fn submission() -> impl Strategy<Value = Action> {
         1 => any::<usize>().prop_map(Wanted::ThatOfJob),
     ];
     let start = select(vec![Cold, Cold, Cold, Offered, Offered, FailsLate, FailsEarly]);
-    (any::<usize>(), memory, session, start).prop_map(|(agent, memory, session, start)| Action::Submit {
-        agent,
-        memory,
-        session,
-        start,
+    let subject = select(vec![None, None, Some(0), Some(1)]);
+    (any::<usize>(), memory, session, subject, start).prop_map(|(agent, memory, session, subject, start)| {
+        Action::Submit { agent, memory, session, subject, start }
     })
 }
 
@@ -82,6 +80,17 @@ fn assert_no_limit_is_exceeded(fleet: &Simulation) {
     }
 }
 
+/// Whether a job that was accepted earlier has the same agent and subject, and has not finished.
+fn is_behind_its_subject(fleet: &Simulation, job: &QueuedJob) -> bool {
+    let place = |id: &JobId| fleet.jobs.iter().position(|job| job.id == *id);
+    let active = fleet.table.all_active().map(|job| &job.launch().queued);
+    active.chain(fleet.table.queue()).any(|other| {
+        job.subject.is_some()
+            && (&other.agent, &other.subject) == (&job.agent, &job.subject)
+            && place(&other.id) < place(&job.id)
+    })
+}
+
 fn assert_none_waits_while_it_could_run(fleet: &Simulation) {
     if fleet.store_is_down {
         return;
@@ -92,6 +101,9 @@ fn assert_none_waits_while_it_could_run(fleet: &Simulation) {
     for job in fleet.table.queue() {
         let follows = job.options.follows.as_ref();
         if fleet.agents_down.contains(&job.agent) || follows.is_some_and(|it| fleet.table.contains(&it.job)) {
+            continue;
+        }
+        if is_behind_its_subject(fleet, job) {
             continue;
         }
         let memory = fleet.history(&job.id).memory;
@@ -122,6 +134,13 @@ proptest! {
     #[test]
     fn no_job_waits_while_it_could_run(actions in prop::collection::vec(action(), 0..150)) {
         simulate(actions, assert_none_waits_while_it_could_run);
+    }
+
+    #[test]
+    fn the_jobs_of_a_subject_run_one_at_a_time_and_in_order(actions in prop::collection::vec(action(), 0..150)) {
+        simulate(actions, |fleet| {
+            assert!(fleet.table.all_active().all(|job| !is_behind_its_subject(fleet, &job.launch().queued)));
+        });
     }
 
     #[test]

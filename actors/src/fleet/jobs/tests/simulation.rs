@@ -21,7 +21,7 @@ pub(super) const CAPACITY: Capacity = Capacity { jobs: 3, memory: 8 };
 /// Something that happens to the fleet. Each index picks one of whatever there is, and wraps around.
 #[derive(Clone, Debug)]
 pub(super) enum Action {
-    Submit { agent: usize, memory: u64, session: Wanted, start: StartKind },
+    Submit { agent: usize, memory: u64, session: Wanted, subject: Option<u8>, start: StartKind },
     Cancel(usize),
     StandbyAccepts(usize),
     ProcessEnds(usize, Option<ExitReason>),
@@ -126,8 +126,9 @@ impl Simulation {
         let pick = |index: usize, count: usize| index.checked_rem(count);
         match action {
             Action::Submit { .. } if self.store_is_down => {}
-            Action::Submit { agent, memory, session, start } => {
+            Action::Submit { agent, memory, session, subject, start } => {
                 let mut job = queued(id(self.jobs.len()), &self.agents[pick(agent, self.agents.len())?]);
+                job.subject = subject.map(|number| number.to_string().try_into().unwrap());
                 match session {
                     Wanted::Fresh => {}
                     Wanted::Session(number) => job.options.session = resume(number),
