@@ -1,0 +1,57 @@
+//! A job's branch, and where it starts.
+
+use serde::{Deserialize, Serialize};
+
+use crate::support::display_as_serialized;
+
+/// The id of a commit. Whoever it came from, git cannot take it for an option.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Commit(String);
+
+/// A job's branch, and the commits of the mirror that its work builds on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Branch {
+    pub repo: String,
+    pub name: String,
+    /// The branch that it is meant for, with its tip. `None` in an empty repository.
+    pub base: Option<(String, Commit)>,
+    /// The tip of this branch in the repository, once the job's work includes that.
+    pub remote: Option<Commit>,
+    /// The commit against which the job's change is shown.
+    pub start: Option<Commit>,
+}
+
+impl Commit {
+    pub fn parse(text: &str) -> Option<Self> {
+        (text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| Self(text.to_owned()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for Commit {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::parse(&text).ok_or_else(|| format!("{text:?} is not the id of a commit"))
+    }
+}
+
+display_as_serialized!(Commit);
+
+impl Branch {
+    /// What the names of all jobs' branches start with.
+    pub const PREFIX: &str = "drover/";
+
+    pub fn reference(&self) -> String {
+        format!("refs/heads/{}", self.name)
+    }
+
+    /// The commits that the repository already has, and so are no part of the job's change.
+    pub fn known(&self) -> impl Iterator<Item = &Commit> {
+        self.base.iter().map(|(_, tip)| tip).chain(&self.remote)
+    }
+}
