@@ -1,0 +1,9 @@
+//! The APIs of GitHub and Gitea.
+
+mod client;
+mod pulls;
+mod text;
+
+pub(crate) use client::{Client, ForgeError};
+pub(crate) use pulls::Proposal;
+pub(crate) use text::{quote, title};
