@@ -1,0 +1,39 @@
+//! What a commit and a pull request say about a job.
+
+use super::checked::CheckedChange;
+use crate::forge;
+use crate::launcher::LaunchContext;
+
+/// The title of a job's commit and of its pull request.
+pub(crate) fn title(context: &LaunchContext, summary: Option<&str>) -> String {
+    summary.and_then(forge::title).unwrap_or_else(|| format!("Changes by {}", context.agent.name))
+}
+
+/// Text that only this job's section holds. What an agent writes has its `<` broken up.
+pub(super) fn marker(context: &LaunchContext) -> String {
+    format!("<!-- drover: {} -->", context.job.id())
+}
+
+/// The job's section of the description: its answer, and then what drover itself knows.
+pub(super) fn section(context: &LaunchContext, checked: &CheckedChange) -> String {
+    let CheckedChange { changes, verification, summary, cost_usd, .. } = checked;
+    let check = match context.agent.verify.as_ref().zip(verification.as_ref()) {
+        Some((verify, result)) => {
+            let command = context.job.log.secrets.redact(&verify.command).replace('`', "'");
+            let command = command.split_whitespace().collect::<Vec<_>>().join(" ");
+            format!("`{command:.200}` passed, at attempt {} of {}", result.attempts, verify.attempts)
+        }
+        None => "none is configured".into(),
+    };
+    let commit = match &changes.head_commit {
+        Some(head) if !changes.is_empty() => head,
+        _ => "none, as the job changed nothing",
+    };
+    format!(
+        "{}\n\n- **Check:** {check}\n- **Commit:** {commit}\n- **Cost:** ${cost_usd:.2}\n- **Job:** `{}` of the drover agent `{}`\n\n{}",
+        forge::quote(summary.as_deref().unwrap_or_default()),
+        context.job.id(),
+        context.agent.name,
+        marker(context),
+    )
+}

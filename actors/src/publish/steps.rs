@@ -1,0 +1,146 @@
+//! Checks a change, pushes it, and proposes it.
+
+use std::time::Duration;
+
+use drover_config::{Checkout, Publish};
+
+use super::checked::CheckedChange;
+use super::description;
+use super::rules::{Breach, Rules};
+use crate::forge::{Client, ForgeError, Proposal};
+use crate::git::{Branch, Commit, Mirror, PushError, Quarantine, Remote};
+use crate::job::{Event, ExitReason, Failure, JobChanges, Progress};
+use crate::launcher::{LaunchContext, credential};
+
+const PUSH_RETRIES: u32 = 5;
+const FORGE_RETRIES: u32 = 6;
+/// GitHub's primary rate limit starts anew each hour.
+const LONGEST_WAIT: Duration = Duration::from_secs(65 * 60);
+
+/// Fails if the job's change could not be published for want of a token, before any money is spent on it.
+pub(crate) fn check_token(context: &LaunchContext) -> Result<(), Failure> {
+    if context.agent.publish.as_ref().is_some_and(|publish| publish.opens_pull_request()) {
+        Client::new(&context.agent, &context.fleet.environment)
+            .map_err(|why| ExitReason::Setup.because(why))?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn publish(context: &LaunchContext, checked: &CheckedChange) -> Result<(), Failure> {
+    let CheckedChange { branch, changes, verification, .. } = checked;
+    // A crash may have come before these were stored.
+    context.job.record(Progress::Changes(changes.clone()));
+    verification.iter().for_each(|result| context.job.record(Progress::Verification(result.clone())));
+
+    let head = changes.head_commit.as_deref().and_then(Commit::parse).filter(|_| !changes.is_empty());
+    if head.is_none() {
+        log(context, "the job changed nothing, so nothing is pushed".into());
+    }
+    let Some((checkout, spec)) = context.agent.checkout.as_deref().zip(context.agent.publish.as_deref())
+    else {
+        return Ok(());
+    };
+    let failed = |why: String| {
+        let kept = head.as_ref().map(|_| format!(". `drover diff {}` shows the change", context.job.id()));
+        ExitReason::Publish.because(why + &kept.unwrap_or_default())
+    };
+    if checkout.repo != branch.repo {
+        return Err(failed("`checkout.repo` has changed since the job ran".into()));
+    }
+    if let Some(head) = &head {
+        check_and_push(context, checkout, spec, branch, head).await.map_err(failed)?;
+        context.job.record(Progress::Changes(JobChanges { published: true, ..changes.clone() }));
+        log(context, format!("pushed {:.12} to {}", head.as_str(), branch.name));
+    }
+    // An earlier job may have pushed the branch, and then have failed to propose it.
+    let is_ahead_of_base = head.is_some() || branch.remote.is_some() && branch.remote == branch.start;
+    if spec.opens_pull_request() && is_ahead_of_base {
+        let cannot = |why| failed(format!("{} is pushed, but its pull request failed: {why}", branch.name));
+        propose(context, spec, checked).await.map_err(cannot)?;
+    }
+    Ok(())
+}
+
+async fn check_and_push(
+    context: &LaunchContext,
+    checkout: &Checkout,
+    spec: &Publish,
+    branch: &Branch,
+    head: &Commit,
+) -> Result<(), String> {
+    let (remote, files) = (Remote::new(context, checkout), context.state.change_files(context.job.id()));
+    let rules = Rules { spec, secrets: credential::all_secrets(context), state: &context.state };
+    let unchecked = |error| format!("the change cannot be checked: {error}");
+    let quarantine = Quarantine::new(remote, branch).await.map_err(unchecked)?;
+    quarantine.receive(&files.bundle, head).await.map_err(unchecked)?;
+    if let Some(breach) = rules.first_breach(&quarantine, branch, head).await.map_err(unchecked)? {
+        if let Breach::Secret(_) = breach {
+            let _ = tokio::fs::remove_file(files.bundle).await;
+        }
+        return Err(format!("the change is refused: {breach}"));
+    }
+
+    let mut pauses = remote.pauses(PUSH_RETRIES);
+    loop {
+        match (quarantine.push(head).await, pauses.next()) {
+            (Ok(()), _) => return Ok(()),
+            (Err(PushError::NoAnswer(why)), Some(pause)) => retry_after(context, pause, &why).await,
+            (Err(PushError::Behind), _) => {
+                // An earlier try may have got through, and someone has built on it.
+                let mirror = Mirror::of(remote);
+                return match mirror.fetch().await?.tip(&branch.name) {
+                    Some(tip) if mirror.is_ancestor(head, tip).await => Ok(()),
+                    _ => Err(format!(
+                        "someone has just pushed to {}, which stays as they left it",
+                        branch.name
+                    )),
+                };
+            }
+            (Err(error), _) => return Err(format!("cannot push {}: {error}", branch.name)),
+        }
+    }
+}
+
+async fn propose(context: &LaunchContext, spec: &Publish, checked: &CheckedChange) -> Result<(), String> {
+    let branch = &checked.branch;
+    let Some((base, _)) = branch.base.as_ref().filter(|(base, _)| *base != branch.name) else {
+        context
+            .job
+            .warn("there is no pull request, since the repository has no other branch to merge into".into());
+        return Ok(());
+    };
+    let client = Client::new(&context.agent, &context.fleet.environment)?;
+    let proposal = Proposal {
+        branch: &branch.name,
+        base,
+        title: &description::title(context, checked.summary.as_deref()),
+        draft: spec.draft,
+        section: &description::section(context, checked),
+        marker: &description::marker(context),
+    };
+    let mut pauses = (0..FORGE_RETRIES).map(|retry| Duration::from_secs(1 << retry));
+    loop {
+        match (client.propose(&proposal).await, pauses.next()) {
+            (Ok(url), _) => {
+                log(context, format!("pull request: {url}"));
+                context.job.record(Progress::PullRequest(context.job.log.secrets.redact(&url).into()));
+                return Ok(());
+            }
+            (Err(ForgeError::Transient { why, wait }), Some(pause))
+                if wait.is_none_or(|wait| wait <= LONGEST_WAIT) =>
+            {
+                retry_after(context, pause.max(wait.unwrap_or_default()), &why).await
+            }
+            (Err(error), _) => return Err(error.to_string()),
+        }
+    }
+}
+
+async fn retry_after(context: &LaunchContext, pause: Duration, why: &str) {
+    log(context, format!("trying again in {} s, after: {why}", pause.as_secs()));
+    tokio::time::sleep(pause).await;
+}
+
+fn log(context: &LaunchContext, notice: String) {
+    let _ = context.job.log.append([Event::notice(notice)]);
+}
