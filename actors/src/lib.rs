@@ -23,8 +23,11 @@
 
 mod actor;
 mod agent;
+mod checkout;
 mod fleet;
+mod forge;
 mod gateway;
+mod git;
 mod helpers;
 mod hooks;
 mod import;
@@ -33,6 +36,7 @@ mod job;
 mod launcher;
 mod policy;
 mod process;
+mod publish;
 mod refusal;
 mod runtime;
 mod status;
@@ -57,6 +61,7 @@ pub use launcher::docker::{
     engine_facts, has_image,
 };
 pub use launcher::{Attended, ClaudeVersion, find_claude};
+pub use publish::check_repository;
 pub use refusal::{Refusal, RefusalCode};
 pub use status::{AgentState, AgentStatus, FleetState, JobInFlight, ScheduleState, ScheduleStatus, Status};
 pub use store::{

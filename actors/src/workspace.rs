@@ -8,23 +8,36 @@ use crate::job::{ExitReason, Failure, Place, SessionScope, WorkspaceId};
 
 /// A job's workspace. It is resolved once, at the launch, and all that acts for the job is handed it.
 ///
-/// It is the agent's `working_directory`, which all the agent's jobs share.
+/// It is the agent's `working_directory`, which all the agent's jobs share, or else a clone of the job's own. For that
+/// its launcher provides an empty folder.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Workspace {
     path: PathBuf,
+    /// The repository, if it is a clone.
+    repo: Option<String>,
 }
 
 impl Workspace {
     /// The workspace that a job of `agent` gets. No file is looked at.
     pub fn of(agent: &Agent) -> Self {
-        Self { path: agent.working_directory.clone() }
+        let repo = agent.checkout.as_ref().map(|checkout| checkout.repo.clone());
+        Self { path: agent.working_directory.clone(), repo }
     }
 
     pub fn id(&self) -> WorkspaceId {
-        WorkspaceId(self.path.clone())
+        WorkspaceId(self.repo.as_ref().map_or_else(|| self.path.clone(), Into::into))
     }
 
-    /// Its path on the host, as configured.
+    pub fn repo(&self) -> Option<&str> {
+        self.repo.as_deref()
+    }
+
+    /// The folder that the agent's jobs share, unless each has a clone.
+    pub fn shared_folder(&self) -> Option<&Path> {
+        self.repo.is_none().then_some(&self.path)
+    }
+
+    /// The `working_directory`, as configured. Gates and hooks run there, also if the job has a clone.
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -17,6 +17,7 @@ use crate::runtime::{Assignment, JobSpec, Prepared};
 /// the request.
 pub(super) fn assignment(JobSpec { context, backend, run }: JobSpec) -> (Assignment, Option<LeaseRequest>) {
     let (launcher, request) = match backend.place() {
+        _ if run.only_publishes() => (std::future::pending().boxed(), None),
         Place::Host => (on_host(context.clone()).boxed(), None),
         Place::Docker => {
             let (reply, lease) = oneshot::channel();

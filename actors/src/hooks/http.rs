@@ -5,11 +5,10 @@ use std::time::Duration;
 use drover_config::{Fleet, Method};
 use http_body_util::{BodyExt, Limited};
 use hyper::StatusCode;
-use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER, USER_AGENT};
+use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 use serde_json::Value;
 
 use super::error::{DeliveryError, Retry};
-use crate::support::clock::now;
 use crate::support::http;
 
 const MAX_REPLY_BYTES: usize = 256 << 10;
@@ -61,19 +60,10 @@ impl Call {
             body["retry_after"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let retry = match status.as_u16() {
             408 | 425 | 429 | 500.. => {
-                retry_after(&head.headers).max(in_body).map_or(Retry::Soon, Retry::After)
+                http::retry_after(&head.headers).max(in_body).map_or(Retry::Soon, Retry::After)
             }
             _ => Retry::Never,
         };
         Err(DeliveryError { why: format!("{status} {}", String::from_utf8_lossy(&text)), retry })
-    }
-}
-
-/// The wait that `Retry-After` asks for, as seconds or as a date.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => jiff::fmt::rfc2822::parse(text).ok()?.timestamp().duration_since(now()).try_into().ok(),
     }
 }

@@ -16,8 +16,6 @@ use super::condition;
 use crate::support::json;
 use crate::workspace::Workspace;
 
-const MAX_BYTES: u64 = 1 << 20;
-
 /// A JSON object, redacted and kept as text.
 #[derive(Debug)]
 pub(crate) struct Metadata {
@@ -27,24 +25,30 @@ pub(crate) struct Metadata {
 }
 
 impl Metadata {
+    pub const MAX_BYTES: u64 = 1 << 20;
+
     pub fn is_wanted_by(agent: &Agent) -> bool {
         !agent.hooks.after_run.is_empty() || !agent.hooks.on_error.is_empty()
     }
 
-    /// What a job that began at `since` has left, or a warning for that job. Blocks.
+    /// What a job that began at `since` has left, or a warning for that job. `from_clone` is the file's content, if
+    /// it was in a clone. Blocks.
     pub fn read(
         agent: &Agent,
         workspace: &Workspace,
+        from_clone: Option<&str>,
         since: Timestamp,
         secrets: &Secrets,
     ) -> Result<Option<Self>, String> {
-        let Some(file) =
-            open(workspace.path(), &agent.metadata_file, since).filter(|_| Self::is_wanted_by(agent))
-        else {
-            return Ok(None);
+        let is_on_host = workspace.repo().is_none() || Path::new(&agent.metadata_file).is_absolute();
+        let file = is_on_host.then(|| open(workspace.path(), &agent.metadata_file, since)).flatten();
+        let json = match (from_clone, file) {
+            (Some(content), _) => parse(content.as_bytes(), secrets),
+            (None, Some(file)) if Self::is_wanted_by(agent) => parse(file, secrets),
+            (None, _) => return Ok(None),
         };
-        let json = parse(file, secrets)
-            .map_err(|why| format!("the hooks did not get {}, as it {why}", agent.metadata_file))?;
+        let json =
+            json.map_err(|why| format!("the hooks did not get {}, as it {why}", agent.metadata_file))?;
         let conditions =
             agent.hooks.after_run.iter().chain(&agent.hooks.on_error).flat_map(|hook| &hook.when);
         let met = conditions
@@ -59,10 +63,12 @@ pub(super) fn keys_within(path: &str) -> Option<impl Iterator<Item = &str>> {
     (keys.next() == Some("metadata")).then_some(keys)
 }
 
-fn parse(file: File, secrets: &Secrets) -> Result<Box<RawValue>, String> {
+fn parse(file: impl Read, secrets: &Secrets) -> Result<Box<RawValue>, String> {
     let mut bytes = Vec::new();
-    file.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|error| format!("cannot be read ({error})"))?;
-    if bytes.len() as u64 > MAX_BYTES {
+    file.take(Metadata::MAX_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| format!("cannot be read ({error})"))?;
+    if bytes.len() as u64 > Metadata::MAX_BYTES {
         return Err("is over 1 MiB".into());
     }
     json::check_depth(&bytes).map_err(|excess| excess.to_string())?;

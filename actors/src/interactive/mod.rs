@@ -1,5 +1,6 @@
 //! Programs for a person at a terminal. They are not jobs, and need no supervisor.
 
+mod clone;
 mod resume;
 mod shell;
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use drover_config::{Agent, Fleet, Login};
 
+use super::clone::check_out;
 use crate::job::{Failure, SessionPlan};
 use crate::launcher::{Attended, LaunchContext, Launcher, attend, backends};
 use crate::runtime::claude::{Conversation, invocation};
@@ -17,7 +18,8 @@ pub async fn resume_session(
     terminal: Option<&str>,
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<Attended, String> {
-    let context = Arc::new(LaunchContext::interactive(fleet, agent, state));
+    let subject = session.subject.clone().and_then(|subject| subject.try_into().ok());
+    let context = Arc::new(LaunchContext { subject, ..LaunchContext::interactive(fleet, agent, state) });
     resume(context, session, terminal, progress).await.map_err(|failure| failure.message)
 }
 
@@ -27,12 +29,15 @@ async fn resume(
     terminal: Option<&str>,
     progress: &(dyn Fn(&str) + Sync),
 ) -> Result<Attended, Failure> {
-    let LaunchContext { fleet, agent, workspace, .. } = &*context;
+    let LaunchContext { fleet, agent, .. } = &*context;
     let (backend, login) = (backends::at(session.sandbox), Login::read(&fleet.environment));
     let credential = backend.credential(fleet, agent, login.as_ref());
     backend.check_credential(&credential, agent, now())?;
-    backend.check_settings(fleet, agent, workspace, &credential)?;
     let conversation = Conversation::new(SessionPlan::Resume(session.session_id));
-    let build = |launcher: &dyn Launcher| invocation::command(&context, launcher, credential, conversation);
+    let build = async |launcher: &dyn Launcher| {
+        check_out(&context, launcher, progress).await?;
+        backend.check_settings(fleet, agent, launcher.workspace(), &credential)?;
+        invocation::command(&context, launcher, credential, conversation, None)
+    };
     attend(session.sandbox, context.clone(), build, terminal, progress).await
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use drover_config::{Agent, Fleet};
 
+use super::clone::check_out;
 use crate::launcher::docker::Shell;
-use crate::launcher::{Argument, Command, LaunchContext, Program};
+use crate::launcher::{Argument, Command, LaunchContext, Launcher, Program};
 use crate::store::StateDir;
 
 impl Shell {
@@ -20,6 +21,9 @@ impl Shell {
         let program = Program::Other(words.next().unwrap_or_else(|| "true".into()));
         let command = Command { program, args: words.map(Argument::Text).collect(), variables: Vec::new() };
         let context = Arc::new(LaunchContext::interactive(fleet, agent, state));
-        Self::start(context, |_| Ok(command), terminal, progress).await.map_err(|failure| failure.message)
+        let build =
+            async |launcher: &dyn Launcher| check_out(&context, launcher, progress).await.map(|()| command);
+        let started = Self::start(context.clone(), build, terminal, progress).await;
+        started.map_err(|failure| context.fleet.secrets.redact(&failure.message).into_owned())
     }
 }

@@ -31,6 +31,8 @@ pub(crate) struct Outcome {
     /// The credential that it failed for.
     pub rejected: Option<Account>,
     pub session: Option<(Uuid, SessionHealth)>,
+    /// What it wrote to `metadata_file` in a clone, which is gone by now.
+    pub metadata: Option<String>,
 }
 
 /// A subscription's limit that a job has met.
@@ -45,6 +47,11 @@ pub(crate) struct UsageLimit {
 impl Outcome {
     pub fn reason(&self) -> ExitReason {
         self.failure.as_ref().map_or(ExitReason::Success, |failure| failure.reason)
+    }
+
+    /// Makes it a failure, whatever the agent has answered.
+    pub fn fail(&mut self, failure: Failure) {
+        (self.failure, self.summary) = (Some(failure), None);
     }
 
     /// Whether the job has failed for a usage limit that it could wait out.
@@ -68,12 +75,7 @@ impl Outcome {
         }
     }
 
-    /// Cuts what the agent wrote down to a size that every reader of jobs can afford. Returns a warning if
-    /// that took a part of its answer.
-    pub fn shorten(&mut self) -> Option<String> {
-        if let Some(failure) = &mut self.failure {
-            shorten(&mut failure.message, MAX_ERROR_BYTES);
-        }
+    pub fn limit_denials(&mut self) {
         self.denials.truncate(MAX_DENIALS);
         let mut room = MAX_DENIED_WEIGHT;
         for denial in &mut self.denials {
@@ -83,6 +85,15 @@ impl Outcome {
                 None => denial.input = "[too large; see the job's log]".into(),
             }
         }
+    }
+
+    /// Cuts what the agent wrote down to a size that every reader of jobs can afford. Returns a warning if
+    /// that took a part of its answer.
+    pub fn shorten(&mut self) -> Option<String> {
+        if let Some(failure) = &mut self.failure {
+            shorten(&mut failure.message, MAX_ERROR_BYTES);
+        }
+        self.limit_denials();
         let is_cut = self.summary.as_mut().is_some_and(|summary| shorten(summary, MAX_SUMMARY_BYTES));
         is_cut.then(|| "the answer is over 1 MiB, so the summary is cut; the job's log has it whole".into())
     }

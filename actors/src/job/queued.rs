@@ -32,6 +32,9 @@ pub(crate) struct LaunchOptions {
     /// The job whose session it waits for. While this is set, it stands in for `session`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub follows: Option<SessionOfJob>,
+    /// Whether its change had passed the check when a crash cut it off. It then needs no `claude`, and no place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_publishes: bool,
 }
 
 /// The session of a job that had none yet when it was asked for.
@@ -43,7 +46,15 @@ pub(crate) struct SessionOfJob {
 
 impl LaunchOptions {
     pub fn new(session: SessionChoice) -> Self {
-        Self { session, no_sandbox: false, verbatim: false, unattended: false, waited: None, follows: None }
+        Self {
+            session,
+            no_sandbox: false,
+            verbatim: false,
+            unattended: false,
+            waited: None,
+            follows: None,
+            only_publishes: false,
+        }
     }
 }
 

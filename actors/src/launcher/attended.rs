@@ -21,7 +21,7 @@ pub enum Attended {
 pub(crate) async fn attend(
     place: Place,
     context: Arc<LaunchContext>,
-    build: impl FnOnce(&dyn Launcher) -> Result<Command, Failure>,
+    build: impl AsyncFnOnce(&dyn Launcher) -> Result<Command, Failure>,
     terminal: Option<&str>,
     progress: ProgressSink<'_>,
 ) -> Result<Attended, Failure> {
@@ -32,7 +32,7 @@ pub(crate) async fn attend(
         }
         Place::Host => {
             let launcher = HostLauncher::new(context).await?;
-            let mut process = tokio::process::Command::from(launcher.attended(build(&launcher)?)?);
+            let mut process = tokio::process::Command::from(launcher.attended(build(&launcher).await?)?);
             let status = process.status().await;
             status.map(Attended::Exited).map_err(|error| ExitReason::Error.because(error.to_string()))
         }

@@ -2,6 +2,7 @@
 //! looks at the place.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use async_trait::async_trait;
 use drover_config::{Agent, Credential, DockerAuth, Fleet, Login};
@@ -9,7 +10,6 @@ use jiff::Timestamp;
 
 use crate::job::{CredentialProblem, Failure, Place};
 use crate::store::StateDir;
-use crate::workspace::Workspace;
 
 /// One kind of place, apart from any job in it.
 #[async_trait]
@@ -42,7 +42,7 @@ pub(crate) trait Backend: Send + Sync {
         &self,
         fleet: &Fleet,
         agent: &Agent,
-        workspace: &Workspace,
+        workspace: Option<&Path>,
         credential: &Credential,
     ) -> Result<(), Failure>;
 

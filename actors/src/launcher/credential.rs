@@ -1,8 +1,11 @@
 //! What can be wrong with a job's credential, and what to do about it.
 
-use drover_config::{Credential, Login, SecretKind};
+use std::sync::Arc;
+
+use drover_config::{Credential, Login, SecretKind, Secrets};
 use jiff::Timestamp;
 
+use super::context::LaunchContext;
 use crate::job::{CredentialProblem, ExitReason, Failure, LOG_IN};
 
 pub(crate) fn check_expiry(login: &Login, now: Timestamp) -> Result<(), CredentialProblem> {
@@ -36,4 +39,10 @@ pub(crate) fn secrets_of(login: Login) -> impl Iterator<Item = (String, String)>
         .into_iter()
         .chain(login.refresh_token)
         .map(|token| ("the Claude login".to_owned(), token))
+}
+
+/// The secrets of a job's log, with the tokens of the login as it is now. Blocks.
+pub(crate) fn all_secrets(context: &LaunchContext) -> Arc<Secrets> {
+    let (secrets, login) = (&context.job.log.secrets, Login::read(&context.fleet.environment));
+    login.and_then(|login| secrets.with(secrets_of(login)).ok()).map_or_else(|| secrets.clone(), Arc::new)
 }

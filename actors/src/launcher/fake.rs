@@ -22,7 +22,7 @@ use super::reporter::JobReporter;
 use super::transcripts::Transcripts;
 use crate::actor::Reporter;
 use crate::job::{ExitReason, Failure, JobId};
-use crate::process::{Exit, Process, Signal};
+use crate::process::{Exit, Leftovers, Process, Signal};
 use crate::store::Store;
 use crate::testing::TestFleet;
 use crate::usage::Meter;
@@ -122,6 +122,10 @@ impl Launcher for FakeLauncher {
         ApiRoute::direct(DEFAULT_API)
     }
 
+    fn workspace(&self) -> Option<&Path> {
+        Some(&self.transcripts)
+    }
+
     fn locate(&self, path: &Path) -> Result<String, Failure> {
         Ok(path.display().to_string())
     }
@@ -155,6 +159,10 @@ impl Launcher for FakeLauncher {
 
     async fn signal(&self, signal: Signal) {
         self.calls.lock().unwrap().signals.push((self.created.elapsed().as_secs(), signal));
+    }
+
+    async fn end_processes(&self) -> Option<Leftovers> {
+        None
     }
 
     async fn release(&self, reason: ExitReason) -> Option<Failure> {

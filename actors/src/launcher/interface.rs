@@ -9,7 +9,7 @@ use super::backend::Backend;
 use super::command::{Command, JobFile};
 use super::transcripts::Transcripts;
 use crate::job::{ExitReason, Failure};
-use crate::process::{Process, Signal};
+use crate::process::{Leftovers, Process, Signal};
 
 /// Starts and stops the processes of one job, in one place.
 #[async_trait]
@@ -22,6 +22,9 @@ pub(crate) trait Launcher: Send + Sync {
     fn variable(&self, name: &str) -> Option<&str>;
 
     fn api(&self) -> ApiRoute;
+
+    /// The job's workspace, if the host sees it.
+    fn workspace(&self) -> Option<&Path>;
 
     /// A host path as the job sees it.
     fn locate(&self, path: &Path) -> Result<String, Failure>;
@@ -43,6 +46,9 @@ pub(crate) trait Launcher: Send + Sync {
 
     /// Signals all the job's processes.
     async fn signal(&self, signal: Signal);
+
+    /// Kills what the job's last step has left running, and waits until that is gone. The job can then go on.
+    async fn end_processes(&self) -> Option<Leftovers>;
 
     /// Clears up after a job that ended for `reason`. Returns a better explanation for a process that
     /// died, if the launcher has one.

@@ -1,14 +1,17 @@
 //! A started process and its exit, wherever it runs.
 
+use std::io;
 use std::pin::Pin;
 
+use drover_config::Secrets;
 use futures_util::future::BoxFuture;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, copy_buf};
 
 use crate::job::ExitReason;
 
 const STDERR_KEPT: usize = 64 << 10;
 
+const COPY_BYTES: usize = 256 << 10;
 const MAX_WORD_BYTES: usize = 8 << 10;
 
 pub(crate) struct Process {
@@ -43,6 +46,33 @@ pub(crate) enum Signal {
     Interrupt,
     Terminate,
     Kill,
+}
+
+impl Process {
+    /// Gives it `input`, and passes its stdout on until it has exited. `None` once that is over `limit` bytes.
+    pub async fn exchange(
+        self,
+        input: impl AsyncRead + Unpin,
+        output: &mut (impl AsyncWrite + Unpin),
+        limit: u64,
+    ) -> io::Result<Option<Exit>> {
+        let Self { mut stdin, stdout, exit } = self;
+        let write = async move {
+            // A process need not read all of it.
+            let _ = copy_buf(&mut BufReader::with_capacity(COPY_BYTES, input), &mut stdin).await;
+            let _ = stdin.shutdown().await;
+            drop(stdin);
+            std::future::pending().await
+        };
+        let read = async {
+            let mut stdout = BufReader::with_capacity(COPY_BYTES, stdout.take(limit.saturating_add(1)));
+            Ok(if copy_buf(&mut stdout, output).await? > limit { None } else { Some(exit.await) })
+        };
+        tokio::select! {
+            exit = read => exit,
+            never = write => never,
+        }
+    }
 }
 
 impl Leftovers {
@@ -88,6 +118,17 @@ impl Tail {
     pub(super) fn split_off(&mut self, marker: &str) -> Option<String> {
         let end = self.0.split_off(memchr::memmem::rfind(&self.0, marker.as_bytes())?);
         Some(String::from_utf8_lossy(&end[marker.len()..]).into_owned())
+    }
+
+    /// Its last `bytes`. It is redacted first, so that the cut cannot leave the end of a secret.
+    pub fn end(&self, secrets: &Secrets, bytes: usize) -> String {
+        let text = secrets.redact(&self.text()).into_owned();
+        text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..].to_owned()
+    }
+
+    /// Its end as one line, for a message.
+    pub fn last_lines(&self, secrets: &Secrets) -> String {
+        self.end(secrets, 800).split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
     pub fn text(&self) -> String {

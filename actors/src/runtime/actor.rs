@@ -8,13 +8,15 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::claude::{ActorLink, PumpEvent, RunReport, Runtime, StopTokens, execute};
-use super::collect::collect;
+use super::claude::{ActorLink, PumpEvent, Runtime, StopTokens};
+use super::collect::{Collected, collect};
 use super::spec::RunSpec;
+use super::steps::{Done, Steps};
 use crate::actor::{Handled, Panicked, Reporter, Task, Watchdog};
 use crate::job::{ExitReason, Failure, Outcome};
 use crate::launcher::{LaunchContext, Launcher};
 use crate::process::Signal;
+use crate::publish::{CheckedChange, publish};
 use crate::support::awake::TICK;
 
 /// How long `claude` gets to exit by itself, after its result or after an interrupt.
@@ -42,8 +44,9 @@ pub(crate) enum RuntimeMsg {
     },
     Prepared(Prepared),
     Pump(PumpEvent),
-    Ran(RunReport),
-    Collected(Outcome),
+    Ran(Box<Done>),
+    Collected(Box<Collected>),
+    Published(Result<(), Failure>),
     /// The task of a step has panicked, which crashes the actor.
     Panicked(Panicked),
     Wake,
@@ -69,6 +72,12 @@ enum Phase {
     },
     Running(Running),
     Collecting {
+        /// A reason to stop that has come meanwhile, and keeps the job from publishing.
+        stop: Option<Failure>,
+        _task: Task,
+    },
+    Publishing {
+        outcome: Box<Outcome>,
         _task: Task,
     },
     /// The outcome is with the guard, and the actor is stopping.
@@ -80,7 +89,10 @@ struct Running {
     silent_since: watch::Receiver<Instant>,
     /// The end of drover's last freeze. Silence before that does not count.
     thawed: Instant,
+    runs_claude: bool,
     stops: StopTokens,
+    /// The first reason to stop. It does not count if `claude` had answered by then, and that was the last step.
+    asked_to_stop: Option<Failure>,
     stopping: Option<Stopping>,
     /// The pump, and any signals on their way.
     tasks: Vec<Task>,
@@ -106,10 +118,16 @@ impl Actor for RuntimeActor {
         assignment: Assignment,
     ) -> Result<State, ActorProcessingErr> {
         let Assignment { context, run, runtime, launcher } = assignment;
+        let started = Instant::now().checked_sub(run.used.time).unwrap_or_else(Instant::now);
+        let phase = if run.only_publishes() {
+            Phase::Collecting { stop: None, _task: step(&me, recall(context.clone()), collected) }
+        } else {
+            Phase::Preparing { run, _task: step(&me, launcher, RuntimeMsg::Prepared) }
+        };
         let mut state = State {
             watchdog: Watchdog::new("runtime", &context.agent.name, &me, || RuntimeMsg::Wake),
-            started: Instant::now().checked_sub(run.used.time).unwrap_or_else(Instant::now),
-            phase: Phase::Preparing { run, _task: step(&me, launcher, RuntimeMsg::Prepared) },
+            started,
+            phase,
             waiting_since: None,
             timer: None,
             me,
@@ -142,8 +160,14 @@ impl State {
                     running.begin_stopping(None);
                 }
             }
-            RuntimeMsg::Ran(report) => self.collect(report),
-            RuntimeMsg::Collected(outcome) => self.conclude(outcome),
+            RuntimeMsg::Pump(PumpEvent::Running(runs_claude)) => {
+                if let Phase::Running(running) = &mut self.phase {
+                    running.begin_step(runs_claude);
+                }
+            }
+            RuntimeMsg::Ran(done) => self.collect(done),
+            RuntimeMsg::Collected(collected) => self.publish(*collected),
+            RuntimeMsg::Published(result) => self.end_publishing(result),
             RuntimeMsg::Panicked(panic) => return Err(panic.into()),
             RuntimeMsg::Wake => self.check_deadlines(),
         }
@@ -168,15 +192,19 @@ impl State {
         let (sender, silent_since) = watch::channel(Instant::now());
         let actor = ActorLink { events: Reporter::to(&self.me, RuntimeMsg::Pump), silent_since: sender };
         let (stops, thawed) = (StopTokens::default(), Instant::now());
-        let pump = {
-            let (context, runtime, launcher, stops) =
-                (self.context.clone(), self.runtime, launcher.clone(), stops.clone());
-            async move {
-                execute(context, run, runtime, &*launcher, actor, stops).await.unwrap_or_else(RunReport::from)
-            }
-        };
-        let tasks = vec![step(&self.me, pump, RuntimeMsg::Ran)];
-        self.phase = Phase::Running(Running { launcher, silent_since, thawed, stops, stopping: None, tasks });
+        let (context, runtime) = (self.context.clone(), self.runtime);
+        let steps = Steps { context, runtime, launcher: launcher.clone(), actor, stops: stops.clone() };
+        let tasks = vec![step(&self.me, steps.take(run), RuntimeMsg::Ran)];
+        self.phase = Phase::Running(Running {
+            launcher,
+            silent_since,
+            thawed,
+            runs_claude: true,
+            stops,
+            asked_to_stop: None,
+            stopping: None,
+            tasks,
+        });
     }
 
     fn stop(&mut self, why: Failure, force: bool) {
@@ -184,12 +212,15 @@ impl State {
             Phase::Preparing { .. } => self.conclude(why.into()),
             Phase::Running(running) => {
                 running.stops.interrupt.cancel();
+                running.asked_to_stop.get_or_insert_with(|| why.clone());
                 let stopping = running.begin_stopping(Some(why));
                 if force && stopping.next.is_some() {
                     (stopping.deadline, stopping.next) = (Instant::now(), Some(Signal::Kill));
                 }
             }
-            Phase::Collecting { .. } | Phase::Done => {}
+            Phase::Collecting { stop, .. } => _ = stop.get_or_insert(why),
+            Phase::Publishing { .. } => self.end_publishing(Err(why)),
+            Phase::Done => {}
         }
     }
 
@@ -218,8 +249,10 @@ impl State {
     fn limit(&self) -> Option<(Instant, Failure)> {
         let silent_since = match &self.phase {
             _ if self.waiting_since.is_some() => return None,
-            Phase::Preparing { .. } => None,
-            Phase::Running(running @ Running { stopping: None, .. }) => Some(running.silent_since()),
+            Phase::Preparing { .. } | Phase::Publishing { .. } => None,
+            Phase::Running(running @ Running { stopping: None, .. }) => {
+                running.runs_claude.then(|| running.silent_since())
+            }
             Phase::Running(_) | Phase::Collecting { .. } | Phase::Done => return None,
         };
         let agent = &self.context.agent;
@@ -247,15 +280,40 @@ impl State {
         self.timer = due.map(|due| (due, Task::timer(&self.me, due - now, RuntimeMsg::Wake)));
     }
 
-    fn collect(&mut self, report: RunReport) {
+    fn collect(&mut self, done: Box<Done>) {
         let Phase::Running(Running { launcher, stopping, .. }) =
             std::mem::replace(&mut self.phase, Phase::Done)
         else {
             return;
         };
         let stopped_for = stopping.and_then(|stopping| stopping.why);
-        let work = collect(self.context.clone(), launcher, report, stopped_for);
-        self.phase = Phase::Collecting { _task: step(&self.me, work, RuntimeMsg::Collected) };
+        let work = collect(self.context.clone(), launcher, done, stopped_for);
+        self.phase = Phase::Collecting { stop: None, _task: step(&self.me, work, collected) };
+    }
+
+    fn publish(&mut self, (mut outcome, checked): Collected) {
+        let Phase::Collecting { stop, .. } = std::mem::replace(&mut self.phase, Phase::Done) else { return };
+        let Some(checked) = checked else { return self.conclude(outcome) };
+        if let Some(why) = stop {
+            outcome.fail(why);
+            return self.conclude(outcome);
+        }
+        let context = self.context.clone();
+        let work = async move { publish(&context, &checked).await };
+        self.phase = Phase::Publishing {
+            outcome: Box::new(outcome),
+            _task: step(&self.me, work, RuntimeMsg::Published),
+        };
+    }
+
+    fn end_publishing(&mut self, result: Result<(), Failure>) {
+        let Phase::Publishing { mut outcome, .. } = std::mem::replace(&mut self.phase, Phase::Done) else {
+            return;
+        };
+        if let Err(failure) = result {
+            outcome.fail(failure);
+        }
+        self.conclude(*outcome);
     }
 
     fn conclude(&mut self, outcome: Outcome) {
@@ -270,6 +328,15 @@ impl Running {
         self.thawed.max(*self.silent_since.borrow())
     }
 
+    /// Moves on to a run of `claude`, or to another step. An earlier `claude` has exited, so its deadline is void.
+    fn begin_step(&mut self, runs_claude: bool) {
+        (self.runs_claude, self.thawed) = (runs_claude, Instant::now());
+        if self.stopping.take_if(|stopping| stopping.why.is_none()).is_some() && self.asked_to_stop.is_some()
+        {
+            self.begin_stopping(self.asked_to_stop.clone());
+        }
+    }
+
     /// Gives the process its time to exit. The first reason stands.
     fn begin_stopping(&mut self, why: Option<Failure>) -> &mut Stopping {
         self.stopping.get_or_insert(Stopping {
@@ -278,6 +345,21 @@ impl Running {
             next: Some(Signal::Terminate),
         })
     }
+}
+
+/// What an earlier launch has left to publish.
+async fn recall(context: Arc<LaunchContext>) -> Collected {
+    match CheckedChange::load(&context.state, context.job.id()).await {
+        Ok(checked) => (checked.answer(), Some(checked)),
+        Err(error) => (
+            ExitReason::Publish.because(format!("cannot read the record of the change: {error}")).into(),
+            None,
+        ),
+    }
+}
+
+fn collected(result: Collected) -> RuntimeMsg {
+    RuntimeMsg::Collected(Box::new(result))
 }
 
 /// Runs one of the job's steps in a task, and sends its result as the message that `done` makes.

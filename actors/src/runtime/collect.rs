@@ -1,19 +1,35 @@
-//! A job's last step: releases its launcher, and settles its outcome.
+//! A job's last step in its place: saves what it has left, releases its launcher, and settles its outcome.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::claude::RunReport;
+use super::steps::Done;
 use crate::job::{ExitReason, Failure, Outcome};
 use crate::launcher::{LaunchContext, Launcher};
+use crate::publish::CheckedChange;
+use crate::support::awake;
+
+/// How long a job that has failed or was stopped is given to hand over its work.
+const SALVAGE_DEADLINE: Duration = Duration::from_secs(60);
+
+/// An outcome, with the change that is yet to be published if it is a success.
+pub(crate) type Collected = (Outcome, Option<CheckedChange>);
 
 /// Settles the outcome. `stopped_for` is why the RuntimeActor stopped the job, if it did, and outranks what
 /// `claude` said.
 pub(super) async fn collect(
     context: Arc<LaunchContext>,
     launcher: Arc<dyn Launcher>,
-    RunReport { mut outcome, stderr, leftovers }: RunReport,
+    mut done: Box<Done>,
     stopped_for: Option<Failure>,
-) -> Outcome {
+) -> Collected {
+    let metadata = match &done.checked {
+        Some(checked) => checked.metadata.clone(),
+        None => salvage(&context, &*launcher, &mut done).await,
+    };
+    let Done { report: RunReport { mut outcome, stderr, leftovers, .. }, checked, .. } = *done;
+    outcome.metadata = metadata;
     let ended_by_itself = stopped_for.is_none();
     if let Some(mut why) = stopped_for {
         if matches!(why.reason, ExitReason::Stalled | ExitReason::Timeout) && !stderr.is_empty() {
@@ -23,8 +39,7 @@ pub(super) async fn collect(
         if why.reason != ExitReason::Stalled {
             outcome.session = None;
         }
-        outcome.failure = Some(why);
-        outcome.summary = None;
+        outcome.fail(why);
     }
     if let Some(warning) = leftovers.and_then(|leftovers| leftovers.warning(outcome.reason())) {
         context.job.warn(warning);
@@ -33,5 +48,23 @@ pub(super) async fn collect(
     if ended_by_itself && outcome.reason() == ExitReason::Error {
         outcome.failure = cause.or(outcome.failure);
     }
-    outcome
+    let checked = checked.filter(|_| outcome.failure.is_none());
+    (outcome, checked)
+}
+
+/// Saves the work in a clone that is about to go, and returns the job's metadata.
+async fn salvage(context: &LaunchContext, launcher: &dyn Launcher, done: &mut Done) -> Option<String> {
+    done.clone.as_ref()?;
+    let work = async {
+        launcher.end_processes().await;
+        if let Some(clone) = done.clone.as_mut().filter(|_| done.has_unsaved_work) {
+            clone.commit(launcher, "Unfinished work").await.map_err(|failure| failure.message)?;
+        }
+        Ok(done.new_metadata(launcher).await)
+    };
+    let saved =
+        awake::timeout(SALVAGE_DEADLINE, work).await.unwrap_or_else(|| Err("git took too long".to_owned()));
+    saved
+        .inspect_err(|why| context.job.warn(format!("the job's latest work is not in its diff: {why}")))
+        .ok()?
 }

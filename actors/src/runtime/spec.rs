@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
+use crate::checkout::EarlierWork;
 use crate::job::{JobId, SessionPlan};
 use crate::launcher::{Backend, LaunchContext};
 use crate::store::JobLog;
@@ -20,12 +21,26 @@ pub(crate) struct RunSpec {
     pub session: SessionPlan,
     pub prompt: PromptSource,
     pub used: UsedBeforeWait,
+    pub earlier: Option<EarlierWork>,
+}
+
+impl RunSpec {
+    /// A run with nothing before it.
+    pub fn new(session: SessionPlan, prompt: PromptSource) -> Self {
+        Self { session, prompt, used: UsedBeforeWait::default(), earlier: None }
+    }
+
+    pub fn only_publishes(&self) -> bool {
+        matches!(self.prompt, PromptSource::Answered)
+    }
 }
 
 pub(crate) enum PromptSource {
     Given(Prompt),
     /// `claude` starts ahead, and waits to be offered a job. Dropping the sender dismisses it.
     Standby(oneshot::Receiver<Offer>),
+    /// `claude` has answered in an earlier launch, and all that is left is to publish the change.
+    Answered,
 }
 
 /// A job that is offered to a standby.
@@ -47,4 +62,7 @@ pub(crate) struct Prompt {
 pub(crate) struct UsedBeforeWait {
     pub time: Duration,
     pub turns: u64,
+    pub cost_usd: f64,
+    /// How many of its answers `verify` has failed.
+    pub attempts: u32,
 }

@@ -145,7 +145,7 @@ impl Payment {
         let credential = backend.credential(fleet, agent, login);
         let check = || {
             backend.check_credential(&credential, agent, now())?;
-            backend.check_settings(fleet, agent, &Workspace::of(agent), &credential)
+            backend.check_settings(fleet, agent, Workspace::of(agent).shared_folder(), &credential)
         };
         let failure = check().err().or(sandbox.obstacle.clone());
         let spent_budget = budget::for_today(fleet, agent, spent).filter(Allowance::is_spent);
@@ -201,6 +201,7 @@ impl AgentStatus {
             next_run_at: schedules.iter().filter_map(|schedule| schedule.next_run_at).min(),
             schedules,
             working_directory: agent.working_directory.clone(),
+            checkout: agent.checkout.as_ref().map(|checkout| checkout.repo.clone()),
             runtime: agent.runtime,
             runtime_reason: agent.runtime_reason.map(Into::into),
             payment,

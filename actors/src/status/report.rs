@@ -122,6 +122,8 @@ pub struct AgentStatus {
     pub schedules: Vec<ScheduleStatus>,
     #[serde(rename = "working_directory")]
     pub working_directory: PathBuf,
+    /// The repository of which each job gets a clone.
+    pub checkout: Option<String>,
     pub runtime: RuntimeKind,
     /// Why `runtime: auto` chose as it did.
     pub runtime_reason: Option<String>,

@@ -10,7 +10,8 @@ use super::columns::{Json, Time, Word, json, time, word};
 use super::outbox::HOOK_RESULTS;
 use super::tables::Tables;
 use crate::job::{
-    CredentialProblem, Denial, ExitReason, Job, JobId, Outcome, Progress, QueuedJob, TriggerType,
+    CredentialProblem, Denial, ExitReason, Job, JobId, LaunchOptions, Outcome, Progress, QueuedJob,
+    SessionChoice, TriggerType,
 };
 use crate::usage::Usage;
 
@@ -155,6 +156,19 @@ impl Tables<'_> {
         self.book_usage(&job.id, outcome, now)?;
         let sql = "UPDATE jobs SET status = 'pending', options = ? WHERE id = ?";
         self.sql.execute(sql, params![Json(&job.options), Word(&job.id)]).map(drop)
+    }
+
+    /// Puts a job that a crash cut off back into the queue, to publish its change. `spending` is booked only the
+    /// first time.
+    pub fn requeue_to_publish(&self, id: &JobId, spending: &Outcome, now: Timestamp) -> Result<()> {
+        let sql = "SELECT options FROM jobs WHERE id = ?";
+        let options: LaunchOptions = self.sql.query_row(sql, [Word(id)], |row| json(row, "options"))?;
+        if !options.only_publishes {
+            self.book_usage(id, spending, now)?;
+        }
+        let options = LaunchOptions { only_publishes: true, ..LaunchOptions::new(SessionChoice::Fresh) };
+        let sql = "UPDATE jobs SET status = 'pending', options = ? WHERE id = ?";
+        self.sql.execute(sql, params![Json(options), Word(id)]).map(drop)
     }
 
     /// Books what a running job has used since its launch.

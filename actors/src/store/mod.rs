@@ -1,6 +1,7 @@
 //! What survives a restart: one SQLite database, and a log file for each job.
 
 mod cache;
+mod changes;
 mod columns;
 mod database;
 mod disk;
@@ -23,6 +24,7 @@ mod tables;
 mod tallies;
 
 pub(crate) use cache::CacheEntry;
+pub(crate) use changes::{is_locked, keep};
 pub(crate) use database::Store;
 pub use error::StoreError;
 pub use history::{History, JobFilter, JobSpan};

@@ -48,11 +48,13 @@ impl Tables<'_> {
             .collect::<Result<_>>()?;
         let mut pruned = Pruned::default();
         for (id, imported, session) in old {
-            let log = self.state.log_of(&id, imported);
-            pruned.bytes += log.metadata().map_or(0, |file| file.len());
+            let (log, change) = (self.state.log_of(&id, imported), self.state.change_files(&id));
+            let files = [&[log.as_path()][..], &change.all()].concat();
+            pruned.bytes +=
+                files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum::<u64>();
             if !dry_run {
-                // The file goes first, so that a crash leaves none that nothing knows of.
-                let _ = fs::remove_file(log);
+                // The files go first, so that a crash leaves none that nothing knows of.
+                files.iter().for_each(|file| _ = fs::remove_file(file));
                 self.sql.execute("DELETE FROM hooks WHERE job = ?", [Word(&id)])?;
                 self.sql.execute("DELETE FROM jobs WHERE id = ?", [Word(&id)])?;
                 session.iter().try_for_each(|session| self.forget_session(session))?;

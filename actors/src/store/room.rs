@@ -45,27 +45,30 @@ impl StateDir {
     }
 
     /// Takes a folder that an agent wrote out of the way at once, whatever it holds.
-    pub(super) fn move_to_trash(&self, folder: PathBuf) {
+    pub(crate) fn move_to_trash(&self, folder: PathBuf) {
         if folder.symlink_metadata().is_ok() {
             let _ = fs::create_dir(self.trash());
             let _ = fs::rename(folder, self.trash().join(uuid::Uuid::new_v4().to_string()));
         }
     }
 
-    /// Starts `rm` on the trash, since `remove_dir_all` overflows the stack on a tree that is deep enough.
-    pub(super) fn empty_trash(&self) {
+    pub(crate) fn empty_trash(&self) {
         let folders: Vec<_> =
             fs::read_dir(self.trash()).into_iter().flatten().flatten().map(|one| one.path()).collect();
         for batch in folders.chunks(500) {
-            let mut remove = tokio::process::Command::new("rm");
-            let _ = remove
-                .arg("-rf")
-                .args(batch)
-                .stdin(Stdio::null())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn();
+            let _ = Self::remover(batch).spawn();
         }
+    }
+
+    /// The command that removes folders which an agent wrote, read-only ones too. `remove_dir_all` overflows the
+    /// stack on a tree that is deep enough.
+    pub(crate) fn remover(folders: &[PathBuf]) -> tokio::process::Command {
+        let script =
+            r#"rm -rf "$@" || { find "$@" -type d ! -perm -700 -exec chmod u+rwx {} \; ; rm -rf "$@"; }"#;
+        let mut remove = tokio::process::Command::new("/bin/sh");
+        remove.args(["-c", script, "rm"]).args(folders);
+        remove.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        remove
     }
 
     fn disk(&self) -> io::Result<Option<Disk>> {

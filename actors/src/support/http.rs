@@ -6,8 +6,11 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use drover_config::Environment;
+use hyper::header::{HeaderMap, RETRY_AFTER};
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Certificate, Client, NoProxy, Proxy, redirect};
+
+use super::clock::now;
 
 pub(crate) const CONNECT_DEADLINE: Duration = Duration::from_secs(20);
 
@@ -91,6 +94,15 @@ fn certificates_in(path: &str) -> Vec<Certificate> {
     let inside = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
     let files = inside.chain([path.into()]).filter_map(|file| fs::read(file).ok());
     files.filter_map(|pem| Certificate::from_pem_bundle(&pem).ok()).flatten().collect()
+}
+
+/// The wait that `Retry-After` asks for, as seconds or as a date.
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => jiff::fmt::rfc2822::parse(text).ok()?.timestamp().duration_since(now()).try_into().ok(),
+    }
 }
 
 /// The innermost error. The outer ones say little, and may quote a URL that holds a secret.

@@ -70,8 +70,13 @@ impl Meter {
         counts.usage()
     }
 
+    /// As [`Self::read`], for someone who is not told of changes.
+    pub fn peek(&self) -> Usage {
+        self.counts().usage()
+    }
+
     pub fn cost_usd(&self) -> f64 {
-        self.counts().usage().total.cost_usd
+        self.peek().total.cost_usd
     }
 
     pub fn has_met_usage_limit(&self) -> bool {

@@ -6,7 +6,7 @@ use super::*;
 use crate::job::{Failure, Progress, SessionPlan};
 use crate::launcher::fake::{FakeLauncher, job_context};
 use crate::launcher::{JobEvent, backends};
-use crate::runtime::{Prompt, PromptSource, RunSpec, RuntimeActor, UsedBeforeWait};
+use crate::runtime::{Prompt, PromptSource, RunSpec, RuntimeActor};
 use crate::testing::TestFleet;
 
 const DOCKER: &str = "docker: {enabled: true}";
@@ -30,7 +30,7 @@ async fn make(agent: &str, no_sandbox: bool) -> Made {
     ]);
     let (context, events) = job_context(&test, "a").await;
     let prompt = PromptSource::Given(Prompt { text: "do it".into(), verbatim: false });
-    let run = RunSpec { session: SessionPlan::Fresh, prompt, used: UsedBeforeWait::default() };
+    let run = RunSpec::new(SessionPlan::Fresh, prompt);
     let backend = backends::for_agent(&context.agent, no_sandbox);
     let (assignment, request) = assignment(JobSpec { context, backend, run });
     Made { assignment, request, events, _fleet: test }

@@ -26,6 +26,7 @@ pub(crate) struct Requests<'a> {
 impl Requests<'_> {
     /// Returns the job once it is committed to the queue, or the one that the same request has made before.
     pub async fn submit(&mut self, mut request: JobRequest) -> Result<Job, Refusal> {
+        self.take_on_unpublished().await?;
         if let Some(known) = self.find_or_free_id(&mut request).await? {
             return self.resubmit(known).await;
         }
@@ -52,6 +53,16 @@ impl Requests<'_> {
         self.context.store().check_room().await?;
         batch.add(submission(self.context, agent.clone(), request, prompt).await?);
         batch.commit().await?.pop().ok_or_else(|| RefusalCode::StoreError.because("the job was not stored"))
+    }
+
+    /// Has a one-off owner finish the jobs that a crash left to be published. The new job may build on one of them.
+    async fn take_on_unpublished(&mut self) -> Result<(), Refusal> {
+        if !self.context.is_supervisor() {
+            let mut queue = self.context.store().transact(|tables| tables.queue(None)).await?;
+            queue.retain(|job| job.options.only_publishes && !self.jobs.contains(&job.id));
+            self.jobs.enqueue(queue);
+        }
+        Ok(())
     }
 
     /// Finds the job that this request has made before. Failing that, leaves it with an id that no job has.

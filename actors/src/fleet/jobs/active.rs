@@ -137,6 +137,11 @@ impl ActiveJob {
         if let Phase::Saving(ending) = &self.phase { Some(ending) } else { None }
     }
 
+    /// The content of its `metadata_file`, if that was in a clone.
+    pub fn metadata_from_clone(&self) -> Option<String> {
+        if let Phase::ReadingMetadata(outcome) = &self.phase { outcome.metadata.clone() } else { None }
+    }
+
     pub fn approvals(&self) -> impl Iterator<Item = &Approval> {
         self.approvals.iter().map(|(approval, _)| approval)
     }

@@ -181,7 +181,10 @@ impl Dispatcher<'_> {
             launch::commit(self.context, self.jobs, job, agent).await?;
         let start = match work {
             Ok(work) => {
-                launch.probes = self.pauses.on_launch(self.context, &launch.agent, &launch.queued.options);
+                if !work.run.only_publishes() {
+                    launch.probes =
+                        self.pauses.on_launch(self.context, &launch.agent, &launch.queued.options);
+                }
                 self.standbys.offer(&launch.queued, work)
             }
             Err(failure) => Start::Failed(failure),
@@ -248,10 +251,11 @@ impl Dispatcher<'_> {
     }
 
     fn read_metadata(&self, id: JobId) {
-        let Some(launch) = self.jobs.active(&id).map(ActiveJob::launch) else { return };
+        let Some(job) = self.jobs.active(&id) else { return };
+        let (launch, from_clone) = (job.launch(), job.metadata_from_clone());
         let (agent, workspace, since) = (launch.agent.clone(), launch.workspace.clone(), launch.started_at);
         let fleet = self.context.config().clone();
-        let read = move || Metadata::read(&agent, &workspace, since, &fleet.secrets);
+        let read = move || Metadata::read(&agent, &workspace, from_clone.as_deref(), since, &fleet.secrets);
         let report = |read: Result<_, Panicked>| {
             JobReport::MetadataRead(id, read.unwrap_or_else(|panic| Err(panic.to_string())))
         };

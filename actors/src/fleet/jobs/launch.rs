@@ -8,18 +8,18 @@ use drover_config::{Agent, SealedText};
 use super::active::Launch;
 use super::table::JobTable;
 use super::work::Work;
+use crate::checkout::EarlierWork;
 use crate::fleet::budgets;
 use crate::fleet::context::Context;
 use crate::job::{
-    Event, ExitReason, Failure, JobStatus, QueuedJob, SessionChoice, SessionOfJob, SessionPlan, SessionScope,
-    Subject,
+    Event, ExitReason, Failure, Job, JobStatus, QueuedJob, SessionChoice, SessionOfJob, SessionPlan,
+    SessionScope, Subject,
 };
 use crate::policy::budget::{self, Allowance};
 use crate::policy::session;
 use crate::runtime::{Prompt, PromptSource, RunSpec, UsedBeforeWait};
 use crate::store::StoreError;
 use crate::support::clock::now;
-use crate::usage::Usage;
 use crate::workspace::Workspace;
 
 /// The prompt for a job whose session already holds its own.
@@ -50,16 +50,22 @@ pub(super) async fn commit(
     job: QueuedJob,
     agent: Arc<Agent>,
 ) -> Result<Committed, LaunchError> {
-    let used = usage_before_wait(context, &job).await?;
-    let allowance = budget::for_job(budgets::left_today(context, &agent).await?, &agent, used.total.cost_usd);
+    let before_wait = record_before_wait(context, &job).await?;
+    let used = used_before_wait(&job, before_wait.as_ref());
+    let allowance = budget::for_job(budgets::left_today(context, &agent).await?, &agent, used.cost_usd);
+    let allowance = allowance.filter(|_| !job.options.only_publishes);
     check_allowance(allowance)?;
+    let earlier = earlier_work(context, &job, before_wait).await?;
     let backend = context.backend(&agent, job.options.no_sandbox);
     let workspace = Workspace::of(&agent);
     let scope = workspace.session_scope(&agent, backend.place());
     let (session, notice) =
         plan_session(context, jobs, job.options.session, job.subject.clone(), &agent, scope).await?;
 
-    let start = Event::system("start", format!("{} runtime, {}", agent.runtime, backend.place()));
+    let start = match job.options.only_publishes {
+        true => Event::notice("drover ended after the change had passed its check; publishing it now"),
+        false => Event::system("start", format!("{} runtime, {}", agent.runtime, backend.place())),
+    };
     let first_lines = [start].into_iter().chain(notice).collect();
     let log = context.store().open_log(job.id.clone(), context.config().secrets.clone(), first_lines).await?;
 
@@ -71,7 +77,8 @@ pub(super) async fn commit(
         .await?;
     tracing::info!(agent = %job.agent, job = %job.id, schedule = job.schedule, "job started");
 
-    let work = run_spec(context, &job, session, &prompt, &used).map(|run| {
+    let work = prompt_source(context, &job, &prompt).map(|prompt| {
+        let run = RunSpec { session, prompt, used, earlier };
         Box::new(Work {
             agent: agent.clone(),
             workspace: workspace.clone(),
@@ -147,25 +154,48 @@ pub(super) async fn plan_session(
     })
 }
 
-/// What the job used before it had to wait out a usage limit, if it did.
-async fn usage_before_wait(context: &Context, job: &QueuedJob) -> Result<Usage, StoreError> {
+/// The job's record, if it has had to wait out a usage limit.
+async fn record_before_wait(context: &Context, job: &QueuedJob) -> Result<Option<Job>, StoreError> {
     if job.options.waited.is_none() {
-        return Ok(Usage::default());
+        return Ok(None);
     }
     let id = job.id.clone();
-    let stored = context.store().transact(move |tables| tables.job(&id)).await?;
-    Ok(stored.and_then(|job| job.usage).unwrap_or_default())
+    context.store().transact(move |tables| tables.job(&id)).await
 }
 
-fn run_spec(
+fn used_before_wait(job: &QueuedJob, record: Option<&Job>) -> UsedBeforeWait {
+    let Some((waited, record)) = job.options.waited.as_ref().zip(record) else {
+        return UsedBeforeWait::default();
+    };
+    UsedBeforeWait {
+        time: Duration::from_secs(waited.seconds_run),
+        // Each call that met the limit was counted as a turn.
+        turns: record.usage.as_ref().map_or(0, |usage| usage.num_turns).saturating_sub(waited.times.into()),
+        cost_usd: record.cost_usd.unwrap_or_default(),
+        attempts: record.verification.as_ref().map_or(0, |result| result.attempts),
+    }
+}
+
+/// The job's own change from before its wait, or else the last one of its subject.
+async fn earlier_work(
     context: &Context,
     job: &QueuedJob,
-    session: SessionPlan,
-    prompt: &SealedText,
-    used: &Usage,
-) -> Result<RunSpec, Failure> {
-    let waited = job.options.waited.clone().unwrap_or_default();
-    let text = if waited.has_begun {
+    before_wait: Option<Job>,
+) -> Result<Option<EarlierWork>, StoreError> {
+    let own = before_wait.filter(|own| own.changes.as_ref().is_some_and(|changes| !changes.is_empty()));
+    let found = match (own, job.agent.clone(), job.subject.clone()) {
+        (None, agent, Some(subject)) => {
+            context.store().transact(move |tables| tables.last_change_of(&agent, &subject)).await?
+        }
+        (own, ..) => own,
+    };
+    Ok(found.and_then(|job| Some(EarlierWork { job: job.id, changes: job.changes? })))
+}
+
+fn prompt_source(context: &Context, job: &QueuedJob, prompt: &SealedText) -> Result<PromptSource, Failure> {
+    let text = if job.options.only_publishes {
+        return Ok(PromptSource::Answered);
+    } else if job.options.waited.as_ref().is_some_and(|waited| waited.has_begun) {
         CARRY_ON.to_owned()
     } else {
         context.config().secrets.unseal(prompt).map_err(|name| {
@@ -173,11 +203,5 @@ fn run_spec(
                 .because(format!("its prompt holds the secret {name}, which has changed or is no longer set"))
         })?
     };
-    // Each call that met the limit was counted as a turn.
-    let turns = used.num_turns.saturating_sub(waited.times.into());
-    Ok(RunSpec {
-        session,
-        prompt: PromptSource::Given(Prompt { text, verbatim: job.options.verbatim }),
-        used: UsedBeforeWait { time: Duration::from_secs(waited.seconds_run), turns },
-    })
+    Ok(PromptSource::Given(Prompt { text, verbatim: job.options.verbatim }))
 }

@@ -55,6 +55,9 @@ impl QueueView<'_> {
         if !self.agents.is_up(&job.agent) {
             return Readiness::AgentDown;
         }
+        if job.options.only_publishes {
+            return Readiness::Ready { agent: agent.clone(), memory: 0 };
+        }
         if let Some(pause) = self.pauses.of(self.context, agent, &job.options) {
             return Readiness::Paused(pause);
         }

@@ -23,7 +23,7 @@ use crate::job::{ExitReason, JobId, Place, QueuedJob, SessionChoice, SessionPlan
 use crate::launcher::JobEvent;
 use crate::policy::admission::{Admission, Claim, IdleMemory};
 use crate::policy::budget::{self, Allowance};
-use crate::runtime::{Offer, PromptSource, RunSpec, UsedBeforeWait};
+use crate::runtime::{Offer, PromptSource, RunSpec};
 use crate::store::JobLog;
 use crate::workspace::Workspace;
 
@@ -210,8 +210,7 @@ impl Standbys {
         };
         self.all.insert(agent.name.clone(), standby);
         let log = JobLog::buffered(context.config().secrets.clone());
-        let spec =
-            RunSpec { session, prompt: PromptSource::Standby(receiver), used: UsedBeforeWait::default() };
+        let spec = RunSpec::new(session, PromptSource::Standby(receiver));
         Ok((guard_id, Work { agent, workspace, subject: None, log, backend, allowance, run: spec }))
     }
 

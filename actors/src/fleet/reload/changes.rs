@@ -1,4 +1,4 @@
-//! The difference between two configs, with the ways in which it weakens a sandbox.
+//! The difference between two configs, with the ways in which it weakens a sandbox or a check.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use drover_config::{Agent, AgentName, Environment, Fleet, Problems};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::loosened::loosened_checks;
 use crate::launcher::docker::loosened;
 
 /// What a reload changed. Keys are named without their values, which may be secret.
@@ -34,8 +35,11 @@ pub struct Changes {
 pub struct AgentChange {
     pub agent: AgentName,
     pub keys: Vec<String>,
-    /// The ways in which its sandbox is now weaker.
+    /// The ways in which its sandbox, its `verify` or its `publish` is now weaker.
     pub loosened: Vec<String>,
+    /// Those of them that concern `verify` and `publish`.
+    #[serde(default, rename = "loosenedChecks")]
+    pub loosened_checks: Vec<String>,
 }
 
 impl Changes {
@@ -46,10 +50,12 @@ impl Changes {
         let change = |agent: &Arc<Agent>| {
             let before = old.agents.get(&agent.name).filter(|before| *before != agent)?;
             let keys = changed_keys(before, agent);
+            let loosened_checks = loosened_checks(before, agent);
             Some(AgentChange {
                 agent: agent.name.clone(),
                 keys,
-                loosened: loosened(before, agent, &new.environment),
+                loosened: [loosened(before, agent, &new.environment), loosened_checks.clone()].concat(),
+                loosened_checks,
             })
         };
         let variables = |fleet| BTreeSet::from_iter(Environment::iter(fleet));
@@ -78,9 +84,12 @@ impl Changes {
     pub fn lines(&self) -> Vec<String> {
         let mut lines: Vec<_> = self.added.iter().map(|agent| format!("+ {agent}")).collect();
         lines.extend(self.removed.iter().map(|agent| format!("- {agent}")));
-        for AgentChange { agent, keys, loosened } in &self.changed {
+        for AgentChange { agent, keys, loosened, loosened_checks } in &self.changed {
             lines.push(format!("~ {agent}: {}", keys.join(", ")));
-            lines.extend(loosened.iter().map(|how| format!("! {agent}: SANDBOX LOOSENED: {how}")));
+            for how in loosened {
+                let what = if loosened_checks.contains(how) { "CHECKS" } else { "SANDBOX" };
+                lines.push(format!("! {agent}: {what} LOOSENED: {how}"));
+            }
         }
         let others = [("fleet", &self.settings), (".env", &self.variables)];
         lines.extend(

@@ -2,6 +2,7 @@
 
 mod changes;
 mod loader;
+mod loosened;
 
 pub use changes::{AgentChange, Changes};
 pub(crate) use loader::{LoadResult, Reloader};

@@ -1,4 +1,5 @@
-//! Clears up after an owner that died. Its jobs are ended, never adopted and never run again.
+//! Clears up after an owner that died. Its jobs are never adopted and never run again: they are ended, or go on
+//! to publish a change that had passed its check.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -9,6 +10,7 @@ use crate::fleet::outcomes;
 use crate::hooks::{HookFacts, Metadata};
 use crate::job::{ExitReason, HookStatus, Job, Progress};
 use crate::launcher::{Scratch, backends};
+use crate::publish::CheckedChange;
 use crate::store::{Store, StoreError, Tables};
 use crate::support::clock::now;
 use crate::workspace::Workspace;
@@ -29,8 +31,16 @@ pub(crate) async fn recover(context: &Context) -> Result<(), StoreError> {
             backend.reconcile(fleet, state, &ids).await;
         }
     }
+    state.sweep_checkouts();
     for job in orphans {
-        interrupt(context, job).await?;
+        match CheckedChange::load(state, &job.id).await {
+            Ok(checked) => {
+                store
+                    .transact(move |tables| tables.requeue_to_publish(&job.id, &checked.spending(), now()))
+                    .await?
+            }
+            Err(_) => interrupt(context, job).await?,
+        }
     }
     Ok(())
 }
@@ -39,7 +49,7 @@ pub(crate) async fn recover(context: &Context) -> Result<(), StoreError> {
 async fn interrupt(context: &Context, job: Job) -> Result<(), StoreError> {
     let fleet = context.config().clone();
     let metadata = match fleet.agents.get(&job.agent).zip(job.started_at) {
-        Some((agent, since)) => Metadata::read(agent, &Workspace::of(agent), since, &fleet.secrets),
+        Some((agent, since)) => Metadata::read(agent, &Workspace::of(agent), None, since, &fleet.secrets),
         None => Ok(None),
     };
     let commit = move |tables: &Tables| {

@@ -1,6 +1,7 @@
 //! Docker, as a place for jobs.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -13,7 +14,6 @@ use crate::job::{CredentialProblem, Failure, Place};
 use crate::launcher::backend::{Backend, SandboxFacts};
 use crate::launcher::credential;
 use crate::store::StateDir;
-use crate::workspace::Workspace;
 
 /// How long the start waits for the engine. One that hangs must not keep host agents from starting.
 const RECONCILE_DEADLINE: Duration = Duration::from_secs(15);
@@ -59,7 +59,7 @@ impl Backend for DockerBackend {
     }
 
     /// Never fails: a container does not see the user's settings, and drover's outrank a repository's.
-    fn check_settings(&self, _: &Fleet, _: &Agent, _: &Workspace, _: &Credential) -> Result<(), Failure> {
+    fn check_settings(&self, _: &Fleet, _: &Agent, _: Option<&Path>, _: &Credential) -> Result<(), Failure> {
         Ok(())
     }
 

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use drover_worker::{Cleanup, Client, Counters};
+use drover_worker::{Cleanup, Client, Counters, Spawn};
 
 use super::created::Created;
 use super::engine::{describe, is_not_found};
 use super::gateway::GatewayPort;
 use super::limits::{self, Sampler};
+use super::mounts::WORKSPACE;
 use super::plan::ContainerPlan;
 use super::{inventory, setup};
 use crate::job::{ExitReason, Failure, Progress};
 use crate::launcher::context::LaunchContext;
 use crate::launcher::guard::JobGuard;
-use crate::launcher::worker::in_time;
+use crate::launcher::worker::{self, in_time};
 use crate::policy::containers::Disposal;
 use crate::process::Leftovers;
 
@@ -99,7 +100,18 @@ impl Container {
             context.job.warn(warning);
         }
         let cause = self.check_limits(counters, context);
-        Condition { is_clean: is_complete && cause.is_none(), cause }
+        let mut is_clean = is_complete && cause.is_none();
+        if is_clean && reason == ExitReason::Success && !context.agent.docker.ephemeral {
+            is_clean = context.workspace.repo().is_none() || self.remove_clone().await;
+        }
+        Condition { is_clean, cause }
+    }
+
+    /// Empties the workspace for the next job. False if anything is left.
+    async fn remove_clone(&self) -> bool {
+        let script = r#"shopt -s dotglob nullglob; chmod u+rwx "$0" && { rm -rf "$0"/* || { chmod -R u+rwx "$0" && rm -rf "$0"/*; }; }"#;
+        let command = ["bash", "-c", script, WORKSPACE].map(Into::into).into();
+        worker::run(&self.worker, Spawn { command, ..Spawn::default() }).await.is_ok_and(|ran| ran.is_success)
     }
 
     pub(super) async fn dispose(self, disposal: Disposal) {

@@ -48,6 +48,9 @@ pub async fn engine_facts(environment: &Environment) -> Result<EngineFacts, Stri
 /// it that does not remap users.
 pub fn check_workspace(agent: &Agent) -> Result<(), String> {
     let workspace = Workspace::of(agent);
+    if workspace.repo().is_some() {
+        return Ok(());
+    }
     let path = workspace.real_path().map_err(|failure| failure.message)?;
     let Some((docker, folder)) = agent.sandbox().zip(path.metadata().ok()) else { return Ok(()) };
     let (user, access) = (user::unmapped(agent, &workspace), docker.workspace_mode);

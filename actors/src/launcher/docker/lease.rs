@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_config::{Credential, DockerAuth, SecretKind};
-use drover_worker::{Chore, Client, File, Spawn};
+use drover_worker::{Chore, Cleanup, Client, File, Spawn};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
@@ -34,7 +34,7 @@ use crate::launcher::guard::JobEvent;
 use crate::launcher::interface::Launcher;
 use crate::launcher::transcripts::Transcripts;
 use crate::launcher::{credential, worker};
-use crate::process::{Exit, Process, Signal};
+use crate::process::{Exit, Leftovers, Process, Signal};
 
 const HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 
@@ -91,13 +91,18 @@ impl Launcher for Lease {
         }
     }
 
+    fn workspace(&self) -> Option<&Path> {
+        self.context.workspace.shared_folder()
+    }
+
     fn locate(&self, path: &Path) -> Result<String, Failure> {
         self.plan.mounts.locate(path).map(|found| found.to_string()).ok_or_else(|| {
-            let (path, workspace) = (path.display(), self.context.workspace.path().display());
-            ExitReason::Sandbox.because(format!(
-                "the container cannot see {path}; move it into {workspace}, which it sees as {WORKSPACE}, \
-                 or mount it with `docker.volumes`"
-            ))
+            let move_it = self.workspace().map(|folder| {
+                format!("move it into {}, which it sees as {WORKSPACE}, or ", folder.display())
+            });
+            let (path, move_it) = (path.display(), move_it.unwrap_or_default());
+            ExitReason::Sandbox
+                .because(format!("the container cannot see {path}; {move_it}mount it with `docker.volumes`"))
         })
     }
 
@@ -138,6 +143,15 @@ impl Launcher for Lease {
             Signal::Kill => return drop(self.plan.engine.api.kill_container(&self.container, None).await),
         };
         let _ = worker::in_time(self.worker.signal(signal)).await;
+    }
+
+    async fn end_processes(&self) -> Option<Leftovers> {
+        match worker::in_time(self.worker.end_job()).await {
+            Ok(Cleanup { is_complete: true, leftovers, .. }) => {
+                (!leftovers.is_empty()).then(|| Leftovers::Ended(Leftovers::list(leftovers)))
+            }
+            _ => Some(Leftovers::Unknown),
+        }
     }
 
     async fn release(&self, reason: ExitReason) -> Option<Failure> {

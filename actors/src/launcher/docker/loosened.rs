@@ -36,7 +36,7 @@ pub(crate) fn loosened(before: &Agent, after: &Agent, environment: &Environment)
             old.workspace_mode == Access::ReadOnly && new.workspace_mode != Access::ReadOnly,
             "its workspace is writable",
         ),
-        (!after.working_directory.starts_with(&before.working_directory), "it has another workspace"),
+        (has_other_workspace(before, after), "it has another workspace"),
         (new.volumes.iter().any(|volume| !old.volumes.contains(volume)), "it has a new volume"),
         (new.ports.iter().any(|port| !old.ports.contains(port)), "it publishes a new port"),
         (
@@ -60,6 +60,13 @@ pub(crate) fn loosened(before: &Agent, after: &Agent, environment: &Environment)
         .chain(hatches)
         .map(str::to_owned)
         .collect()
+}
+
+fn has_other_workspace(before: &Agent, after: &Agent) -> bool {
+    match (&before.checkout, &after.checkout) {
+        (None, None) => !after.working_directory.starts_with(&before.working_directory),
+        (old, new) => old.as_ref().map(|spec| &spec.repo) != new.as_ref().map(|spec| &spec.repo),
+    }
 }
 
 fn cores(docker: &Docker) -> f64 {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use drover_config::{Access, ContainerPath, User, VolumeSource, sensitive_mount};
 
 use super::labels::PROGRAM_PREFIX;
-use super::mounts::{HOMES, HostPath, JOB_FILES, Mounts, SESSIONS, Source, WORKSPACE, at};
+use super::mounts::{HOMES, HostPath, JOB_FILES, MIRROR, Mounts, SESSIONS, Source, WORKSPACE, at};
 use super::owner::ContainerOwner;
 use super::ownership::{hand_over, make_mount_point, unusable};
 use super::protect::protect_fleet_files;
@@ -27,6 +27,13 @@ pub(super) fn mounts(
     let sessions = sessions(owner);
     hand_over(&sessions, user.on_host).map_err(|error| unusable(&sessions, &error))?;
     mounts.0.insert(at(SESSIONS), Source::Bind(HostPath::new(&sessions)?, Access::ReadWrite));
+    if let Some(repo) = owner.workspace.repo() {
+        let objects = owner
+            .state
+            .create_mirror_objects(repo)
+            .map_err(|error| unusable(&owner.state.mirror(repo), &error))?;
+        mounts.0.insert(at(MIRROR), Source::Bind(HostPath::new(&objects)?, Access::ReadOnly));
+    }
     mounts.0.insert(at(JOB_FILES), Source::Tmpfs(String::new()));
     Ok(mounts)
 }
@@ -55,8 +62,13 @@ fn configured(owner: &ContainerOwner, user: User, engine_socket: &Path) -> Resul
         ))),
         _ => Ok(Source::Bind(HostPath::new(path)?, access)),
     };
-    let workspace = owner.workspace.real_path()?;
-    mounts.0.insert(at(WORKSPACE), share(&workspace, &at(WORKSPACE), docker.workspace_mode)?);
+    if owner.workspace.repo().is_some() {
+        // A clone is in no folder of the host's, so nothing there can run what the job writes.
+        mounts.0.insert(at(WORKSPACE), Source::Anonymous);
+    } else {
+        let workspace = owner.workspace.real_path()?;
+        mounts.0.insert(at(WORKSPACE), share(&workspace, &at(WORKSPACE), docker.workspace_mode)?);
+    }
     for volume in &docker.volumes {
         let source = match &volume.source {
             VolumeSource::Host(path) => share(path, &volume.target, volume.access)?,
@@ -75,6 +87,8 @@ fn configured(owner: &ContainerOwner, user: User, engine_socket: &Path) -> Resul
         let options = format!("{defaults},{}", tmpfs.options).trim_end_matches(',').to_owned();
         mounts.0.insert(tmpfs.target.clone(), Source::Tmpfs(options));
     }
-    mounts.0.extend(docker.shadow.iter().map(|folder| (at(WORKSPACE).join(folder), Source::Anonymous)));
+    if owner.workspace.repo().is_none() {
+        mounts.0.extend(docker.shadow.iter().map(|folder| (at(WORKSPACE).join(folder), Source::Anonymous)));
+    }
     Ok(mounts)
 }

@@ -16,6 +16,8 @@ pub(super) const HOME: &str = "/home/claude";
 pub(super) const PROJECT: &str = "-workspace";
 pub(super) const SESSIONS: &str = "/home/claude/.claude/projects/-workspace";
 pub(super) const JOB_FILES: &str = "/run/drover";
+/// The objects of the mirror, which a job's clone borrows.
+pub(super) const MIRROR: &str = "/opt/drover/objects";
 pub(super) const WORKER_FOLDER: &str = "/opt/drover/worker";
 pub(super) const WORKER: &str = "/opt/drover/worker/drover-worker";
 /// The folder of the `claude` that drover lends.

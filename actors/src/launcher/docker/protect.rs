@@ -23,7 +23,7 @@ pub(super) fn protect_fleet_files(mounts: &mut Mounts, owner: &ContainerOwner) -
         VolumeSource::Named(_) => None,
     });
     let paths = owner.fleet.files.iter().chain([&dotenv]).chain(sources).map(PathBuf::as_path);
-    for path in paths.chain([owner.workspace.path()]) {
+    for path in paths.chain(owner.workspace.shared_folder()) {
         refuse_links(mounts, path, MAX_LINKS)?;
     }
 

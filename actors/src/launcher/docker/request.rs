@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use bollard::models::{
-    ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType, PortBinding,
-    PortMap,
+    ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, Mount, MountType, MountVolumeOptions,
+    PortBinding, PortMap,
 };
 use drover_config::{Access, ContainerPath, Docker};
 use drover_worker::SETUP_CAPABILITIES;
 use serde_json::Value;
 
 use super::labels::{AGENT_LABEL, CREATED_LABEL, FLEET_LABEL};
-use super::mounts::{JOB_FILES, Mounts, Source, WORKER};
+use super::mounts::{JOB_FILES, Mounts, Source, WORKER, WORKSPACE};
 use super::site::Site;
 use crate::job::{ExitReason, Failure};
 
@@ -109,8 +109,11 @@ fn hardened(site: &Site, mounts: &Mounts) -> HostConfig {
                 continue;
             }
         };
+        // A clone needs an empty folder, whatever the image has there.
+        let volume_options = (source.is_none() && target.to_string() == WORKSPACE)
+            .then(|| MountVolumeOptions { no_copy: Some(true), ..Default::default() });
         let (target, read_only) = (Some(target.to_string()), Some(access == Access::ReadOnly));
-        let mount = Mount { typ: Some(typ), source, target, read_only, ..Default::default() };
+        let mount = Mount { typ: Some(typ), source, target, read_only, volume_options, ..Default::default() };
         host.mounts.get_or_insert_default().push(mount);
     }
     host

@@ -20,7 +20,10 @@ pub(super) fn of(plan: &ContainerPlan) -> Setup {
 
     let mut folders = home_folders(mounts, files.keys());
     folders.retain(|folder| !files.contains_key(folder));
-    folders.extend(agent.docker.shadow.iter().map(|folder| at(WORKSPACE).join(folder)));
+    match plan.owner.workspace.repo() {
+        Some(_) => folders.extend([at(WORKSPACE)]),
+        None => folders.extend(agent.docker.shadow.iter().map(|folder| at(WORKSPACE).join(folder))),
+    }
     let files = files.into_iter().filter(|(path, _)| is_in_own_home(mounts, path));
     Setup {
         user: Some(Identity { uid: plan.user.inside.uid, gid: plan.user.inside.gid }),

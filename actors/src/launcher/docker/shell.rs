@@ -43,13 +43,13 @@ impl Shell {
     /// Starts a container, and in it the command that `build` makes for it.
     pub(crate) async fn start(
         context: Arc<LaunchContext>,
-        build: impl FnOnce(&dyn Launcher) -> Result<Command, Failure>,
+        build: impl AsyncFnOnce(&dyn Launcher) -> Result<Command, Failure>,
         terminal: Option<&str>,
         progress: ProgressSink<'_>,
     ) -> Result<Self, Failure> {
         let container = start_container(ContainerOwner::from(&*context), progress).await?;
         let lease = Lease::new(Reporter::new(drop), context, &container);
-        let mut spawn = lease.describe(build(&lease)?, SKIP_FIRST_RUN)?;
+        let mut spawn = lease.describe(build(&lease).await?, SKIP_FIRST_RUN)?;
         spawn.terminal = terminal.is_some();
         spawn.variables.extend(terminal.map(|name| ("TERM".into(), name.into())));
         let (input, process) =

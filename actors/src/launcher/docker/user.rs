@@ -63,7 +63,10 @@ impl JobUser {
 
 /// The user on an engine that changes no id. It is root only if the config says so.
 pub(super) fn unmapped(agent: &Agent, workspace: &Workspace) -> User {
-    let owner = workspace.path().metadata().ok().map(|folder| User { uid: folder.uid(), gid: folder.gid() });
+    let owner = workspace
+        .shared_folder()
+        .and_then(|folder| folder.metadata().ok())
+        .map(|folder| User { uid: folder.uid(), gid: folder.gid() });
     let default = [Some(supervisor()), owner].into_iter().flatten().find(|user| user.uid != 0);
     agent.docker.user.or(default).unwrap_or(User::UNPRIVILEGED)
 }

@@ -1,6 +1,7 @@
 //! The host, as a place for jobs.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use async_trait::async_trait;
 use drover_config::{Agent, Billing, Credential, Fleet, Login};
@@ -12,7 +13,6 @@ use crate::launcher::backend::{Backend, SandboxFacts};
 use crate::launcher::credential;
 use crate::process::sweep;
 use crate::store::StateDir;
-use crate::workspace::Workspace;
 
 /// About what an idle `claude` and its MCP servers take.
 const STANDBY_MEMORY: u64 = 256 << 20;
@@ -59,7 +59,7 @@ impl Backend for HostBackend {
         &self,
         fleet: &Fleet,
         agent: &Agent,
-        workspace: &Workspace,
+        workspace: Option<&Path>,
         credential: &Credential,
     ) -> Result<(), Failure> {
         settings::check(fleet, agent, workspace, credential)

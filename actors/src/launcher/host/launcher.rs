@@ -10,6 +10,7 @@ use jiff::tz::TimeZone;
 use tokio::sync::broadcast;
 
 use super::backend::HostBackend;
+use super::clone_folder::CloneFolder;
 use super::version;
 use crate::job::{ExitReason, Failure};
 use crate::launcher::api::{ApiRoute, BASE_URL, DEFAULT_API};
@@ -21,11 +22,12 @@ use crate::launcher::locate::find_claude;
 use crate::launcher::scratch::Scratch;
 use crate::launcher::transcripts::Transcripts;
 use crate::launcher::zone;
-use crate::process::{Process, Signal, Tethered, inherit};
+use crate::process::{Leftovers, Process, Signal, Tethered, inherit};
 
 pub(crate) struct HostLauncher {
-    /// The job's files. This comes before `context`, so that they are removed before the job can end.
+    /// The job's files. These two come before `context`, so that they are removed before the job can end.
     scratch: Scratch,
+    clone: Option<CloneFolder>,
     context: Arc<LaunchContext>,
     claude: PathBuf,
     workspace: PathBuf,
@@ -38,13 +40,21 @@ pub(crate) struct HostLauncher {
 impl HostLauncher {
     pub async fn new(context: Arc<LaunchContext>) -> Result<Self, Failure> {
         let claude = find_claude(&context.fleet.environment).map_err(|why| ExitReason::Error.because(why))?;
-        let workspace = context.workspace.real_path()?;
+        let clone = context.workspace.repo().map(|_| CloneFolder::create(&context)).transpose();
+        let clone = clone.map_err(|error| {
+            ExitReason::Setup.because(format!("cannot make a folder for the clone: {error}"))
+        })?;
+        let workspace = match &clone {
+            Some(clone) => clone.path().to_owned(),
+            None => context.workspace.real_path()?,
+        };
         version::check(&claude, &context.fleet, &context.state, &workspace).await?;
         let has_own_zone = context.fleet.environment.get("TZ").is_none()
             && context.fleet.settings.timezone.0 != TimeZone::system();
         Ok(Self {
             zone: zone::of_jobs(&context.fleet).filter(|_| has_own_zone),
             claude,
+            clone,
             workspace,
             workspace_inode: context.workspace.path().metadata().ok().map(|folder| folder.ino()),
             scratch: Scratch::create(&context)?,
@@ -92,6 +102,10 @@ impl Launcher for HostLauncher {
         ApiRoute::direct(self.variable(BASE_URL).unwrap_or(DEFAULT_API))
     }
 
+    fn workspace(&self) -> Option<&Path> {
+        self.context.workspace.shared_folder().or(Some(&self.workspace))
+    }
+
     fn locate(&self, path: &Path) -> Result<String, Failure> {
         Ok(path.to_string_lossy().into_owned())
     }
@@ -125,7 +139,18 @@ impl Launcher for HostLauncher {
         let _ = self.signals.send(signal);
     }
 
+    /// A tether ends what its command leaves, so only a command that was given up can still be running.
+    async fn end_processes(&self) -> Option<Leftovers> {
+        let _ = self.signals.send(Signal::Kill);
+        self.signals.closed().await;
+        None
+    }
+
     async fn release(&self, _: ExitReason) -> Option<Failure> {
+        if let Some(clone) = &self.clone {
+            self.end_processes().await;
+            clone.remove().await;
+        }
         None
     }
 }

@@ -1,6 +1,7 @@
 //! Runs jobs on the host.
 
 mod backend;
+mod clone_folder;
 mod launcher;
 mod settings;
 pub(super) mod version;

@@ -1,6 +1,8 @@
 //! Looks for a gateway in Claude Code's own settings. drover pins the API's address above those settings,
 //! so a secret that is meant for such a gateway would go somewhere else.
 
+use std::path::Path;
+
 use drover_config::{Agent, Credential, Fleet, SecretKind, SettingSource};
 use serde::Deserialize;
 
@@ -8,7 +10,6 @@ use crate::job::{ExitReason, Failure};
 use crate::launcher::api::{BASE_URL, DEFAULT_API};
 use crate::launcher::settings_files::settings_files;
 use crate::support::files::text_of;
-use crate::workspace::Workspace;
 
 #[derive(Deserialize)]
 struct Settings {
@@ -27,7 +28,7 @@ struct Variables {
 pub(super) fn check(
     fleet: &Fleet,
     agent: &Agent,
-    workspace: &Workspace,
+    workspace: Option<&Path>,
 
     credential: &Credential,
 ) -> Result<(), Failure> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use drover_config::{Credential, Login};
 use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
 
 use super::invocation::Conversation;
 use super::pump::{ActorLink, Pump};
@@ -12,9 +13,23 @@ use super::verdict::{self, Evidence};
 use crate::job::{Event, ExitReason, Failure, Outcome, Progress, SessionPlan};
 use crate::launcher::{ApiRoute, JobEvent, LaunchContext, Launcher, credential};
 use crate::process::{Exit, Leftovers};
-use crate::runtime::spec::{PromptSource, RunSpec};
+use crate::runtime::spec::PromptSource;
 use crate::store::JobLog;
 use crate::support::clock::now;
+
+const STDERR_SHOWN: usize = 2000;
+
+/// What one `claude` is to do.
+pub(crate) struct Attempt {
+    pub session: SessionPlan,
+    pub prompt: PromptSource,
+    /// What drover adds to the system prompt.
+    pub briefing: Option<String>,
+    /// The turns that the job has already taken.
+    pub turns_used: u64,
+    /// What it has spent since its launch.
+    pub spent_usd: f64,
+}
 
 /// How a run went. The RuntimeActor has the last word, as it knows whether it stopped the job.
 #[derive(Default)]
@@ -23,11 +38,19 @@ pub(crate) struct RunReport {
     /// The end of `claude`'s stderr, redacted.
     pub stderr: String,
     pub leftovers: Option<Leftovers>,
+    /// The session, if `claude` has done its prompt and succeeded.
+    pub answered_in: Option<Uuid>,
 }
 
-impl From<Failure> for RunReport {
-    fn from(failure: Failure) -> Self {
-        Self { outcome: failure.into(), ..Self::default() }
+impl RunReport {
+    /// Takes the report of the job's next run in this one's place, and keeps what both have used.
+    pub fn add(&mut self, next: Self) {
+        let Outcome { usage, denials, .. } = std::mem::replace(self, next).outcome;
+        if let Some(earlier) = usage {
+            self.outcome.usage.get_or_insert_default().add(&earlier);
+        }
+        self.outcome.denials.splice(..0, denials);
+        self.outcome.limit_denials();
     }
 }
 
@@ -42,7 +65,7 @@ pub(crate) struct StopTokens {
 /// Runs `claude` until it has exited. A session that was only continued gives way to a fresh one if it is gone.
 pub(crate) async fn execute(
     context: Arc<LaunchContext>,
-    RunSpec { session, prompt, used }: RunSpec,
+    Attempt { session, prompt, briefing, turns_used, spent_usd }: Attempt,
     runtime: &dyn Runtime,
     launcher: &dyn Launcher,
     actor: ActorLink,
@@ -54,9 +77,10 @@ pub(crate) async fn execute(
     let (prompt, offers) = match prompt {
         PromptSource::Given(prompt) => (Some(prompt), None),
         PromptSource::Standby(offers) => (None, Some(offers)),
+        PromptSource::Answered => return Err(ExitReason::Error.because("the job has run already")),
     };
     let pump = Pump::new(context, launcher, log, credential, session, prompt, actor);
-    let mut run = Run { launcher, pump, interrupt, turns_used: used.turns, offers };
+    let mut run = Run { launcher, pump, interrupt, briefing, turns_used, spent_usd, offers };
     let mut exit = run.until_exit(runtime, &abandon).await?;
     if run.pump.prompt.is_none() {
         // A standby that got no job has done nothing, so its container is as good as after a success.
@@ -86,7 +110,7 @@ fn authenticate(
     launcher: &dyn Launcher,
     login: Option<Login>,
 ) -> Result<Credential, Failure> {
-    let LaunchContext { fleet, agent, workspace, job, .. } = context;
+    let LaunchContext { fleet, agent, job, .. } = context;
     let backend = launcher.backend();
     let credential = backend.credential(fleet, agent, login.as_ref());
     job.send(JobEvent::Login(login));
@@ -99,12 +123,12 @@ fn authenticate(
         job.record(Progress::CredentialProblem(problem));
         return Err(problem.into());
     }
-    backend.check_settings(fleet, agent, workspace, &credential)?;
+    backend.check_settings(fleet, agent, launcher.workspace(), &credential)?;
     Ok(credential)
 }
 
 fn report(pump: &Pump, exit: Exit, api: &ApiRoute) -> RunReport {
-    let stderr = verdict::end_of_stderr(&exit, &pump.log.secrets);
+    let stderr = exit.stderr.end(&pump.log.secrets, STDERR_SHOWN);
     let mut outcome = pump.evidence.judge(exit.code, &stderr, &pump.context, &pump.credential);
     let health = pump.evidence.health_of_session(outcome.reason());
     outcome.session = health.map(|health| (pump.conversation.id, health));
@@ -121,7 +145,8 @@ fn report(pump: &Pump, exit: Exit, api: &ApiRoute) -> RunReport {
     outcome.redact(&pump.log.secrets);
     warnings.extend(outcome.shorten());
     let _ = pump.log.append(warnings.iter().filter_map(|text| pump.warning(text)));
-    RunReport { outcome, stderr, leftovers: exit.leftovers }
+    let answered_in = outcome.failure.is_none().then_some(pump.conversation.id);
+    RunReport { outcome, stderr, leftovers: exit.leftovers, answered_in }
 }
 
 /// Replaces the gateway's address in a message. `claude` knows no other, and it means nothing outside the container.

@@ -55,12 +55,15 @@ pub(super) fn prompt_line(prompt: &Prompt) -> String {
 }
 
 /// What makes `claude` run unattended, within the job's limits.
-pub(super) fn unattended(context: &LaunchContext, turns_used: u64) -> Vec<String> {
+pub(super) fn unattended(context: &LaunchContext, turns_used: u64, spent_usd: f64) -> Vec<String> {
     let turns =
         context.agent.claude.max_turns.map(|turns| u64::from(turns.get()).saturating_sub(turns_used).max(1));
     let limits = [
         turns.map(|turns| format!("--max-turns={turns}")),
-        context.budget.allowance.map(|allowance| format!("--max-budget-usd={}", allowance.left_usd)),
+        context
+            .budget
+            .allowance
+            .map(|allowance| format!("--max-budget-usd={}", allowance.left_usd - spent_usd)),
         Some(format!("--disallowedTools={}", BACKGROUND_TOOLS.join(","))),
     ];
     // Only the partial messages say how many tokens a reply had, which the meter needs.
@@ -79,8 +82,9 @@ pub(crate) fn command(
     launcher: &dyn Launcher,
     credential: Credential,
     conversation: Conversation,
+    briefing: Option<&str>,
 ) -> Result<Command, Failure> {
-    let mut args = agent_arguments(context, launcher, &credential)?;
+    let mut args = agent_arguments(context, launcher, &credential, briefing)?;
     args.extend(conversation.arguments().into_iter().map(Argument::Text));
     Ok(Command { program: Program::Claude(credential), args, variables: Vec::new() })
 }
@@ -89,6 +93,7 @@ fn agent_arguments(
     context: &LaunchContext,
     launcher: &dyn Launcher,
     credential: &Credential,
+    briefing: Option<&str>,
 ) -> Result<Vec<Argument>, Failure> {
     let options = &context.agent.claude;
     refuse_bypass_as_root(options, launcher)?;
@@ -105,6 +110,7 @@ fn agent_arguments(
     let file = |flag: &str, name: &'static str, content: Option<String>| {
         Some(Argument::File { prefix: format!("--{flag}="), file: JobFile { name, content: content? } })
     };
+    let additions: Vec<_> = options.append_system_prompt.as_deref().into_iter().chain(briefing).collect();
     let mut args = vec![
         // Otherwise a resumed session keeps the system prompt that it began with.
         text("system-prompt-snapshot", Some("off".to_owned())),
@@ -116,7 +122,11 @@ fn agent_arguments(
         text("disallowedTools", list(&options.denied_tools)),
         text("setting-sources", sources.map(|sources| sources.collect::<Vec<_>>().join(","))),
         file("system-prompt-file", "system-prompt-file", options.system_prompt.clone()),
-        file("append-system-prompt-file", "append-system-prompt-file", options.append_system_prompt.clone()),
+        file(
+            "append-system-prompt-file",
+            "append-system-prompt-file",
+            (!additions.is_empty()).then(|| additions.join("\n\n")),
+        ),
         file("mcp-config", "mcp-config", mcp_config),
     ];
     for plugin in &options.plugins {

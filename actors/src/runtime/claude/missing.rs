@@ -28,6 +28,7 @@ const MAX_FILES_CHECKED: usize = 100;
 pub(super) fn warnings(
     init: &Init,
     context: &LaunchContext,
+    workspace: Option<&Path>,
     prompt: &str,
     backend: &dyn Backend,
 ) -> Vec<String> {
@@ -47,23 +48,21 @@ pub(super) fn warnings(
             missing.map(|tool| format!("the config names the tool `{tool}`, which claude does not offer")),
         );
     }
-    warnings.extend(unreadable_settings(context, backend));
+    warnings.extend(unreadable_settings(context, workspace, backend));
 
     let is_known =
         |path: &&str| backend.sees_host_files() || !path.starts_with(['/', '~']) && !path.starts_with("..");
     let files = files_in(prompt).take(MAX_FILES_CHECKED).filter(is_known);
-    warnings.extend(
-        files.filter_map(|name| {
-            Some(format!("the prompt names @{name}, {}", why_not_attached(name, context)?))
-        }),
-    );
+    warnings.extend(files.filter_map(|name| {
+        Some(format!("the prompt names @{name}, {}", why_not_attached(name, context, workspace?)?))
+    }));
     warnings
 }
 
-fn why_not_attached(name: &str, context: &LaunchContext) -> Option<&'static str> {
+fn why_not_attached(name: &str, context: &LaunchContext, workspace: &Path) -> Option<&'static str> {
     let path = match name.strip_prefix("~/") {
         Some(rest) => context.fleet.environment.home()?.join(rest),
-        None => context.workspace.path().join(name),
+        None => workspace.join(name),
     };
     let Ok(file) = path.metadata() else { return Some("and there is no such file") };
     let is_text = ![".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp"].iter().any(|kind| name.ends_with(kind));
@@ -73,11 +72,18 @@ fn why_not_attached(name: &str, context: &LaunchContext) -> Option<&'static str>
 
 /// A warning for each settings file that is not JSON. `claude` passes over it, with any rule in it that denies a
 /// tool.
-fn unreadable_settings(context: &LaunchContext, backend: &dyn Backend) -> impl Iterator<Item = String> {
-    let loaded = settings_files(&context.fleet, &context.agent, &context.workspace);
+fn unreadable_settings(
+    context: &LaunchContext,
+    workspace: Option<&Path>,
+    backend: &dyn Backend,
+) -> impl Iterator<Item = String> {
+    let loaded = settings_files(&context.fleet, &context.agent, workspace);
     let files = loaded.filter(move |(source, _)| backend.sees_host_files() || *source != SettingSource::User);
-    let with_servers = files.flat_map(|(source, file)| {
-        [Some(file), (source == SettingSource::Project).then(|| context.workspace.path().join(".mcp.json"))]
+    let with_servers = files.flat_map(move |(source, file)| {
+        [
+            Some(file),
+            workspace.filter(|_| source == SettingSource::Project).map(|folder| folder.join(".mcp.json")),
+        ]
     });
     with_servers.flatten().filter(|file| !file.is_symlink()).filter_map(|file| {
         let text = text_of(&file).filter(|text| !text.trim().is_empty())?;

@@ -14,7 +14,7 @@ mod sdk;
 mod verdict;
 
 pub(crate) use cli::Cli;
-pub(crate) use execute::{RunReport, StopTokens, execute};
+pub(crate) use execute::{Attempt, RunReport, StopTokens, execute};
 pub(crate) use invocation::Conversation;
 pub(crate) use pump::{ActorLink, PumpEvent};
 pub(crate) use run::Runtime;

@@ -1,5 +1,6 @@
 //! Takes what `claude` writes into the job's log, and keeps what the verdict needs.
 
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -38,6 +39,8 @@ pub(crate) enum PumpEvent {
     CannotSucceed(Failure),
     /// Whether it waits for a person, or as a standby for its job. While it does, neither time limit runs.
     Waiting(bool),
+    /// Whether the job is in a run of `claude`, and not in one of the steps around that, whose silence is no stall.
+    Running(bool),
 }
 
 /// The pump's side of its actor.
@@ -54,6 +57,8 @@ pub(crate) struct Pump {
     pub log: JobLog,
     pub credential: Credential,
     backend: &'static dyn Backend,
+    /// The job's workspace, if the host sees it.
+    workspace: Option<PathBuf>,
     pub conversation: Conversation,
     pub actor: ActorLink,
     pub(super) evidence: Evidence,
@@ -103,6 +108,7 @@ impl Pump {
             feed: (!is_brokered).then(|| context.budget.meter.feed(log.secrets.clone())),
             calls: OpenCalls::new(&context.agent, launcher),
             backend: launcher.backend(),
+            workspace: launcher.workspace().map(Into::into),
             conversation: Conversation::new(session),
             evidence: Evidence::default(),
             has_given_up: false,
@@ -272,7 +278,8 @@ impl Pump {
         };
         let prompt = self.prompt.as_ref().filter(|prompt| !prompt.verbatim).map_or("", |prompt| &prompt.text);
         self.evidence.unlisted_command = missing::unlisted_command(&init, prompt);
-        let missing = missing::warnings(&init, &self.context, prompt, self.backend);
+        let missing =
+            missing::warnings(&init, &self.context, self.workspace.as_deref(), prompt, self.backend);
         let warnings = missing.iter().filter_map(|text| self.warning(text));
         [Event::system("init", format!("{}, {session}", init.model))].into_iter().chain(warnings).collect()
     }

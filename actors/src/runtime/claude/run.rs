@@ -24,8 +24,10 @@ pub(crate) struct Run<'a> {
     pub pump: Pump,
     /// Asks `claude` to stop gracefully, which lets it report what it has spent.
     pub interrupt: CancellationToken,
-    /// The turns that the job took before it waited for a usage limit.
+    pub briefing: Option<String>,
+    /// What the job's earlier runs have taken of its limits.
     pub turns_used: u64,
+    pub spent_usd: f64,
     /// Where a standby gets its job from.
     pub offers: Option<oneshot::Receiver<Offer>>,
 }
@@ -47,9 +49,18 @@ impl Run<'_> {
         variables: Vec<(&'static str, Argument)>,
     ) -> Result<Process, Failure> {
         let Pump { context, credential, conversation, .. } = &self.pump;
-        let mut command = invocation::command(context, self.launcher, credential.clone(), *conversation)?;
-        let flags =
-            flags.iter().map(ToString::to_string).chain(invocation::unattended(context, self.turns_used));
+        let mut command = invocation::command(
+            context,
+            self.launcher,
+            credential.clone(),
+            *conversation,
+            self.briefing.as_deref(),
+        )?;
+        let flags = flags.iter().map(ToString::to_string).chain(invocation::unattended(
+            context,
+            self.turns_used,
+            self.spent_usd,
+        ));
         command.args.splice(..0, flags.map(Argument::Text));
         command.variables.extend(invocation::VARIABLES.map(|(name, value)| (name, value.into())));
         command.variables.push((JOB_ID, context.job.id().as_str().into()));

@@ -9,10 +9,7 @@ use super::message::{RateLimit, ResultMessage};
 use crate::job::{ExitReason, Failure, Outcome, SessionHealth, UsageLimit};
 use crate::launcher::{LaunchContext, credential};
 use crate::policy::usage_limit;
-use crate::process::Exit;
 use crate::usage::{Account, Meter, Spending, Usage};
-
-const STDERR_SHOWN: usize = 2000;
 
 /// The highest cost that is believed, so that no sum of stated costs overflows.
 const MAX_COST_USD: f64 = 1e6;
@@ -269,12 +266,6 @@ pub(super) fn drop_what_the_broker_did_not_see(outcome: &mut Outcome, meter: &Me
     // The estimate can be low for a model whose price drover does not know.
     outcome.usage.take_if(|usage| usage.total.cost_usd > meter.cost_usd() * 10.0);
     outcome.usage_limit.take_if(|_| !meter.has_met_usage_limit());
-}
-
-pub(super) fn end_of_stderr(exit: &Exit, secrets: &Secrets) -> String {
-    // Redacted first, so that the cut cannot leave the end of a secret.
-    let stderr = secrets.redact(&exit.stderr.text()).into_owned();
-    stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_SHOWN))..].to_owned()
 }
 
 fn no_result(code: Option<i64>, stderr: &str) -> Failure {

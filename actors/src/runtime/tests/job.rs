@@ -16,7 +16,7 @@ use crate::launcher::JobEvent;
 use crate::launcher::fake::{FakeLauncher, FakeProcess, LauncherProbe, eventually, job_context};
 use crate::runtime::actor::{Assignment, RuntimeActor, RuntimeMsg};
 use crate::runtime::claude::{Cli, Runtime, Sdk};
-use crate::runtime::spec::{Prompt, PromptSource, RunSpec, UsedBeforeWait};
+use crate::runtime::spec::{Prompt, PromptSource, RunSpec};
 use crate::store::LogReader;
 use crate::testing::TestFleet;
 
@@ -54,7 +54,7 @@ impl TestJob {
         let (launcher, probe) = FakeLauncher::create(context.clone());
         let reader = LogReader::new(&fleet.state, context.job.id());
         let prompt = PromptSource::Given(Prompt { text: "do it".into(), verbatim: false });
-        let run = RunSpec { session: SessionPlan::Fresh, prompt, used: UsedBeforeWait::default() };
+        let run = RunSpec::new(SessionPlan::Fresh, prompt);
         let mut assignment = Assignment { context, run, runtime, launcher: async { Ok(launcher) }.boxed() };
         change(&mut assignment);
         let (actor, _) = Actor::spawn(None, RuntimeActor, assignment).await.unwrap();

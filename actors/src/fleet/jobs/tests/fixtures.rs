@@ -12,7 +12,7 @@ use crate::job::{
     ExitReason, JobId, LaunchOptions, Outcome, QueuedJob, SessionChoice, SessionPlan, UsageLimit,
 };
 use crate::launcher::{JobEvent, backends};
-use crate::runtime::{Prompt, PromptSource, RunSpec, UsedBeforeWait};
+use crate::runtime::{Prompt, PromptSource, RunSpec};
 use crate::store::JobLog;
 use crate::testing::at;
 use crate::usage::Account;
@@ -57,7 +57,7 @@ pub(super) fn work(agent: &Arc<Agent>) -> Box<Work> {
         log: JobLog::buffered(Default::default()),
         backend: backends::for_agent(agent, false),
         allowance: None,
-        run: RunSpec { session: SessionPlan::Fresh, prompt, used: UsedBeforeWait::default() },
+        run: RunSpec::new(SessionPlan::Fresh, prompt),
     })
 }
 
