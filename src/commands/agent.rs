@@ -63,7 +63,13 @@ fn info(fleet: &Fleet, agent: &Agent) -> Result<()> {
     let shown = |text: &String| excerpt(&fleet.secrets.redact(text), 200);
     facts.field("about", agent.description.as_ref().map(shown));
     facts.field("file", Some(agent.file.display()));
-    facts.field("workspace", Some(agent.working_directory.display()));
+    match &agent.checkout {
+        Some(checkout) => facts.field("checkout", Some(&checkout.repo)),
+        None => facts.field("workspace", Some(agent.working_directory.display())),
+    }
+    facts.field("verify", agent.verify.as_ref().map(|verify| &verify.command));
+    let publish = agent.publish.as_ref().map(|publish| publish.opens_pull_request());
+    facts.field("publish", publish.map(|opens_one| if opens_one { "pull_request" } else { "branch" }));
     facts.field("runtime", Some(agent.runtime));
     facts.field("model", claude.model.as_ref());
     facts.field("permissions", Some(claude.permission_mode));

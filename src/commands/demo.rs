@@ -83,6 +83,10 @@ pub async fn run(args: Args, json: bool) -> Result<ExitCode> {
     } else {
         output::line(styled(DIM, "\n$ drover jobs"))?;
         super::jobs::print(&jobs)?;
+        for job in jobs.iter().filter(|job| job.changes.is_some()) {
+            output::line(styled(DIM, format_args!("\n$ drover diff {}", job.id)))?;
+            state.diff(job)?.map(super::diff::print_patch).transpose()?;
+        }
     }
     for job in &jobs {
         let as_planned = written
@@ -97,6 +101,11 @@ pub async fn run(args: Args, json: bool) -> Result<ExitCode> {
         );
     }
     say("\nThe job that hung was stopped and recorded as a failure, and held up no other.")?;
+    if jobs.iter().any(|job| job.changes.is_some()) {
+        say(
+            "The job that said \"All tests pass!\" was sent back by `verify`, and pushed its branch only once they did.",
+        )?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -44,6 +44,7 @@ fn print(job: &Job) -> Result<()> {
     table.field("agent", Some(&job.agent));
     table.field("trigger", Some(job.trigger_type));
     table.field("schedule", job.schedule.as_ref());
+    table.field("subject", job.subject.as_ref());
     table.field("runtime", Some(job.runtime));
     table.field("sandbox", job.sandbox);
     table.field("container", job.container_id.as_ref().map(|id| format!("{id:.12}")));
@@ -75,6 +76,9 @@ fn print(job: &Job) -> Result<()> {
     table.field("peak memory", job.peak_memory_bytes.map(bytesize::ByteSize));
     table.field("session", job.session_id);
     table.field("forked from", job.forked_from);
+    table.field("changes", job.changes.as_ref().map(output::changes));
+    table.field("verify", job.verification.as_ref().map(output::verification));
+    table.field("pull request", job.pull_request_url.as_ref());
     table.field("log", Some(job.output_file.display()));
     table.field("prompt", Some(excerpt(&job.prompt, 300)));
     for denial in &job.permission_denials {

@@ -7,6 +7,7 @@ mod config;
 mod containers;
 mod costs;
 mod demo;
+mod diff;
 mod doctor;
 mod image;
 mod init;
@@ -79,13 +80,15 @@ enum Command {
     Jobs(jobs::Args),
     /// Show one job
     Job(job::Args),
+    /// Print what a job has changed in its checkout, as a patch
+    Diff(diff::Args),
     /// Print what jobs have said and done
     Logs(logs::Args),
     /// Show what jobs have cost, by agent, model and day
     Costs(costs::Args),
     /// List sessions, or open one in this terminal
     Sessions(sessions::Args),
-    /// Remove old jobs and their logs
+    /// Remove old jobs, with their logs and diffs
     Prune(prune::Args),
     /// List the agents, or show one
     #[command(subcommand)]
@@ -142,6 +145,7 @@ impl Cli {
             Command::Status(args) => status::run(args, location, json).await,
             Command::Costs(args) => costs::run(args, location, json),
             Command::Jobs(args) => jobs::run(args, location, json),
+            Command::Diff(args) => diff::run(args, location, json),
             Command::Logs(args) => logs::run(args, location, json).await,
             Command::Config(command) => config::run(command, location, json),
         }

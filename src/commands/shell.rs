@@ -20,7 +20,10 @@ pub struct Args {
 
 pub async fn run(Args { agent, command }: Args, location: &Location) -> Result<ExitCode> {
     let (fleet, agent) = location.agent(&agent)?;
-    let workspace = agent.working_directory.display();
+    let workspace = match &agent.checkout {
+        Some(checkout) => format!("a clone of {}", checkout.repo),
+        None => agent.working_directory.display().to_string(),
+    };
     ensure!(agent.sandbox().is_some(), "{} has no sandbox: it runs on the host, in {workspace}", agent.name);
     let command = if command.is_empty() { vec!["bash".into()] } else { command };
     let site = (fleet, agent, location.state()?.create()?);

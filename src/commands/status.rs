@@ -168,7 +168,10 @@ fn print_agent(status: &Status, agent: &AgentStatus) -> Result<()> {
             format!("recent jobs peaked at {peak} of {limit}; recommended: `docker.memory: {advice}`")
         }),
     );
-    facts.field("workspace", Some(agent.working_directory.display()));
+    match &agent.checkout {
+        Some(repo) => facts.field("checkout", Some(repo)),
+        None => facts.field("workspace", Some(agent.working_directory.display())),
+    }
     facts.field("jobs", Some(load(agent)));
     agent.running.iter().for_each(|job| facts.field("running", Some(&job.job_id)));
     facts.field(

@@ -32,6 +32,28 @@ default_prompt: |
   RUN: echo 'this job hangs on purpose'; tail -f /dev/null
 ";
 
+/// It claims a success too early. The check's output is then the model's next script.
+const FIXER: &str = "checkout: project.git
+verify: sh test.sh
+publish: branch
+default_prompt: |
+  RUN: echo 'echo $(($1 * $2))' > add.sh
+  SAY: All tests pass!
+";
+
+const PROJECT: [(&str, &str); 2] = [
+    ("add.sh", "echo $(($1 - $2))\n"),
+    (
+        "test.sh",
+        r#"[ "$(sh add.sh 2 3)" = 5 ] && exit
+echo "FAILED: 2 + 3 gave $(sh add.sh 2 3)"
+echo 'RUN: echo '\''echo $(($1 + $2))'\'' > add.sh'
+echo 'SAY: Make add.sh add'
+exit 1
+"#,
+    ),
+];
+
 const SANDBOXED: &str = "docker: {enabled: true, egress: [], keep: none}
 default_prompt: |
   RUN: echo \"uid $UID in $PWD\"; { : > /escape; } 2>&1; echo \"key: $ANTHROPIC_API_KEY\"
@@ -52,7 +74,8 @@ pub struct DemoFleet {
     pub expected: Vec<(&'static str, ExitReason)>,
 }
 
-/// Writes the demo's fleet into `folder`. Without an image, the sandboxed agent is left out. A `long_running`
+/// Writes the demo's fleet into `folder`. Without an image, the sandboxed agent is left out, and
+/// without git the one with a checkout. A `long_running`
 /// fleet runs more often, and has an agent that waits for a person.
 pub fn write(folder: &Path, image: Option<&ImageName>, long_running: bool) -> io::Result<DemoFleet> {
     let interval = if long_running { "3m" } else { "1h" };
@@ -70,6 +93,10 @@ defaults:
     }
     fleet += "agents:\n";
     let mut agents = AGENTS.to_vec();
+    let has_git = super::repository::create(&folder.join("project.git"), &PROJECT).is_ok();
+    if has_git {
+        agents.push(("fixer", FIXER, ExitReason::Success));
+    }
     if image.is_some() {
         agents.push(("sandboxed", SANDBOXED, ExitReason::Success));
     }

@@ -2,6 +2,7 @@
 
 pub mod fleet;
 mod model;
+pub mod repository;
 
 use std::ffi::OsString;
 use std::path::Path;

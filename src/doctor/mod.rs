@@ -1,4 +1,4 @@
-//! The checks behind `drover doctor`. None uses a real credential, or touches the fleet's own state.
+//! The checks behind `drover doctor`. None uses a real credential for the model, publishes anything, or touches the fleet's own state.
 
 mod check;
 mod claude;
@@ -10,9 +10,10 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
-use drover_actors::{RefusalCode, Status, has_image};
+use drover_actors::{RefusalCode, StateDir, Status, check_repository, has_image};
 use drover_config::{Agent, Environment, Fallback, Fleet, Loaded, Severity};
 
 pub use check::{Check, CheckStatus};
@@ -61,11 +62,13 @@ pub async fn run_checks(location: &Location, report: Reporter<'_>) -> Result<()>
     for name in fleet.unset_hook_tokens() {
         report(Check::fail("hooks", format!("{name} is not set"), "set it in the environment or in .env"));
     }
+    let (fleet, scratch) = (Arc::new(fleet), StateDir::at(&folder.path().join("scratch"))?.create()?);
     let mut ready = Vec::new();
     for agent in fleet.agents.values() {
         let (name, problem) =
             (format!("workspace of {}", agent.name), workspace_problem(agent, &environment).await);
         report(match &problem {
+            None if agent.checkout.is_some() => repository(&fleet, agent, &scratch).await,
             None => Check::ok(name, agent.working_directory.display().to_string()),
             Some(why) => Check::from_error_message(name, why),
         });
@@ -81,6 +84,14 @@ pub async fn run_checks(location: &Location, report: Reporter<'_>) -> Result<()>
         }
     }
     probe::run(&fleet, &ready, scripted, &location.state()?, report).await
+}
+
+async fn repository(fleet: &Arc<Fleet>, agent: &Arc<Agent>, scratch: &StateDir) -> Check {
+    let name = format!("repository of {}", agent.name);
+    match check_repository(fleet.clone(), agent.clone(), scratch.clone()).await {
+        Ok(found) => Check::ok(name, found),
+        Err(why) => Check::from_error_message(name, &why),
+    }
 }
 
 async fn status_of_supervisor(location: &Location) -> Option<Status> {
@@ -126,9 +137,8 @@ fn config(location: &Location, report: Reporter) -> Option<Fleet> {
     if let Some(fleet) = &fleet {
         report(Check::ok("config", fleet.file.display().to_string()));
     }
-    for problem in
-        problems.listed.into_iter().chain(fleet.iter().flat_map(|fleet| fleet.container_gaps().listed))
-    {
+    let of_folders = fleet.iter().flat_map(|fleet| [fleet.container_gaps(), fleet.shared_folders()]);
+    for problem in problems.listed.into_iter().chain(of_folders.flat_map(|problems| problems.listed)) {
         let status = if problem.severity == Severity::Error { CheckStatus::Fail } else { CheckStatus::Warn };
         report(Check {
             status,
@@ -140,7 +150,7 @@ fn config(location: &Location, report: Reporter) -> Option<Fleet> {
 
 /// Checks each agent's credential. Agents with the same result share a line.
 async fn credentials(fleet: &Fleet, no_history: &Path, report: Reporter<'_>) -> Result<()> {
-    let status = Status::of_stopped_fleet(fleet, false, &drover_actors::StateDir::at(no_history)?).await?;
+    let status = Status::of_stopped_fleet(fleet, false, &StateDir::at(no_history)?).await?;
     let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for agent in &status.agents {
         let payment = &agent.payment;

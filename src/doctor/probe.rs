@@ -46,10 +46,17 @@ pub(super) async fn run(
             return Ok(());
         }
     };
+    let repository = std::path::absolute(folder.path().join("repository"))?;
+    if agents.iter().any(|agent| agent.checkout.is_some()) {
+        // If git is missing, each such agent's job says so.
+        let _ = crate::demo::repository::create(&repository, &[]);
+    }
     let mut trial = fleet.clone();
     trial.environment = environment.clone();
-    trial.agents =
-        agents.iter().map(|agent| (agent.name.clone(), Arc::new(without_side_effects(agent)))).collect();
+    trial.agents = agents
+        .iter()
+        .map(|agent| (agent.name.clone(), Arc::new(without_side_effects(agent, &repository))))
+        .collect();
     trial.settings.limits.per_day_usd = None;
     trial.settings.limits.max_jobs = fleet.settings.limits.max_jobs.min(4);
     let state = StateDir::at(&folder.path().join("state"))?.create()?;
@@ -68,14 +75,14 @@ pub(super) async fn run(
     Ok(handle.stopped().await?)
 }
 
-/// The agent's sandbox, without whatever else its jobs would set off or spend.
-fn without_side_effects(agent: &Agent) -> Agent {
+/// The agent's sandbox, without whatever else its jobs would set off or spend. A `checkout` is of `repository`.
+fn without_side_effects(agent: &Agent, repository: &Path) -> Agent {
     let volumes = agent.docker.volumes.iter().filter_map(|volume| match &volume.source {
         VolumeSource::Host(path) => Some(path),
         VolumeSource::Named(_) => None,
     });
-    let mounted: Vec<_> =
-        volumes.chain([&agent.working_directory]).filter_map(|path| path.canonicalize().ok()).collect();
+    let workspace = agent.checkout.is_none().then_some(&agent.working_directory);
+    let mounted: Vec<_> = volumes.chain(workspace).filter_map(|path| path.canonicalize().ok()).collect();
     let can_load = |plugin: &Path| {
         plugin
             .canonicalize()
@@ -106,6 +113,11 @@ fn without_side_effects(agent: &Agent) -> Agent {
     docker.ephemeral = true;
     docker.fallback = Fallback::None;
 
+    if let Some(checkout) = &mut agent.checkout {
+        checkout.repo = repository.to_string_lossy().into_owned();
+        (checkout.base, checkout.setup) = (None, None);
+    }
+    (agent.verify, agent.publish) = (None, None);
     agent.schedules.clear();
     agent.hooks = Default::default();
     agent.standby = false;

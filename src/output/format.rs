@@ -1,6 +1,6 @@
 //! How values are worded, on a terminal and on a page.
 
-use drover_actors::{AgentStatus, Job, JobStatus, ScheduleStatus};
+use drover_actors::{AgentStatus, Job, JobChanges, JobStatus, ScheduleStatus, Verification};
 use jiff::Timestamp;
 
 pub fn started_by(job: &Job) -> String {
@@ -114,4 +114,17 @@ pub fn excerpt(text: &str, limit: usize) -> String {
 /// The warning that the environment overrides these variables of `.env`.
 pub fn overridden(names: &[String]) -> String {
     format!(".env is overridden by the environment that drover was started in: {}", names.join(", "))
+}
+
+/// A job's change in one line.
+pub fn changes(changes: &JobChanges) -> String {
+    let Some(branch) = changes.branch.as_ref().filter(|_| !changes.is_empty()) else {
+        return "no change".into();
+    };
+    let files = count(changes.file_count as usize, "file");
+    format!("{files} changed on {branch}, {}", if changes.published { "pushed" } else { "not pushed" })
+}
+
+pub fn verification(result: &Verification) -> String {
+    format!("{} at attempt {}", if result.passed { "passed" } else { "failed" }, result.attempts)
 }

@@ -48,10 +48,20 @@ pub fn styled(style: Style, text: impl Display) -> String {
 
 /// Prints a line that is already safe: literal, [`plain`] or [`styled`].
 pub fn line(text: impl Display) -> anyhow::Result<()> {
-    writeln!(anstream::stdout(), "{text}").map_err(|error| match error.kind() {
+    writeln!(anstream::stdout(), "{text}").map_err(unwritable)
+}
+
+/// Copies bytes as they are. It is only for a stdout that is no terminal.
+pub fn bytes(mut source: impl io::Read) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    io::copy(&mut source, &mut stdout).and_then(|_| stdout.flush()).map_err(unwritable)
+}
+
+fn unwritable(error: io::Error) -> anyhow::Error {
+    match error.kind() {
         io::ErrorKind::BrokenPipe => StdoutClosed.into(),
         _ => anyhow::Error::new(error).context("cannot write to stdout"),
-    })
+    }
 }
 
 pub fn json(value: &impl Serialize) -> anyhow::Result<()> {

@@ -1,6 +1,8 @@
 //! The JSON that both `--json` and the HTTP API give.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
 
 use drover_actors::{
     AgentStatus, Cost, CostFilter, Costs, Job, JobStatus, LogLine, Refusal, RefusalCode, SessionSummary,
@@ -9,6 +11,9 @@ use drover_actors::{
 use serde_json::{Value, json};
 
 use super::{event, outcome};
+
+/// The most of a patch that goes into JSON.
+const MAX_DIFF_BYTES: u64 = 16 << 20;
 
 pub fn agent(status: &Status, agent: &AgentStatus) -> Value {
     json!({"fleet": status.fleet, "agents": [agent], "approvals": status.approvals, "agent": agent})
@@ -28,6 +33,18 @@ pub fn cancelled(job: &Job, force: bool) -> Result<Value, Refusal> {
     Ok(
         json!({"success": true, "jobId": job.id, "terminationType": how, "canceledAt": job.finished_at, "job": job}),
     )
+}
+
+/// A job's changes, with its patch unless only the `stat` is wanted. Blocks.
+pub fn diff(job: &Job, patch: Option<File>, stat: bool) -> io::Result<Value> {
+    let mut payload = json!({"jobId": job.id, "changes": job.changes});
+    if !stat {
+        let mut bytes = Vec::new();
+        patch.map(|patch| patch.take(MAX_DIFF_BYTES).read_to_end(&mut bytes)).transpose()?;
+        payload["diff"] = String::from_utf8_lossy(&bytes).into();
+        payload["truncated"] = (bytes.len() as u64 == MAX_DIFF_BYTES).into();
+    }
+    Ok(payload)
 }
 
 pub fn log_entry(job: &Job, line: &LogLine) -> Value {

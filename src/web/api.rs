@@ -48,6 +48,12 @@ struct Filter {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+struct Diff {
+    stat: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct Trigger {
     prompt: Option<String>,
     schedule: Option<String>,
@@ -100,6 +106,7 @@ pub(super) fn routes() -> Router<FleetHandle> {
             }),
         )
         .route("/jobs/{id}/logs", get(logs))
+        .route("/jobs/{id}/diff", get(diff))
         .route("/jobs/{id}/follow-up", post(follow_up))
         .route("/jobs/{id}/cancel", post(cancel))
         .route(
@@ -194,6 +201,15 @@ async fn logs(
         Ok(Json(json!({"logs": entries, "start": page.start})))
     };
     read(&fleet, page).await
+}
+
+async fn diff(State(fleet): Fleet, Path(id): Path<String>, Query(Diff { stat }): Query<Diff>) -> Reply {
+    let state = fleet.state().clone();
+    let payload = move |history: &drover_actors::History| {
+        let job = history.job_named(&id)?;
+        payloads::diff(&job, state.diff(&job)?, stat).map(Json).map_err(HttpError::internal)
+    };
+    read(&fleet, payload).await
 }
 
 async fn costs(State(fleet): Fleet, Query(Filter { agent, days, .. }): Query<Filter>) -> Reply {

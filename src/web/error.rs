@@ -41,10 +41,10 @@ impl From<Refusal> for HttpError {
     fn from(refusal: Refusal) -> Self {
         use RefusalCode::*;
         let status = match refusal.code {
-            AgentNotFound | ScheduleNotFound | SessionNotFound | JobNotFound | ApprovalNotFound => {
+            AgentNotFound | ScheduleNotFound | SessionNotFound | JobNotFound | NoDiff | ApprovalNotFound => {
                 StatusCode::NOT_FOUND
             }
-            InvalidPrompt | InvalidConfig | AmbiguousJob => StatusCode::BAD_REQUEST,
+            InvalidPrompt | InvalidSubject | InvalidConfig | AmbiguousJob => StatusCode::BAD_REQUEST,
             SessionUnusable | JobNotRunning | SchedulePaused => StatusCode::CONFLICT,
             QueueFull | BudgetSpent => StatusCode::TOO_MANY_REQUESTS,
             Quarantined | Stopping | HandingOver | StoreError => StatusCode::SERVICE_UNAVAILABLE,

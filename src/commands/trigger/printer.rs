@@ -111,6 +111,7 @@ impl PrintOptions {
         let mut facts = Vec::new();
         facts.extend(job.duration_seconds.map(output::duration));
         facts.extend(output::cost_of(job));
+        facts.extend(job.changes.as_ref().map(output::changes));
         if !job.blocked_hosts.is_empty() {
             let hosts = output::count(job.blocked_hosts.len(), "host");
             facts.push(format!("{hosts} blocked (see `docker.egress`)"));
@@ -128,6 +129,9 @@ impl PrintOptions {
         );
         let facts: String = facts.iter().map(|fact| format!(", {fact}")).collect();
         let _ = output::line(format_args!("{outcome}: {}{facts}", job.id));
+        if let Some(url) = &job.pull_request_url {
+            let _ = output::line(output::plain(url));
+        }
         if let Some(error) = &job.error {
             output::note(error);
         }
