@@ -14,7 +14,7 @@ for name in $(compgen -e GIT_ || true); do
 done
 # Without GIT_DIR, git would look for a repository above a clone that has lost its own.
 export GIT_DIR=$PWD/.git GIT_WORK_TREE=$PWD GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
-export GIT_DEFAULT_HASH=sha1 GIT_DEFAULT_REF_FORMAT=files XDG_CONFIG_HOME=/dev/null HOME=/dev/null LC_ALL=C
+export GIT_DEFAULT_HASH=sha1 GIT_DEFAULT_REF_FORMAT=files XDG_CONFIG_HOME=/dev/null LC_ALL=C
 
 has_repository() { [ -d .git/objects ] && [ ! -L .git ] && [ ! -L .git/objects ]; }
 
@@ -40,6 +40,8 @@ rebuild() {
 read_tree() {
   git read-tree "${1:---empty}"
   git ls-files --stage | sed -n "s/^160000 [^	]*	//p" | git update-index --assume-unchanged --stdin
+  # Otherwise git would take every file for changed, and store it again.
+  git update-index -q --ignore-submodules --refresh >/dev/null || true
 }
 
 tree_of() { if [ -n "$1" ]; then git rev-parse "$1^{tree}"; else git hash-object -t tree /dev/null; fi; }
@@ -138,7 +140,6 @@ bundle() {
 restore() {
   rebuild "$1"
   read_tree "$1"
-  git update-index -q --refresh --ignore-submodules >/dev/null || true
   [ -z "$1" ] || git read-tree --reset -u HEAD
   clean >/dev/null
 }

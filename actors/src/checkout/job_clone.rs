@@ -12,7 +12,7 @@ use super::start::{EarlierWork, Start};
 use super::{cache, save};
 use crate::git::{Branch, Commit, Mirror, Remote};
 use crate::hooks::Metadata;
-use crate::job::{Event, ExitReason, Failure, JobChanges, Progress};
+use crate::job::{ExitReason, Failure, JobChanges, Progress};
 use crate::launcher::{LaunchContext, Launcher, credential};
 
 /// The largest bundle that is taken from a job, unless `publish.max_size` is larger.
@@ -32,13 +32,6 @@ pub(crate) struct Committed {
     pub changes: JobChanges,
     /// Whether the job has dropped or rewritten commits that it started from.
     pub rewrote_history: bool,
-}
-
-/// What has become of the commits that someone pushed to the branch while the job ran.
-pub(crate) enum CatchUp {
-    NoneNew,
-    /// They are merged, and the result is saved.
-    Merged(JobChanges),
 }
 
 impl JobClone {
@@ -131,14 +124,14 @@ impl JobClone {
         report.map(drop).map_err(|error| error.failure(ExitReason::Verify, "go back to the job's commit"))
     }
 
-    /// Merges what has been pushed to the branch since the job began.
-    pub async fn catch_up(&mut self, launcher: &dyn Launcher) -> Result<CatchUp, Failure> {
+    /// Merges what has been pushed to the branch since the job began, and saves the result. `None` if nothing has.
+    pub async fn catch_up(&mut self, launcher: &dyn Launcher) -> Result<Option<JobChanges>, Failure> {
         let mirror = Mirror::of(Remote::new(&self.context, &self.spec));
         // If the repository cannot be reached, the push tries for longer, and is refused if the branch has moved.
-        let Ok(refs) = mirror.fetch().await else { return Ok(CatchUp::NoneNew) };
+        let Ok(refs) = mirror.fetch().await else { return Ok(None) };
         let Some(tip) = refs.tip(&self.branch.name).filter(|tip| self.branch.remote.as_ref() != Some(tip))
         else {
-            return Ok(CatchUp::NoneNew);
+            return Ok(None);
         };
         let cannot = |why: String| {
             let name = &self.branch.name;
@@ -162,11 +155,11 @@ impl JobClone {
         };
         self.branch.remote = Some(tip.clone());
         if self.head == Some(merged) {
-            return Ok(CatchUp::NoneNew);
+            return Ok(None);
         }
-        self.log(format!("merged {:.12}, which was pushed while the job ran", tip.as_str()));
+        self.context.job.notice(format!("merged {:.12}, which was pushed while the job ran", tip.as_str()));
         self.branch.start = Some(tip.clone());
-        self.save(launcher, &report).await.map(CatchUp::Merged)
+        self.save(launcher, &report).await.map(Some)
     }
 
     pub async fn store_cache(&self, launcher: &dyn Launcher) {
@@ -204,7 +197,7 @@ impl JobClone {
                 )));
             }
         }
-        self.log(match &head {
+        self.context.job.notice(match &head {
             Some(head) => format!("checked out {:.12} as {}", head.as_str(), branch.name),
             None => format!("the repository is empty; began {}", branch.name),
         });
@@ -249,10 +242,6 @@ impl JobClone {
 
     fn call<'a>(&'a self, launcher: &'a dyn Launcher, args: &[&str]) -> Call<'a> {
         self.script.call(&self.context, launcher, args)
-    }
-
-    fn log(&self, notice: String) {
-        let _ = self.context.job.log.append([Event::notice(notice)]);
     }
 }
 

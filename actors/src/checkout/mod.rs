@@ -9,5 +9,5 @@ mod script;
 mod start;
 
 pub(crate) use briefing::briefing;
-pub(crate) use job_clone::{CatchUp, JobClone};
+pub(crate) use job_clone::{Committed, JobClone};
 pub(crate) use start::EarlierWork;

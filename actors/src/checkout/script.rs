@@ -7,6 +7,8 @@ use crate::launcher::{Argument, Command, JobFile, LaunchContext, Launcher, Progr
 use crate::process::Exit;
 
 const SOURCE: &str = include_str!("clone.sh");
+/// No path is longer.
+const MAX_ITEM_BYTES: usize = 4096;
 const MAX_REPORT_BYTES: u64 = 4 << 20;
 
 /// What every function is told about the clone.
@@ -116,7 +118,8 @@ impl Report {
 
     /// The first few of [`Self::all`], for a message. `None` if there are none.
     pub fn list(&self, keyword: &str) -> Option<String> {
-        let mut items: Vec<_> = self.all(keyword).take(11).collect();
+        let mut items: Vec<_> =
+            self.all(keyword).filter(|item| item.len() <= MAX_ITEM_BYTES).take(11).collect();
         items.get_mut(10).into_iter().for_each(|last| *last = "…");
         (!items.is_empty()).then(|| items.join(", "))
     }

@@ -50,6 +50,16 @@ pub(super) struct Reply<T> {
 pub(crate) struct Repository {
     /// Its `OWNER/NAME` today.
     pub full_name: String,
+    /// Gitea has no pull requests to list while this is set, which it is for a moment after the first push too.
+    #[serde(default)]
+    pub empty: bool,
+    permissions: Option<Permissions>,
+}
+
+/// What the token's user may do. The token itself may be allowed less.
+#[derive(Deserialize)]
+struct Permissions {
+    push: bool,
 }
 
 impl Client {
@@ -69,6 +79,17 @@ impl Client {
     /// The repository, also if it has been renamed.
     pub async fn repository(&self) -> Result<Repository, ForgeError> {
         Ok(self.call(Method::GET, &format!("/repos/{}", self.project), &[], None).await?.body)
+    }
+
+    /// Fails if the token's user may only read a repository on Gitea, which lets such a user begin a push.
+    pub async fn check_user(&self) -> Result<(), ForgeError> {
+        match self.repository().await?.permissions {
+            Some(Permissions { push: false }) if self.forge == Forge::Gitea => Err(refused(format!(
+                "the user of the token in {} may only read {}; give that user write access",
+                self.token_env, self.project
+            ))),
+            _ => Ok(()),
+        }
     }
 
     pub(super) async fn call<T: DeserializeOwned>(

@@ -5,7 +5,7 @@ use hyper::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::client::{Client, ForgeError};
+use super::client::{Client, ForgeError, Repository};
 
 /// GitHub takes 65,536 characters.
 const MAX_BODY_BYTES: usize = 60_000;
@@ -20,6 +20,8 @@ pub(crate) struct Proposal<'a> {
     /// The title and the draft state count only for a new one, since people may have changed them.
     pub title: &'a str,
     pub draft: bool,
+    /// Without any, a pull request that people have closed stands.
+    pub has_new_commits: bool,
     /// The job's part of the description.
     pub section: &'a str,
     /// Text that only this section holds, by which a second try finds the first.
@@ -38,14 +40,20 @@ struct Pull {
 struct Head {
     #[serde(rename = "ref")]
     name: String,
-    repo: Option<super::client::Repository>,
+    repo: Option<Repository>,
 }
 
 impl Client {
     /// Returns the pull request's address. Doing it again changes nothing.
     pub async fn propose(&self, proposal: &Proposal<'_>) -> Result<String, ForgeError> {
-        let project = self.repository().await?.full_name;
+        let Repository { full_name: project, empty: false, .. } = self.repository().await? else {
+            return Err(ForgeError::Transient {
+                why: "the forge has not seen the push yet".into(),
+                wait: None,
+            });
+        };
         let has_section = |pull: &Pull| pull.body.as_ref().is_some_and(|body| body.contains(proposal.marker));
+        let is_settled = |closed: &Pull| has_section(closed) || !proposal.has_new_commits;
         let pull = match self.pulls_of(&project, proposal.branch, "open", MAX_PAGES).await?.pop() {
             Some(pull) if has_section(&pull) => pull,
             Some(pull) => self.append(&project, pull, proposal.section).await?,
@@ -54,7 +62,7 @@ impl Client {
                 .pulls_of(&project, proposal.branch, "closed", 1)
                 .await?
                 .into_iter()
-                .find(has_section)
+                .find(is_settled)
             {
                 Some(pull) => pull,
                 None => self.open(&project, proposal).await?,
@@ -69,8 +77,11 @@ impl Client {
     }
 
     /// Fails unless the token may at least read the repository's pull requests.
-    pub async fn check_access(&self) -> Result<(), ForgeError> {
-        self.pulls_of(&self.repository().await?.full_name, "none", "open", 1).await.map(drop)
+    pub async fn check_pulls(&self) -> Result<(), ForgeError> {
+        match self.repository().await? {
+            Repository { empty: true, .. } => Ok(()),
+            Repository { full_name, .. } => self.pulls_of(&full_name, "none", "open", 1).await.map(drop),
+        }
     }
 
     /// The branch's pull requests in this state, from the first of up to `pages` pages that has any.

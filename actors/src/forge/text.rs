@@ -40,7 +40,7 @@ fn disarm(text: &str) -> String {
         let is_spaced = rest.chars().next().is_none_or(char::is_whitespace);
         let breaks = match c {
             // Mentions, references in Gitea's way, images, entities and HTML.
-            '@' | '!' | '&' | '<' => !is_spaced && !(c == '&' && is_before("&") || is_before("=")),
+            '@' | '!' | '&' | '<' => !(is_spaced || is_before("=") || c == '&' && is_before("&")),
             '#' => !is_spaced && !is_before("#"),
             'G' | 'g' => is_before("h-") || is_before("h\\"),
             '/' => is_before("issues") || is_before("pull"),

@@ -50,6 +50,12 @@ impl Branch {
         format!("refs/heads/{}", self.name)
     }
 
+    /// Whether the job began on commits that the repository has on this branch, and not in the base.
+    pub fn was_ahead_of_base(&self) -> bool {
+        let start = self.start.as_ref();
+        start.is_some() && start == self.remote.as_ref() && start != self.base.as_ref().map(|(_, tip)| tip)
+    }
+
     /// The commits that the repository already has, and so are no part of the job's change.
     pub fn known(&self) -> impl Iterator<Item = &Commit> {
         self.base.iter().map(|(_, tip)| tip).chain(&self.remote)

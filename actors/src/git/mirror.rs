@@ -9,7 +9,6 @@ use std::time::Duration;
 use super::branch::{Branch, Commit};
 use super::command::{Git, GitError};
 use super::remote::Remote;
-use crate::job::Event;
 use crate::support::turns;
 
 const RETRIES: u32 = 2;
@@ -49,12 +48,7 @@ impl<'a> Mirror<'a> {
                     self.remote.explain(&error)
                 ));
             };
-            let _ = self
-                .remote
-                .context
-                .job
-                .log
-                .append([Event::notice(format!("fetching again, after: {error}"))]);
+            self.remote.context.job.notice(format!("fetching again, after: {error}"));
             tokio::time::sleep(pause).await;
         }
     }

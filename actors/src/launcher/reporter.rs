@@ -45,6 +45,11 @@ impl JobReporter {
         self.send(JobEvent::Progress(progress));
     }
 
+    /// Puts a remark of drover's in the job's log.
+    pub fn notice(&self, text: String) {
+        let _ = self.log.append([Event::notice(text)]);
+    }
+
     /// Puts a warning in drover's log, in the job's log, and on the job's record. Each is given once.
     pub fn warn(&self, warning: String) {
         let _ = self.log.append(self.note_warning(warning));

@@ -36,11 +36,13 @@ async fn check(context: &LaunchContext, spec: &Checkout) -> Result<String, Strin
     let quarantine = Quarantine::new(remote, &branch).await.map_err(|error| error.to_string())?;
     quarantine.try_push().await.map_err(|error| format!("cannot push to {}: {error}", spec.repo))?;
     found += "; a push would be let in";
+    let client = match Client::new(&context.agent, &context.fleet.environment) {
+        Err(_) if !publish.opens_pull_request() => return Ok(found),
+        client => client?,
+    };
+    client.check_user().await.map_err(|error| error.to_string())?;
     if publish.opens_pull_request() {
-        Client::new(&context.agent, &context.fleet.environment)?
-            .check_access()
-            .await
-            .map_err(|error| error.to_string())?;
+        client.check_pulls().await.map_err(|error| error.to_string())?;
         found += "; the token can read its pull requests";
     }
     Ok(found)

@@ -60,7 +60,7 @@ impl Rules<'_> {
         };
         let (after, by_commits) =
             (quarantine.proposed_by(head).await?, quarantine.changed_by_commits(head).await?);
-        let changed: Vec<_> = after.difference(&before).chain(&by_commits).collect();
+        let changed: Vec<_> = after.symmetric_difference(&before).chain(&by_commits).collect();
         let paths = |is_barred: &dyn Fn(&Entry) -> bool| {
             let paths: BTreeSet<_> =
                 changed.iter().filter(|entry| is_barred(entry)).map(|entry| &*entry.path).collect();

@@ -9,7 +9,7 @@ use super::description;
 use super::rules::{Breach, Rules};
 use crate::forge::{Client, ForgeError, Proposal};
 use crate::git::{Branch, Commit, Mirror, PushError, Quarantine, Remote};
-use crate::job::{Event, ExitReason, Failure, JobChanges, Progress};
+use crate::job::{ExitReason, Failure, JobChanges, Progress};
 use crate::launcher::{LaunchContext, credential};
 
 const PUSH_RETRIES: u32 = 5;
@@ -34,7 +34,7 @@ pub(crate) async fn publish(context: &LaunchContext, checked: &CheckedChange) ->
 
     let head = changes.head_commit.as_deref().and_then(Commit::parse).filter(|_| !changes.is_empty());
     if head.is_none() {
-        log(context, "the job changed nothing, so nothing is pushed".into());
+        context.job.notice("the job changed nothing, so nothing is pushed".into());
     }
     let Some((checkout, spec)) = context.agent.checkout.as_deref().zip(context.agent.publish.as_deref())
     else {
@@ -50,11 +50,10 @@ pub(crate) async fn publish(context: &LaunchContext, checked: &CheckedChange) ->
     if let Some(head) = &head {
         check_and_push(context, checkout, spec, branch, head).await.map_err(failed)?;
         context.job.record(Progress::Changes(JobChanges { published: true, ..changes.clone() }));
-        log(context, format!("pushed {:.12} to {}", head.as_str(), branch.name));
+        context.job.notice(format!("pushed {:.12} to {}", head.as_str(), branch.name));
     }
     // An earlier job may have pushed the branch, and then have failed to propose it.
-    let is_ahead_of_base = head.is_some() || branch.remote.is_some() && branch.remote == branch.start;
-    if spec.opens_pull_request() && is_ahead_of_base {
+    if spec.opens_pull_request() && (head.is_some() || branch.was_ahead_of_base()) {
         let cannot = |why| failed(format!("{} is pushed, but its pull request failed: {why}", branch.name));
         propose(context, spec, checked).await.map_err(cannot)?;
     }
@@ -115,6 +114,7 @@ async fn propose(context: &LaunchContext, spec: &Publish, checked: &CheckedChang
         base,
         title: &description::title(context, checked.summary.as_deref()),
         draft: spec.draft,
+        has_new_commits: !checked.changes.is_empty(),
         section: &description::section(context, checked),
         marker: &description::marker(context),
     };
@@ -122,7 +122,7 @@ async fn propose(context: &LaunchContext, spec: &Publish, checked: &CheckedChang
     loop {
         match (client.propose(&proposal).await, pauses.next()) {
             (Ok(url), _) => {
-                log(context, format!("pull request: {url}"));
+                context.job.notice(format!("pull request: {url}"));
                 context.job.record(Progress::PullRequest(context.job.log.secrets.redact(&url).into()));
                 return Ok(());
             }
@@ -137,10 +137,6 @@ async fn propose(context: &LaunchContext, spec: &Publish, checked: &CheckedChang
 }
 
 async fn retry_after(context: &LaunchContext, pause: Duration, why: &str) {
-    log(context, format!("trying again in {} s, after: {why}", pause.as_secs()));
+    context.job.notice(format!("trying again in {} s, after: {why}", pause.as_secs()));
     tokio::time::sleep(pause).await;
-}
-
-fn log(context: &LaunchContext, notice: String) {
-    let _ = context.job.log.append([Event::notice(notice)]);
 }

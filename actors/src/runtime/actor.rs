@@ -316,7 +316,12 @@ impl State {
         self.conclude(*outcome);
     }
 
-    fn conclude(&mut self, outcome: Outcome) {
+    fn conclude(&mut self, mut outcome: Outcome) {
+        // The failure of any step may quote the job.
+        if outcome.failure.is_some() {
+            outcome.redact(&self.context.job.log.secrets);
+            outcome.shorten();
+        }
         self.context.job.guard.conclude(outcome);
         self.phase = Phase::Done;
         self.me.stop(None);

@@ -3,20 +3,17 @@
 
 use std::sync::Arc;
 
-use drover_config::{Checkout, Timeout, Verify};
+use drover_config::{Checkout, Timeout};
 
+use super::check::{Check, Checked};
 use super::claude::{ActorLink, Attempt, PumpEvent, RunReport, Runtime, StopTokens, execute};
-use super::command::{self, Ran};
-use super::spec::{Prompt, PromptSource, RunSpec, UsedBeforeWait};
-use crate::checkout::{CatchUp, EarlierWork, JobClone, briefing};
-use crate::job::{Event, ExitReason, Failure, JobChanges, Progress, SessionPlan, Verification};
+use super::command;
+use super::spec::{PromptSource, RunSpec, UsedBeforeWait};
+use crate::checkout::{EarlierWork, JobClone, briefing};
+use crate::job::{ExitReason, Failure, JobChanges, SessionPlan, Verification};
 use crate::launcher::{LaunchContext, Launcher};
 use crate::publish::{self, CheckedChange};
-use crate::support::text::quote_as_data;
 use crate::usage::Usage;
-
-/// How often a job merges what people push to its branch, before it leaves the race to the push.
-const MAX_MERGES: u32 = 3;
 
 pub(super) struct Steps {
     pub context: Arc<LaunchContext>,
@@ -38,16 +35,6 @@ pub(crate) struct Done {
     pub(super) old_metadata: Option<String>,
     /// Set once there is nothing left but to publish.
     pub(super) checked: Option<CheckedChange>,
-}
-
-/// What has come of one of the agent's answers.
-enum Checked {
-    Passed {
-        changes: Option<JobChanges>,
-        verification: Option<Verification>,
-    },
-    /// It failed, and this goes back to the agent.
-    Failed(Prompt),
 }
 
 impl Steps {
@@ -103,7 +90,7 @@ impl Steps {
         publish::check_token(context)?;
         let mut clone = JobClone::check_out(context.clone(), launcher, spec, earlier).await?;
         if let Some(setup) = &spec.setup {
-            self.log(format!("setup: {setup}"));
+            context.job.notice(format!("setup: {setup}"));
             let ran = command::run(context, launcher, "setup", setup, Timeout(None)).await?;
             if let Some(how) = &ran.failure {
                 return Err(ExitReason::Setup.because(format!("`checkout.setup` {how}{}", ran.excerpt())));
@@ -117,84 +104,22 @@ impl Steps {
 
     /// Commits the agent's work, and verifies that commit.
     async fn check(&self, attempt: u32, done: &mut Done) -> Result<Checked, Failure> {
-        let (context, launcher) = (&self.context, &*self.launcher);
+        let (context, launcher) = (&*self.context, &*self.launcher);
         // Nothing of the agent's may change a file from here on.
         let leftovers = launcher.end_processes().await.or(done.report.leftovers.take());
-        leftovers
-            .and_then(|left| left.warning(ExitReason::Success))
-            .into_iter()
-            .for_each(|text| context.job.warn(text));
-
-        let mut changes = None;
+        if let Some(warning) = leftovers.and_then(|left| left.warning(ExitReason::Success)) {
+            context.job.warn(warning);
+        }
+        let mut committed = None;
         if let Some(clone) = &mut done.clone {
-            let title = publish::title(context, done.report.outcome.summary.as_deref());
-            let committed = clone.commit(launcher, &title).await;
+            let result = clone
+                .commit(launcher, &publish::title(context, done.report.outcome.summary.as_deref()))
+                .await;
             // Whatever has kept this commit from being saved would do so again.
             done.has_unsaved_work = false;
-            let committed = committed?;
-            if committed.rewrote_history && context.agent.publish.is_some() {
-                return Err(ExitReason::Publish.because(format!(
-                    "the change is refused: the job has dropped or rewritten commits that it started from, and drover \
-                     never pushes by force. `drover diff {}` shows the change",
-                    context.job.id()
-                )));
-            }
-            changes = Some(committed.changes);
+            committed = Some(result?);
         }
-        let mut merges = 0;
-        loop {
-            let verification = match &context.agent.verify {
-                Some(spec) => match self.verify(spec, attempt, done.clone.as_ref()).await? {
-                    Ok(verification) => Some(verification),
-                    Err(feedback) => return Ok(Checked::Failed(feedback)),
-                },
-                None => None,
-            };
-            let may_have_moved = context.subject.is_some()
-                && context.agent.publish.is_some()
-                && changes.as_ref().is_some_and(|changes| !changes.is_empty());
-            let caught_up = match done.clone.as_mut().filter(|_| may_have_moved && merges < MAX_MERGES) {
-                Some(clone) => clone.catch_up(launcher).await?,
-                None => CatchUp::NoneNew,
-            };
-            match caught_up {
-                CatchUp::Merged(merged) => (changes, merges) = (Some(merged), merges + 1),
-                CatchUp::NoneNew => return Ok(Checked::Passed { changes, verification }),
-            }
-        }
-    }
-
-    /// Runs the user's check. If that fails with attempts left, the inner error is the agent's next prompt.
-    async fn verify(
-        &self,
-        spec: &Verify,
-        attempt: u32,
-        clone: Option<&JobClone>,
-    ) -> Result<Result<Verification, Prompt>, Failure> {
-        let (context, launcher) = (&self.context, &*self.launcher);
-        let removed = match clone {
-            Some(clone) => clone.remove_ignored(launcher).await?,
-            None => None,
-        };
-        removed.iter().for_each(|paths| self.log(format!("removed what the commit does not hold: {paths}")));
-        self.log(format!("verify, attempt {attempt} of {}: {}", spec.attempts, spec.command));
-        let ran = command::run(context, launcher, "verify", &spec.command, spec.timeout).await?;
-        let result =
-            Verification { passed: ran.failure.is_none(), attempts: attempt, output: ran.output.clone() };
-        context.job.record(Progress::Verification(result.clone()));
-        let Some(how) = &ran.failure else {
-            self.log("verify passed".into());
-            return Ok(Ok(result));
-        };
-        if attempt >= spec.attempts {
-            let why = format!("`verify` {how}, at attempt {attempt} of {}{}", spec.attempts, ran.excerpt());
-            return Err(ExitReason::Verify.because(why));
-        }
-        self.log(format!("verify {how}{}", ran.excerpt()));
-        if let Some(clone) = clone {
-            clone.restore(launcher).await?;
-        }
-        Ok(Err(feedback(how, &ran, removed)))
+        Check { context, launcher, attempt }.run(done.clone.as_mut().zip(committed)).await
     }
 
     /// Stores all that publishing needs, and then the cache.
@@ -217,7 +142,7 @@ impl Steps {
             usage: outcome.usage.clone(),
             denials: outcome.denials.clone(),
             cost_usd: used.cost_usd + self.usage(done).total.cost_usd,
-            metadata,
+            metadata: metadata.map(|text| context.job.log.secrets.redact(&text).into_owned()),
         };
         let stored = checked.store(&context.state, context.job.id()).await;
         stored.map_err(|error| {
@@ -258,10 +183,6 @@ impl Steps {
         let stopped = || Err(ExitReason::Cancelled.because("the job was stopped"));
         self.stops.interrupt.run_until_cancelled(step).await.unwrap_or_else(stopped)
     }
-
-    fn log(&self, notice: String) {
-        let _ = self.context.job.log.append([Event::notice(notice)]);
-    }
 }
 
 impl Done {
@@ -272,19 +193,5 @@ impl Done {
             .read_metadata(launcher)
             .await
             .filter(|new| self.old_metadata.as_ref() != Some(new))
-    }
-}
-
-/// The prompt after a check that has failed. Whatever the agent's own code has printed is data.
-fn feedback(how: &str, ran: &Ran, removed: Option<String>) -> Prompt {
-    let prompt = format!(
-        "The command that checks your work {how}. Fix the cause, and do not weaken the check. \
-         Then answer as before, for the whole of your work."
-    );
-    let removed =
-        removed.map(|paths| format!("(Removed before the check, since git ignores them: {paths})\n"));
-    Prompt {
-        text: quote_as_data(&prompt, "verify-output", &(removed.unwrap_or_default() + &ran.output)),
-        verbatim: true,
     }
 }
