@@ -147,6 +147,8 @@ fn the_demo_runs_by_itself_and_uses_none_of_the_users_settings() {
     let output = world.run(&[&["demo"], &with_image[..]].concat()).succeeds();
     assert_has(&output.stdout, "SCRIPTED model");
     assert_has(&output.stdout, "There are 2 things to do today.");
+    assert_has(&output.stdout, "verify, attempt 2 of 3");
+    assert_has(&output.stdout, "+echo $(($1 + $2))");
     let lines = world.run(&["demo", "--json"]).succeeds().lines();
     assert_has(&lines.last().unwrap()["jobs"], "timeout");
     assert!(world.requests().is_empty() && world.path("home").read_dir().unwrap().next().is_none());

@@ -24,12 +24,22 @@ macro_rules! in_docker {
     )+};
 }
 
+/// Makes two tests of each `fn(World)` that has nothing to do with the runtime: on the host and in a container.
+macro_rules! in_both_places {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            in_all_four!(@ $test, host "sdk" false, docker "sdk" true);
+        }
+    )+};
+}
+
 mod admission;
 mod api;
 mod approvals;
 mod billing;
 mod broker;
 mod budgets;
+mod checkout;
 mod claudes;
 mod commands;
 mod completeness;
@@ -42,6 +52,8 @@ mod egress;
 mod endings;
 mod engines;
 mod fuzz;
+mod gitea;
+mod github;
 mod herdctl;
 mod history;
 mod hooks;
@@ -54,6 +66,7 @@ mod networks;
 mod once;
 mod ownership;
 mod parity;
+mod publish;
 mod recovery;
 mod reload;
 mod resilience;
@@ -71,4 +84,5 @@ mod subjects;
 mod support;
 mod usage_limits;
 mod verdicts;
+mod verify;
 mod webhooks;
