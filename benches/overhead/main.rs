@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench overhead -- [NAME…]` runs the named groups, or all of them.
 
+mod checkout;
 mod jobs;
 mod measure;
 mod scale;
@@ -10,10 +11,11 @@ mod scale;
 mod support;
 mod volume;
 
-const GROUPS: [(&str, fn()); 8] = [
+const GROUPS: [(&str, fn()); 9] = [
     ("host", jobs::on_the_host),
     ("containers", jobs::in_containers),
     ("tools", jobs::with_many_tool_calls),
+    ("checkout", checkout::warm_checkout),
     ("agents", scale::idle_agents),
     ("due", scale::due_together),
     ("history", scale::long_history),
