@@ -12,7 +12,6 @@ in_all_four!(jobs_at_once_each_deliver_a_branch_of_their_own, a_subject_continue
 in_both_places!(
     setup_runs_first_and_the_cache_carries_over,
     the_work_of_a_job_that_fails_or_is_stopped_is_kept,
-    what_an_agent_does_to_its_repository_loses_no_work,
     hooks_get_the_change_and_the_metadata,
     a_job_gets_its_work_back_after_a_usage_limit,
 );
@@ -155,41 +154,6 @@ fn the_work_of_a_job_that_fails_or_is_stopped_is_kept(mut world: World) {
     assert_eq!(world.path(".herdctl/changes").read_dir().unwrap().count(), 0);
 }
 
-fn what_an_agent_does_to_its_repository_loses_no_work(mut world: World) {
-    let repository = Repository::new(&world);
-    repository.push("side", "echo side > a");
-    // Git must not take this for the repository of a clone that has lost its own.
-    git(&world.path(""), &["init", "--quiet"]);
-    world.share_work();
-    let _supervisor = world.agent("a", PUBLISHING).start();
-    for (script, commits) in [
-        ("echo two > a; git commit -qam Own; touch b", "ok\nOwn"),
-        ("git checkout -qb mine; echo two > a; touch b; git add .; git commit -qm Own", "Own"),
-        ("git update-index --assume-unchanged a; echo b >> .git/info/exclude; echo two > a; touch b", "ok"),
-        (
-            "echo own > a; git commit -qam Own; git merge -q origin/side; echo two > a; touch b",
-            "ok\nOwn\nBy a person",
-        ),
-        ("rm -rf .git; echo two > a; touch b", "ok"),
-        ("echo [broken > .git/config; touch .git/index.lock b; echo two > a", "ok"),
-    ] {
-        let job = world.run_script("a", script);
-        assert_ended(&job, "completed", "success");
-        assert_eq!((changed(&job), &*repository.file(&job, "a")), (vec!["a", "b"], "two"), "{script}");
-        let head = text(&job["changes"]["headCommit"]);
-        assert_eq!(
-            repository.sh(&format!("git log --date-order --format=%s origin/main..{head}")),
-            commits,
-            "{script}"
-        );
-    }
-    assert_eq!(git(&world.path(""), &["count-objects"]), "0 objects, 0 kilobytes");
-
-    let job = world.trigger("a", "RUN: git init -q nested; touch nested/file b", &["--fresh"]);
-    assert_eq!(changed(&job), ["b"]);
-    assert_has(&job["warnings"], "leaves out nested/");
-}
-
 fn hooks_get_the_change_and_the_metadata(mut world: World) {
     Repository::new(&world);
     let hook = "{type: shell, command: 'cat > payload', when: metadata.alert}";
@@ -320,6 +284,29 @@ fn submodules_and_lfs_are_refused_unless_they_are_skipped() {
     );
     let job = world.trigger("a", "RUN: touch b", &[]);
     assert_eq!((changed(&job), &*repository.file(&job, "art.psd")), (vec!["b"], "pointer"));
+    assert_eq!(job["warnings"], json!([]));
+    assert_has(&world.trigger("a", "RUN: touch b lib/patch", &[])["warnings"], "leaves out lib/");
+}
+
+#[test]
+fn a_repository_whose_branches_are_in_the_way_says_so() {
+    let mut world = World::new();
+    let person = Repository::new(&world);
+    let folder = person.sh("git checkout -qB main; pwd");
+    world.agent("a", &format!("checkout: {folder}\npublish: branch"));
+    let run =
+        |subject: &str| world.trigger("a", &format!("RUN: echo x >> {subject}"), &["--subject", subject]);
+    run("x");
+    person.sh("git checkout -q drover/a/x");
+    assert_eq!(run("y")["changes"]["baseCommit"], person.sh("git rev-parse main"));
+    assert_has(&run("x")["error"], "switch to another branch there");
+
+    let repository = Repository::at(&world, &person.url);
+    repository.push("drover", "touch b");
+    let job = world.agent("a", PUBLISHING).trigger("a", "hi", &[]);
+    assert_ended(&job, "failed", "setup");
+    assert_has(&job["error"], "branch `drover` leaves no room");
+    assert_has(world.run(&["doctor"]).stdout, "branch `drover` leaves no room");
 }
 
 #[test]

@@ -42,6 +42,7 @@ mod budgets;
 mod checkout;
 mod claudes;
 mod commands;
+mod commit;
 mod completeness;
 mod conformance;
 mod containers;

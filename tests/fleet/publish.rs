@@ -199,6 +199,18 @@ fn a_push_that_the_repository_refuses_fails_the_job_with_its_words() {
 }
 
 #[test]
+fn a_job_that_is_stopped_during_its_push_says_that_the_branch_may_exist() {
+    let mut world = World::new();
+    let repository = Repository::new(&world);
+    world.write("team/app.git/hooks/post-receive", format!("#!/bin/sh\n{}", world.stop_at("pushed")));
+    let _supervisor = world.agent("a", PUBLISHING).start();
+    let id = world.detach("a", "RUN: touch b", &[]);
+    world.until_at("pushed");
+    assert_has(&world.json(&["cancel", &id])["job"]["warnings"], "may exist");
+    assert_eq!(repository.branches().len(), 1);
+}
+
+#[test]
 fn a_reload_marks_a_check_that_has_become_weaker() {
     let mut world = World::new();
     let _supervisor = world.agent("a", &format!("{PUBLISHING}\nverify: make test")).start();

@@ -88,7 +88,9 @@ fn cancel_and_the_time_limits_cover_setup_and_the_check(mut world: World) {
     let limited = world.trigger("limited", "RUN: touch b", &[]);
     assert_ended(&limited, "failed", "verify");
     assert_has(&limited["error"], "still running after 1s, at attempt 1 of 1:\\nbegun");
-    assert_ended(&world.trigger("late", "hi", &[]), "failed", "timeout");
+    let late = world.trigger("late", "hi", &[]);
+    assert_ended(&late, "failed", "timeout");
+    assert_has(&late["error"], "It was in its commit or `verify`");
     assert_eq!(repository.branches().len(), 0);
     world.assert_no_clone_left();
 }
@@ -112,7 +114,7 @@ fn all_attempts_share_the_budget_and_the_turns() {
 fn every_line_of_a_check_counts_and_its_output_is_bounded_and_redacted() {
     let mut world = World::new();
     world.variables.insert("DEPLOY_TOKEN", "secret-0123456789".into());
-    let command = json!("yes | head -c 5000000\necho $DEPLOY_TOKEN\nfalse\ntrue");
+    let command = json!("head -c 5000000 <(yes)\necho $DEPLOY_TOKEN\nfalse | cat\ntrue");
     let job =
         world.agent("a", &format!("verify: {{attempts: 1, command: {command}}}")).trigger("a", "hi", &[]);
     assert_ended(&job, "failed", "verify");

@@ -14,7 +14,8 @@ pub(crate) fn briefing(agent: &Agent, branch: Option<&Branch>) -> Option<String>
         ));
         lines.push(
             "You may commit, and whatever you leave uncommitted is committed for you. Stay on this branch, and do \
-             not amend, reset or rebase the commits that it had when you began. You cannot fetch or push."
+             not amend, reset or rebase the commits that it had when you began. Leave no work in a stash or a \
+             worktree, and no conflict unresolved. You cannot fetch or push."
                 .into(),
         );
         lines.extend(

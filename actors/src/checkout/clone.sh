@@ -1,7 +1,7 @@
 #!/bin/bash
 # Git in a job's clone. It runs where the job runs, with the clone as its working directory, under bash 3.2 or later.
 #
-# The first argument names one of the functions at the end. The clone's `.git` is the job's to write, so each function
+# drover calls one function of this file or of `commit.sh`. The clone's `.git` is the job's to write, so each function
 # that follows the job first rebuilds it. No hook, filter or setting of the job's then has a say in what is committed.
 #
 # DROVER_BRANCH, DROVER_AUTHOR: the branch, and the name under which commits are made
@@ -36,20 +36,38 @@ rebuild() {
   [ -z "${1:-}" ] || git update-ref HEAD "$1"
 }
 
-# Fills the index from the commit $1. Git is kept out of submodules, whose settings are the job's too.
+list_submodules() { git -c core.quotePath=false ls-files --stage | sed -n "s/^160000 [^	]*	//p"; }
+
+# Fills the index from the tree $1. Git is kept out of submodules, whose settings are the job's too.
 read_tree() {
   git read-tree "${1:---empty}"
-  git ls-files --stage | sed -n "s/^160000 [^	]*	//p" | git update-index --assume-unchanged --stdin
+  list_submodules | git update-index --assume-unchanged --stdin
   # Otherwise git would take every file for changed, and store it again.
   git update-index -q --ignore-submodules --refresh >/dev/null || true
+  keep_line_ends
 }
+
+# Git sees a change in a file that was committed with CRLF before `.gitattributes` called it text. This has it pass
+# over such a file, if that is as it was checked out.
+keep_line_ends() {
+  local line path
+  git ls-files -z --modified --eol | while IFS= read -r -d '' line; do
+    case $line in i/crlf* | i/mixed*) path=${line#*$'\t'} ;; *) continue ;; esac
+    if [ -f "./$path" ] && [ "$(git cat-file --filters ":0:$path" | git hash-object --stdin)" = \
+      "$(git hash-object --no-filters -- "$path")" ] && [ -z "$(git diff-files --summary -- ":(literal)$path")" ]; then
+      git update-index --assume-unchanged -- "$path"
+    fi
+  done
+}
+
+# Gives the job's user back the right to read its files, and to empty its folders.
+unlock() { find . \( -type d ! -perm -700 -o -type f ! -perm -400 \) -exec chmod u+rwX {} \; ; }
 
 tree_of() { if [ -n "$1" ]; then git rev-parse "$1^{tree}"; else git hash-object -t tree /dev/null; fi; }
 
 # Removes the files that git does not track, with the further options of `git clean`, and prints the first few.
 clean() {
-  { git clean -ffd "$@" || { find . -type d ! -perm -700 -exec chmod u+rwx {} \; && git clean -ffd "$@"; }; } |
-    sed -n '1,20s/^Removing /removed /p'
+  { git clean -ffd "$@" || { unlock && git clean -ffd "$@"; }; } | sed -n '1,20s/^Removing /removed /p'
 }
 
 # Checks out the commit $1, or nothing. With a second argument, stdin is a bundle that holds that commit.
@@ -65,63 +83,8 @@ check_out() {
   [ -n "$1" ] || return 0
   git update-ref HEAD "$1"
   git -c checkout.workers=4 read-tree --reset -u HEAD
-  [ ! -e .gitmodules ] || git ls-files --stage | sed -n "/^160000/{s/^[^	]*	/submodule /p;}" | sed -n 1p
-  git ls-files ':(attr:filter=lfs)' | sed -n '1s/^/lfs /p'
-}
-
-# Prints a pattern for each thing that `setup` has left, and has git pass over it from here on.
-note_setup() {
-  local loose
-  list() { git -c core.quotePath=false ls-files --others --exclude-standard "$@" | sed -n '/^"/d;1,2000p'; }
-  # A folder stands for its files only if they are too many, since the job may add its own to it.
-  loose=$(list)
-  [ "$(wc -l <<<"$loose")" -lt 2000 ] || loose=$(list --directory --no-empty-directory)
-  { echo "$loose" && list --ignored --directory; } | sed '/^$/d; s/[][*?\\ ]/\\&/g; s|^|/|' >.git/left
-  cat .git/left >>.git/info/exclude
-  sed 's/^/pattern /' .git/left
-  git ls-files --modified | sed -n '1,5s/^/modified /p'
-}
-
-# Commits what is left uncommitted, for a job that began at $1. The message is on stdin, and its last line is $2.
-commit() {
-  local start=$1 mark=$2 head='' merged='' message parents parent path tree
-  message=$(cat)
-  if has_repository; then
-    head=$(git rev-parse --quiet --verify HEAD 2>/dev/null) || true
-    merged=$(git rev-parse --quiet --verify MERGE_HEAD 2>/dev/null) || true
-  fi
-  rebuild
-  head=$(git rev-parse --quiet --verify "$head^{commit}" 2>/dev/null) || head=$start
-  merged=$(git rev-parse --quiet --verify "$merged^{commit}" 2>/dev/null) || true
-
-  parents=$head
-  if [ -n "$start" ] && ! git merge-base --is-ancestor "$start" "$head"; then
-    echo rewritten
-    parents=$start
-  elif [ "$head" != "$start" ] && [ "$(git cat-file commit "$head" | tail -n 1)" = "$mark" ]; then
-    # An earlier attempt's commit is replaced, so that no state which failed the check is published.
-    parents=$(git rev-parse "$head^@")
-  fi
-
-  read_tree "$head"
-  local paths=(.)
-  while IFS= read -r -d '' path; do
-    case $path in */) paths+=(":(exclude,literal)${path%/}") && printf 'nested %q\n' "$path" ;; esac
-  done < <(git ls-files -z --others --exclude-standard)
-  git add --all -- "${paths[@]}"
-  tree=$(git write-tree)
-
-  if [ "$tree" = "$(tree_of "$start")" ]; then
-    head=$start
-  elif [ -z "$merged" ] && [ "${#parents}" = 40 ] && [ "$tree" = "$(tree_of "$parents")" ]; then
-    head=$parents
-  else
-    local options=("$tree")
-    for parent in $parents $merged; do options+=(-p "$parent"); done
-    head=$(git commit-tree "${options[@]}" <<<"$message")
-  fi
-  [ -z "$head" ] || git update-ref HEAD "$head"
-  echo "head $head"
+  [ ! -e .gitmodules ] || list_submodules | sed -n '1s/^/submodule /p'
+  git -c core.quotePath=false ls-files ':(attr:filter=lfs)' | sed -n '1s/^/lfs /p'
 }
 
 # Follows `commit`, and removes all that is not in that commit, but for what is never committed.
@@ -175,5 +138,3 @@ pack() {
 unpack() {
   tar -xof - || { rm -rf -- "$@" && exit 1; }
 }
-
-"$@"

@@ -25,6 +25,8 @@ pub(crate) struct JobClone {
     branch: Branch,
     /// The commit that was last checked out or saved.
     head: Option<Commit>,
+    /// The id of a tree with the files that `setup` has made, or nothing.
+    made_by_setup: String,
 }
 
 /// A commit that the host has saved.
@@ -32,6 +34,8 @@ pub(crate) struct Committed {
     pub changes: JobChanges,
     /// Whether the job has dropped or rewritten commits that it started from.
     pub rewrote_history: bool,
+    /// Why the commit is not the job's finished work, in words that follow "the job has left".
+    pub unfinished: Option<String>,
 }
 
 impl JobClone {
@@ -59,8 +63,8 @@ impl JobClone {
                 .map(|path: String| pattern_for(&path))
                 .collect(),
         };
-        let mut clone =
-            Self { script, branch: in_repository.branch.clone(), head: None, spec: spec.clone(), context };
+        let (branch, spec) = (in_repository.branch.clone(), spec.clone());
+        let mut clone = Self { script, branch, head: None, made_by_setup: String::new(), spec, context };
 
         if let Some((earlier, start)) =
             earlier.and_then(|work| Some(work).zip(in_repository.after(work, &clone.context)))
@@ -86,6 +90,7 @@ impl JobClone {
         let report =
             report.map_err(|error| error.failure(ExitReason::Setup, "list what `setup` has left"))?;
         self.script.excludes.extend(report.all("pattern").map(Into::into));
+        self.made_by_setup = report.list("made").unwrap_or_default();
         if let Some(files) = report.list("modified") {
             self.context
                 .job
@@ -97,17 +102,26 @@ impl JobClone {
     /// Commits what the job has left, under `title`, and saves the change on the host.
     pub async fn commit(&mut self, launcher: &dyn Launcher, title: &str) -> Result<Committed, Failure> {
         let mark = format!("Drover-Job: {}", self.context.job.id());
-        let (call, message) =
-            (self.call(launcher, &["commit", text(&self.branch.start), &mark]), format!("{title}\n\n{mark}"));
-        let report = call.report_for(message.as_bytes()).await;
+        let call = self.call(launcher, &["commit", text(&self.branch.start), &mark, &self.made_by_setup]);
+        let report = call.report_for(format!("{title}\n\n{mark}").as_bytes()).await;
         let report = report.map_err(|error| error.failure(ExitReason::Publish, "commit the job's work"))?;
-        if let Some(folders) = report.list("nested") {
-            self.context
-                .job
-                .warn(format!("the change leaves out {folders}, where the job made a repository of its own"));
+        let is_elsewhere = report.list("elsewhere").is_some();
+        let stranded = report.list("stranded");
+        let left_out = [
+            report.list("nested").map(|folders| format!("{folders}, which is another repository's folder")),
+            report.list("edited").map(|files| format!("the edits to {files}, which `setup` made")),
+            stranded.as_ref().filter(|_| !is_elsewhere).map(|names| format!("the commits of {names}")),
+        ];
+        for what in left_out.into_iter().flatten() {
+            self.context.job.warn(format!("the change leaves out {what}"));
         }
-        let changes = self.save(launcher, &report).await?;
-        Ok(Committed { changes, rewrote_history: report.list("rewritten").is_some() })
+        let elsewhere =
+            stranded.filter(|_| is_elsewhere).map(|names| format!("its work in {names}, and not at HEAD"));
+        Ok(Committed {
+            changes: self.save(launcher, &report).await?,
+            rewrote_history: report.list("rewritten").is_some(),
+            unfinished: report.list("unfinished").map(|what| format!("{what} unresolved")).or(elsewhere),
+        })
     }
 
     /// Removes what the commit does not hold, so that a check cannot pass because of it. Returns some of the paths.

@@ -1,4 +1,4 @@
-//! Calls the functions of `clone.sh`.
+//! Calls the functions of `clone.sh` and `commit.sh`.
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
@@ -6,7 +6,7 @@ use crate::job::{ExitReason, Failure};
 use crate::launcher::{Argument, Command, JobFile, LaunchContext, Launcher, Program};
 use crate::process::Exit;
 
-const SOURCE: &str = include_str!("clone.sh");
+const SOURCE: &str = concat!(include_str!("clone.sh"), include_str!("commit.sh"), r#""$@""#);
 /// No path is longer.
 const MAX_ITEM_BYTES: usize = 4096;
 const MAX_REPORT_BYTES: u64 = 4 << 20;

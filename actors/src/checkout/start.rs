@@ -31,11 +31,10 @@ impl Start {
         mirror: &Mirror<'_>,
         refs: &Refs,
     ) -> Result<Self, String> {
-        let last_part =
-            context.subject.as_ref().map_or_else(|| context.job.id().to_string(), |subject| subject.slug());
-        // No part of a ref's name may end in `.lock`.
-        let name =
-            format!("{}{}/{last_part}", Branch::PREFIX, context.agent.name).replace(".lock/", "-lock/");
+        let name = Branch::name_for(context);
+        if context.agent.publish.is_some() {
+            refs.check_room_for(&name)?;
+        }
         let (base, remote) = (refs.base(spec.base.as_deref())?, refs.tip(&name).cloned());
         let head = match (&remote, &base) {
             (Some(tip), Some((_, base))) if mirror.is_ancestor(tip, base).await => Some(base.clone()),

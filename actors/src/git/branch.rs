@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::launcher::LaunchContext;
 use crate::support::display_as_serialized;
 
 /// The id of a commit. Whoever it came from, git cannot take it for an option.
@@ -45,6 +46,13 @@ display_as_serialized!(Commit);
 impl Branch {
     /// What the names of all jobs' branches start with.
     pub const PREFIX: &str = "drover/";
+
+    pub fn name_for(context: &LaunchContext) -> String {
+        let last_part =
+            context.subject.as_ref().map_or_else(|| context.job.id().to_string(), |subject| subject.slug());
+        // No part of a ref's name may end in `.lock`.
+        format!("{}{}/{last_part}", Self::PREFIX, context.agent.name).replace(".lock/", "-lock/")
+    }
 
     pub fn reference(&self) -> String {
         format!("refs/heads/{}", self.name)

@@ -176,7 +176,9 @@ impl Refs {
         let with_tip = |name: &str| Some((name.to_owned(), self.tip(name)?.clone()));
         let all = self.ids.keys().filter_map(|name| name.strip_prefix("refs/heads/"));
         let own: Vec<_> = all.filter(|name| !name.starts_with(Branch::PREFIX)).take(10).collect();
-        match (configured.or(self.default.as_deref()).and_then(with_tip), configured, &own[..]) {
+        // In a repository with a working tree it is the current branch, which may be a job's that is under review.
+        let default = self.default.as_deref().filter(|name| !name.starts_with(Branch::PREFIX));
+        match (configured.or(default).and_then(with_tip), configured, &own[..]) {
             (Some(base), ..) => Ok(Some(base)),
             (None, _, []) => Ok(None),
             (None, None, [only]) => Ok(with_tip(only)),
@@ -188,6 +190,16 @@ impl Refs {
                 "the repository has no branch `{name}`, but has {}; correct or remove `checkout.base`",
                 own.join(", ")
             )),
+        }
+    }
+
+    /// Fails if a branch is named like a folder of `name`, which git then cannot make.
+    pub fn check_room_for(&self, name: &str) -> Result<(), String> {
+        match name.match_indices('/').map(|(end, _)| &name[..end]).find(|folder| self.tip(folder).is_some()) {
+            Some(taken) => {
+                Err(format!("the repository's branch `{taken}` leaves no room for {name}; rename it"))
+            }
+            None => Ok(()),
         }
     }
 
@@ -228,6 +240,7 @@ mod tests {
         assert_eq!(base("main", &["main", "next"], Some("next")), Ok(Some("next".into())));
         assert_eq!(base("main", &["main", "next"], None), Ok(Some("main".into())));
         assert_eq!(base("master", &["drover/a/1", "main"], None), Ok(Some("main".into())));
+        assert_eq!(base("drover/a/1", &["drover/a/1", "main"], None), Ok(Some("main".into())));
         assert_eq!(base("master", &["drover/a/1"], Some("main")), Ok(None));
         assert!(base("master", &["main", "next"], None).unwrap_err().contains("one of main, next"));
         assert!(base("main", &["main"], Some("master")).unwrap_err().contains("no branch `master`"));

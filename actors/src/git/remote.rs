@@ -61,6 +61,10 @@ impl<'a> Remote<'a> {
         let report = String::from_utf8_lossy(&report);
         Err(match report.lines().find_map(|line| line.strip_prefix("!\t")?.split('\t').nth(1)) {
             Some(status) if status.starts_with("[rejected]") => PushError::Behind,
+            Some(status) if status.contains("currently checked out") => PushError::Refused(format!(
+                "it is checked out in {}; switch to another branch there",
+                self.spec.repo
+            )),
             Some(status) if status.starts_with("[remote rejected]") => {
                 PushError::Refused(format!("{status}: {error}"))
             }
@@ -92,7 +96,10 @@ impl<'a> Remote<'a> {
             (_, Some(name), None) => format!(", and set {name} in the environment or in .env"),
             (_, Some(name), Some(_)) => format!(", and the rights of the token in {name}"),
         };
-        format!("{}; check `checkout.repo`{advice}", error.to_string().replace("; ", ", "))
+        format!(
+            "{}; check `checkout.repo`{advice}",
+            error.to_string().replace("; ", ", ").trim_end_matches('.')
+        )
     }
 
     fn token(&self) -> Option<&str> {

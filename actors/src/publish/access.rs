@@ -24,14 +24,15 @@ pub async fn check_repository(
 async fn check(context: &LaunchContext, spec: &Checkout) -> Result<String, String> {
     git::check_version(context).await?;
     let remote = Remote::new(context, spec);
-    let base = Mirror::of(remote).list_remote().await?.base(spec.base.as_deref())?;
-    let mut found = match base {
+    let refs = Mirror::of(remote).list_remote().await?;
+    let mut found = match refs.base(spec.base.as_deref())? {
         Some((name, _)) => format!("{} can be read, and jobs start from {name}", spec.repo),
         None => format!("{} can be read, and is empty", spec.repo),
     };
     let Some(publish) = &context.agent.publish else { return Ok(found) };
 
-    let name = format!("{}{}", Branch::PREFIX, context.job.id());
+    let name = Branch::name_for(context);
+    refs.check_room_for(&name)?;
     let branch = Branch { repo: spec.repo.clone(), name, base: None, remote: None, start: None };
     let quarantine = Quarantine::new(remote, &branch).await.map_err(|error| error.to_string())?;
     quarantine.try_push().await.map_err(|error| format!("cannot push to {}: {error}", spec.repo))?;

@@ -20,7 +20,9 @@ const MAX_PATHS_NAMED: usize = 5;
 pub(super) enum Breach {
     #[error("it drops or rewrites commits that the branch had, and drover never pushes by force")]
     Rewrites,
-    #[error("it adds more than {0}; raise `publish.max_size` if that is to be expected")]
+    #[error(
+        "its commits add more than {0}, counting what a later one removes; raise `publish.max_size` if that is to be expected"
+    )]
     TooLarge(drover_config::Size),
     #[error("it holds the secret {0}")]
     Secret(String),

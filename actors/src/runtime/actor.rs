@@ -219,7 +219,14 @@ impl State {
                 }
             }
             Phase::Collecting { stop, .. } => _ = stop.get_or_insert(why),
-            Phase::Publishing { .. } => self.end_publishing(Err(why)),
+            Phase::Publishing { .. } => {
+                if self.context.agent.publish.is_some() {
+                    let doubt =
+                        "the job was stopped as it published, so its branch or pull request may exist";
+                    self.context.job.warn(doubt.into());
+                }
+                self.end_publishing(Err(why))
+            }
             Phase::Done => {}
         }
     }

@@ -31,15 +31,18 @@ pub(super) enum Checked {
 impl Check<'_> {
     /// Checks the clone's commit, or else the working directory.
     pub async fn run(&self, committed: Option<(&mut JobClone, Committed)>) -> Result<Checked, Failure> {
-        let Some((clone, Committed { changes, rewrote_history })) = committed else {
+        let Some((clone, Committed { changes, rewrote_history, unfinished })) = committed else {
             return self.verify(None, None).await;
         };
+        let kept = format!("`drover diff {}` shows the change", self.context.job.id());
+        if let Some(what) = unfinished {
+            return Err(ExitReason::Publish.because(format!("the job has left {what}. {kept}")));
+        }
         let publishes = self.context.agent.publish.is_some();
         if rewrote_history && publishes {
             return Err(ExitReason::Publish.because(format!(
                 "the change is refused: the job has dropped or rewritten commits that it started from, and drover \
-                 never pushes by force. `drover diff {}` shows the change",
-                self.context.job.id()
+                 never pushes by force. {kept}"
             )));
         }
         // People know a subject's branch from its earlier jobs, and may have pushed to it meanwhile.

@@ -28,12 +28,16 @@ pub(super) async fn collect(
         Some(checked) => checked.metadata.clone(),
         None => salvage(&context, &*launcher, &mut done).await,
     };
-    let Done { report: RunReport { mut outcome, stderr, leftovers, .. }, checked, .. } = *done;
+    let Done { report: RunReport { mut outcome, stderr, leftovers, .. }, checked, step, .. } = *done;
     outcome.metadata = metadata;
     let ended_by_itself = stopped_for.is_none();
     if let Some(mut why) = stopped_for {
-        if matches!(why.reason, ExitReason::Stalled | ExitReason::Timeout) && !stderr.is_empty() {
-            why.message += &format!(". On stderr, claude said: {stderr}");
+        if matches!(why.reason, ExitReason::Stalled | ExitReason::Timeout) {
+            match step {
+                Some(step) => why.message += &format!(". It was in {step}"),
+                None if !stderr.is_empty() => why.message += &format!(". On stderr, claude said: {stderr}"),
+                None => {}
+            }
         }
         // A job that was stopped for another reason says nothing about its session.
         if why.reason != ExitReason::Stalled {

@@ -31,7 +31,11 @@ pub(super) async fn run(
     let file = Argument::File { prefix: String::new(), file: JobFile { name, content: text.into() } };
     let command = Command {
         program: Program::Other("bash".into()),
-        args: vec!["-c".into(), format!(r#"exec bash {options} -c "$(<"$0")" {name} >&2"#).into(), file],
+        args: vec![
+            "-c".into(),
+            format!(r#"exec bash {options} -o pipefail -c "$(<"$0")" {name} >&2"#).into(),
+            file,
+        ],
         variables: vec![(JOB_ID, context.job.id().as_str().into())],
     };
     let Process { stdin, stdout, exit } = launcher.spawn(command).await?;

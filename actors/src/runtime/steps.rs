@@ -33,6 +33,8 @@ pub(crate) struct Done {
     pub(super) has_unsaved_work: bool,
     /// The content of `metadata_file` before `claude` ran, which is not the job's word.
     pub(super) old_metadata: Option<String>,
+    /// The step that was last begun, unless that is a run of `claude`.
+    pub(super) step: Option<&'static str>,
     /// Set once there is nothing left but to publish.
     pub(super) checked: Option<CheckedChange>,
 }
@@ -50,6 +52,7 @@ impl Steps {
         let (agent, RunSpec { session, prompt, used, earlier }) = (&self.context.agent, run);
         if let Some(spec) = &agent.checkout {
             self.actor.events.report(PumpEvent::Running(false));
+            done.step = Some("its checkout or `setup`");
             self.unless_stopped(self.prepare(spec, earlier.as_ref(), done)).await?;
         }
         let briefing = briefing(agent, done.clone.as_ref().map(JobClone::branch));
@@ -57,7 +60,7 @@ impl Steps {
             Attempt { session, prompt, briefing: briefing.clone(), turns_used: used.turns, spent_usd: 0.0 };
         for number in used.attempts + 1.. {
             self.actor.events.report(PumpEvent::Running(true));
-            done.has_unsaved_work = true;
+            (done.step, done.has_unsaved_work) = (None, true);
             let (actor, stops) = (self.actor.clone(), self.stops.clone());
             let report =
                 execute(self.context.clone(), attempt, self.runtime, &*self.launcher, actor, stops).await?;
@@ -66,6 +69,7 @@ impl Steps {
             let Some(session) = done.report.answered_in.filter(|_| has_more_steps) else { break };
 
             self.actor.events.report(PumpEvent::Running(false));
+            done.step = Some("its commit or `verify`");
             match self.unless_stopped(self.check(number, done)).await? {
                 Checked::Passed { changes, verification } => {
                     return self.hand_over(changes, verification, used, done).await;

@@ -65,6 +65,8 @@ pub(super) fn unattended(context: &LaunchContext, turns_used: u64, spent_usd: f6
             .allowance
             .map(|allowance| format!("--max-budget-usd={}", allowance.left_usd - spent_usd)),
         Some(format!("--disallowedTools={}", BACKGROUND_TOOLS.join(","))),
+        // Work in another worktree would be no part of the job's commit.
+        context.agent.checkout.as_ref().map(|_| "--disallowedTools=EnterWorktree".into()),
     ];
     // Only the partial messages say how many tokens a reply had, which the meter needs.
     let streams = [
