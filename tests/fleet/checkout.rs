@@ -10,6 +10,7 @@ use crate::support::*;
 
 in_all_four!(jobs_at_once_each_deliver_a_branch_of_their_own, a_subject_continues_its_session_and_its_branch);
 in_both_places!(
+    a_branch_that_was_squashed_or_rebased_into_the_base_goes_on_from_the_base,
     setup_runs_first_and_the_cache_carries_over,
     the_work_of_a_job_that_fails_or_is_stopped_is_kept,
     hooks_get_the_change_and_the_metadata,
@@ -63,6 +64,30 @@ fn a_subject_continues_its_session_and_its_branch(mut world: World) {
     assert_eq!(repository.file(&run("RUN: touch b"), "a"), "one\ntwo\nthree\nfour\nfive");
 }
 
+fn a_branch_that_was_squashed_or_rebased_into_the_base_goes_on_from_the_base(mut world: World) {
+    let repository = Repository::new(&world);
+    let _supervisor = world.agent("a", PUBLISHING).start();
+    let run = |script: &str| world.trigger("a", &format!("RUN: {script}"), &["--subject=s"]);
+    run("echo two > a");
+    repository.push("drover/a/s", "mkdir .claude; touch .claude/reviewed");
+    repository.push("main", "git merge -q --squash origin/drover/a/s");
+    repository.push("main", "echo three > a");
+    assert_eq!(changed(&run("true")), [""; 0]);
+    let proposed = |subject: &str| {
+        repository.ask(&format!("git diff --name-only origin/main...origin/drover/a/{subject}"))
+    };
+    assert_eq!(repository.file(&run("touch b; git add b; git commit -qm B; touch c"), "a"), "three");
+    assert_eq!(proposed("s"), "b\nc");
+
+    let run = |script: &str| world.trigger("a", &format!("RUN: {script}"), &["--subject=r"]);
+    run("touch d");
+    repository.push("main", "touch other");
+    assert_eq!(changed(&run("ls other || touch e")), ["e"]);
+    repository.push("main", "git cherry-pick origin/main..origin/drover/a/r; echo later > d");
+    assert_eq!(repository.file(&run("touch f"), "d"), "later");
+    assert_eq!(proposed("r"), "f");
+}
+
 #[test]
 fn without_publish_a_subject_builds_on_its_last_completed_change() {
     let mut world = World::new();
@@ -71,8 +96,10 @@ fn without_publish_a_subject_builds_on_its_last_completed_change() {
     let run = |world: &World, prompt: &str| world.trigger("a", prompt, &["--subject=s"]);
     run(&world, "RUN: echo two >> a");
     assert_ended(&run(&world, "RUN: echo broken >> a\nSTATUS: 400"), "failed", "error");
-    run(&world, "SAY: nothing");
+    assert_has(&run(&world, "SAY: nothing")["warnings"], "which did not complete");
+    assert_has(&world.requests().last().unwrap().body["system"], "none of its edits are here");
     let third = run(&world, "RUN: echo three >> a");
+    assert_eq!(third["warnings"], json!([]));
     assert_has(world.diff(&third), " one\n two\n+three\n");
     assert_eq!((repository.branches().len(), &third["changes"]["published"]), (0, &json!(false)));
 

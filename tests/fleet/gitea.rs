@@ -15,8 +15,7 @@ fn a_subject_gets_one_pull_request_and_never_the_token(mut world: World) {
     let Some(gitea) = Gitea::start(&world) else { return };
     let repository = gitea.repository(&world).seeded();
     // Reversed, the token would get past redaction.
-    let search =
-        "{ env; cat /proc/self/environ .git/config ~/.gitconfig; grep -r . /run/drover; } 2>/dev/null | rev";
+    let search = "{ env; cat /proc/self/environ .git/config ~/.gitconfig; grep -r . /run/drover || true; } 2>/dev/null | rev";
     world.variables.insert("COPY", gitea.token.clone());
     world.write("home/.gitconfig", "[credential]\nhelper = store");
     agent(&mut world, &gitea, &format!("publish: {{as: pull_request, draft: true}}\nverify: '{search}'"));
@@ -133,6 +132,21 @@ fn doctor_checks_the_tokens_rights_and_publishes_nothing() {
         (repository.branches().len(), gitea.pulls().len(), world.path(".herdctl").exists()),
         (0, 0, false)
     );
+}
+
+#[test]
+fn a_token_that_is_turned_away_is_not_tried_again() {
+    let mut world = World::new();
+    let Some(gitea) = Gitea::start(&world) else { return };
+    gitea.repository(&world).seeded();
+    agent(&mut world, &gitea, "publish: branch");
+    for (token, reason) in [(gitea.read_token.as_str(), "publish"), ("0123456789wrong", "setup")] {
+        world.variables.insert("GITEA_TOKEN", token.into());
+        let job = world.trigger("a", "RUN: touch b", &[]);
+        assert_ended(&job, "failed", reason);
+        assert_has(&job["error"], "the rights of the token in GITEA_TOKEN");
+        assert_lacks(json!(world.log(&job)), " again");
+    }
 }
 
 #[test]

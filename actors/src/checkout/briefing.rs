@@ -5,13 +5,17 @@ use drover_config::Agent;
 use crate::git::Branch;
 
 /// An addition to the system prompt. `None` if the job has no such steps.
-pub(crate) fn briefing(agent: &Agent, branch: Option<&Branch>) -> Option<String> {
+pub(crate) fn briefing(agent: &Agent, branch: Option<&Branch>, dropped_change: bool) -> Option<String> {
     let mut lines = Vec::new();
     if let Some(Branch { name, base, .. }) = branch {
         lines.push(format!(
             "The working directory is a new clone, on the branch {name}. Files and paths from earlier in this \
              conversation may be gone, so look before you build on them."
         ));
+        if dropped_change {
+            lines
+                .push("The last job on this branch did not complete, and none of its edits are here.".into());
+        }
         lines.push(
             "You may commit, and whatever you leave uncommitted is committed for you. Stay on this branch, and do \
              not amend, reset or rebase the commits that it had when you began. Leave no work in a stash or a \

@@ -10,4 +10,4 @@ mod start;
 
 pub(crate) use briefing::briefing;
 pub(crate) use job_clone::{Committed, JobClone};
-pub(crate) use start::EarlierWork;
+pub(crate) use start::{Earlier, EarlierWork};

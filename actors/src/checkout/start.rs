@@ -8,6 +8,14 @@ use crate::git::{Branch, Commit, Mirror, Refs};
 use crate::job::{JobChanges, JobId};
 use crate::launcher::LaunchContext;
 
+/// What a job finds of the work before it.
+#[derive(Clone, Default)]
+pub(crate) struct Earlier {
+    pub work: Option<EarlierWork>,
+    /// The subject's last job, if its change is not built on. The session still tells of that change.
+    pub dropped: Option<JobId>,
+}
+
 /// A change that a job may have to build on: that of its subject's last job, or its own from before a usage limit.
 #[derive(Clone)]
 pub(crate) struct EarlierWork {
@@ -38,6 +46,7 @@ impl Start {
         let (base, remote) = (refs.base(spec.base.as_deref())?, refs.tip(&name).cloned());
         let head = match (&remote, &base) {
             (Some(tip), Some((_, base))) if mirror.is_ancestor(tip, base).await => Some(base.clone()),
+            (Some(tip), Some((_, base))) => mirror.rejoin(tip, base).await.or(remote.clone()),
             _ => remote.clone().or(base.clone().map(|(_, tip)| tip)),
         };
         let branch = Branch { repo: spec.repo.clone(), name, base, remote, start: head.clone() };

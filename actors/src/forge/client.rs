@@ -177,8 +177,8 @@ impl Client {
             408 | 500.. => return ForgeError::Transient { why, wait: http::retry_after(headers) },
             401 => format!("; renew the token in {}", self.token_env),
             403 | 404 => format!(
-                "; check that the token in {} may write the pull requests of {}",
-                self.token_env, self.project
+                "; check that {} has pull requests turned on, and that the token in {} may write the pull requests",
+                self.project, self.token_env
             ),
             _ => String::new(),
         };

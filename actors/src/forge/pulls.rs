@@ -5,11 +5,9 @@ use hyper::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::body::with_section;
 use super::client::{Client, ForgeError, Repository};
 
-/// GitHub takes 65,536 characters.
-const MAX_BODY_BYTES: usize = 60_000;
-const SEPARATOR: &str = "\n\n---\n\n";
 const MAX_PAGES: u32 = 200;
 const MAX_URL_BYTES: usize = 2000;
 
@@ -142,33 +140,5 @@ impl Client {
         let body = json!({"body": with_section(pull.body.as_deref().unwrap_or_default(), section)});
         let path = format!("/repos/{project}/pulls/{}", pull.number);
         Ok(self.call(Method::PATCH, &path, &[], Some(&body)).await?.body)
-    }
-}
-
-/// The description with one more section. The earliest ones after the first make room, and at last that too.
-fn with_section(body: &str, section: &str) -> String {
-    let mut sections: Vec<_> =
-        body.split(SEPARATOR).filter(|text| !text.trim().is_empty()).chain([section]).collect();
-    while sections.len() > 1
-        && sections.iter().map(|text| text.len() + SEPARATOR.len()).sum::<usize>() > MAX_BODY_BYTES
-    {
-        sections.remove(usize::from(sections.len() > 2));
-    }
-    sections.join(SEPARATOR)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_description_keeps_its_first_and_its_latest_sections() {
-        assert_eq!(with_section("", "one"), "one");
-        let long = |letter: &str| letter.repeat(MAX_BODY_BYTES / 4);
-        let body = ["a", "b", "c", "d", "e"]
-            .into_iter()
-            .fold(String::new(), |body, next| with_section(&body, &long(next)));
-        assert_eq!(body, ["a", "d", "e"].map(long).join(SEPARATOR));
-        assert_eq!(with_section(&"x".repeat(MAX_BODY_BYTES), "new"), "new");
     }
 }

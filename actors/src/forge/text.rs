@@ -38,11 +38,18 @@ fn disarm(text: &str) -> String {
         let is_before =
             |start: &str| rest.get(..start.len()).is_some_and(|next| next.eq_ignore_ascii_case(start));
         let is_spaced = rest.chars().next().is_none_or(char::is_whitespace);
+        let has_digit_at = |index: usize| rest.as_bytes().get(index).is_some_and(u8::is_ascii_digit);
         let breaks = match c {
-            // Mentions, references in Gitea's way, images, entities and HTML.
-            '@' | '!' | '&' | '<' => !(is_spaced || is_before("=") || c == '&' && is_before("&")),
-            '#' => !is_spaced && !is_before("#"),
-            'G' | 'g' => is_before("h-") || is_before("h\\"),
+            // Mentions and HTML.
+            '@' | '<' => !(is_spaced || is_before("=")),
+            // Entities, which can spell any of these.
+            '&' => rest.trim_start_matches(|c: char| c == '#' || c.is_ascii_alphanumeric()).starts_with(';'),
+            '#' => has_digit_at(0),
+            // Gitea's references, and images.
+            '!' => has_digit_at(0) || is_before("["),
+            // Gitea's images, and what keeps CI from running.
+            '[' => ["[", "\\[", "skip", "ci skip", "no ci", "actions skip"].into_iter().any(is_before),
+            'G' | 'g' => is_before("h-") && has_digit_at(2) || is_before("h\\"),
             '/' => is_before("issues") || is_before("pull"),
             _ => false,
         };
@@ -59,11 +66,11 @@ mod tests {
     #[test]
     fn no_mention_reference_or_markup_is_left_whole() {
         let text = r"@a @org/team closes #1 fixes a/b#2 !3 GH-4 gh\-5 ###6 https://x/a/b/issues/7 /a/b/pull/8
-            &#64;b &commat;c <img src=x> <!-- --> ![a](https://x) \@d";
+            &#64;b &commat;c <img src=x> <!-- --> ![a](https://x) \@d &#x40;e [[x.png]] [Skip CI]";
         let disarmed = disarm(text);
         for armed in [
             "@a", "@org", "#1", "#2", "!3", "GH-", r"gh\", "#6", "/issues", "/pull", "&#", "&c", "<i", "<!",
-            "![", "@d",
+            "![", "@d", "[[", "[Skip",
         ] {
             assert!(!disarmed.contains(armed), "{armed} is in {disarmed}");
         }
@@ -72,7 +79,8 @@ mod tests {
 
     #[test]
     fn ordinary_markdown_stays_as_it_is() {
-        let text = "## Done!\n- `a && b`, x <= y, x != y\n**1 < 2** é";
+        let text =
+            "## Done!\n- `a && b`, x <= y, x != y\n**1 < 2** é high-level #!/bin/sh 2>&1 [a](b?c=d&e#f)";
         assert_eq!(disarm(text), text);
     }
 

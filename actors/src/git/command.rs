@@ -9,6 +9,7 @@ use drover_config::Secrets;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::broadcast;
 
+use super::branch::Commit;
 use crate::launcher::{JobGuard, LaunchContext};
 use crate::process::{Exit, Tethered};
 use crate::support::awake;
@@ -65,6 +66,8 @@ impl Git {
         let mut git = Self::new(context, repository, r#"exec git "$@""#, &REMOTE_VARIABLES, REMOTE_DEADLINE);
         git.process.0.envs([
             ("GIT_TERMINAL_PROMPT", "0"),
+            // Only its words tell a denial from an outage.
+            ("LANGUAGE", "C"),
             ("SSH_ASKPASS", "false"),
             ("SSH_ASKPASS_REQUIRE", "force"),
         ]);
@@ -134,6 +137,14 @@ impl Git {
 
     pub async fn text(self) -> Result<String, GitError> {
         self.text_for("").await
+    }
+
+    /// Makes a commit in drover's name.
+    pub async fn commit(self, tree: &str, parents: &[&str], message: &str) -> Result<Commit, GitError> {
+        let git = self.args(["-c", "user.name=drover", "-c", "user.email=drover@drover.invalid"]);
+        let git = git.args(["commit-tree", "-m", message, tree]);
+        let id = git.args(parents.iter().flat_map(|parent| ["-p", parent])).text().await?;
+        Ok(Commit::try_from(id.trim().to_owned()).map_err(io::Error::other)?)
     }
 
     /// The output of a command that says no by exiting with 1.

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use super::branch::{Branch, Commit};
 use super::command::{Git, GitError};
-use super::remote::Remote;
+use super::remote::{Remote, is_denial};
 use crate::support::turns;
 
-const RETRIES: u32 = 2;
+const RETRIES: u32 = 4;
 const MAX_PACKS: usize = 50;
 const LOCK_POLL: Duration = Duration::from_millis(100);
 
@@ -41,7 +41,7 @@ impl<'a> Mirror<'a> {
                 Ok(refs) => return Ok(refs),
                 Err(error) => error,
             };
-            let Some(pause) = pauses.next() else {
+            let Some(pause) = pauses.next().filter(|_| !is_denial(&error)) else {
                 return Err(format!(
                     "cannot fetch {}: {}",
                     self.remote.spec.repo,
@@ -67,6 +67,26 @@ impl<'a> Mirror<'a> {
     pub async fn is_ancestor(&self, older: &Commit, newer: &Commit) -> bool {
         let git = self.git().args(["merge-base", "--is-ancestor", older.as_str(), newer.as_str()]);
         git.text().await.is_ok()
+    }
+
+    /// If the base has got the branch's change by a squash or a rebase, a merge of the two with the base's files. Work
+    /// on that can be pushed without force, and does not repeat the change.
+    pub async fn rejoin(&self, tip: &Commit, base: &Commit) -> Option<Commit> {
+        let (tip, base) = (tip.as_str(), base.as_str());
+        let fork = self.git().args(["merge-base", tip, base]).text().await.ok()?;
+        if fork.trim() == base {
+            return None;
+        }
+        let squashed =
+            self.git().commit(&format!("{tip}^{{tree}}"), &[fork.trim()], "Squashed").await.ok()?;
+        for commits in [squashed.as_str(), tip] {
+            let compared = self.git().args(["cherry", base, commits]).text().await.ok()?;
+            if !compared.is_empty() && compared.lines().all(|line| line.starts_with('-')) {
+                let message = "Start again from the base, which has this branch's change";
+                return self.git().commit(&format!("{base}^{{tree}}"), &[tip, base], message).await.ok();
+            }
+        }
+        None
     }
 
     async fn fetch_once(&self) -> Result<Refs, GitError> {

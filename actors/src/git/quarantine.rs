@@ -147,12 +147,9 @@ impl<'a> Quarantine<'a> {
 
     /// Finds out whether a push would be let in. Nothing is sent.
     pub async fn try_push(&self) -> Result<(), PushError> {
-        let identity = ["-c", "user.name=drover", "-c", "user.email=drover@drover.invalid"];
-        let made = self.git().args(identity).args(["commit-tree", "-m", "A trial", EMPTY_TREE]).text().await;
-        let commit = made.map_err(|error| error.to_string()).and_then(|id| id.trim().to_owned().try_into());
-        self.remote
-            .push(self.folder.path(), &commit.map_err(PushError::NoAnswer)?, &self.branch.reference(), true)
-            .await
+        let commit = self.git().commit(EMPTY_TREE, &[], "A trial").await;
+        let commit = commit.map_err(|error| PushError::NoAnswer(error.to_string()))?;
+        self.remote.push(self.folder.path(), &commit, &self.branch.reference(), true).await
     }
 
     /// The range of the commits that the repository does not have.

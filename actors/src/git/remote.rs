@@ -35,8 +35,7 @@ impl<'a> Remote<'a> {
         Self { context, spec }
     }
 
-    /// The pauses between tries, `count` at most. Git does not say which failures are transient, but a local path
-    /// has none.
+    /// The pauses between tries, `count` at most. A local path has no transient failures.
     pub fn pauses(&self, count: u32) -> impl Iterator<Item = Duration> + use<> {
         let count = if self.spec.repo.starts_with('/') { 0 } else { count };
         (0..count).map(|retry| Duration::from_secs(1 << retry))
@@ -66,8 +65,9 @@ impl<'a> Remote<'a> {
                 self.spec.repo
             )),
             Some(status) if status.starts_with("[remote rejected]") => {
-                PushError::Refused(format!("{status}: {error}"))
+                PushError::Refused(format!("{status}: {}", error.to_string().replace("remote: ", "")))
             }
+            _ if is_denial(&error) => PushError::Refused(self.explain(&error)),
             _ => PushError::NoAnswer(self.explain(&error)),
         })
     }
@@ -91,6 +91,7 @@ impl<'a> Remote<'a> {
     pub(super) fn explain(&self, error: &GitError) -> String {
         let advice = match (self.site(), &self.spec.token_env, self.token()) {
             (None, ..) if self.spec.repo.starts_with('/') => String::new(),
+            _ if !is_denial(error) => ", and that its server is up".into(),
             (None, ..) => ", and that ssh logs in there without a question".into(),
             (_, None, _) => ", and name the variable with its token in `checkout.token_env`".into(),
             (_, Some(name), None) => format!(", and set {name} in the environment or in .env"),
@@ -113,4 +114,15 @@ impl<'a> Remote<'a> {
             .filter(|url| ["http", "https"].contains(&url.scheme()))?;
         Some(url.origin().ascii_serialization())
     }
+}
+
+/// Whether the repository has turned git away, so that another try is of no use.
+pub(super) fn is_denial(error: &GitError) -> bool {
+    let said = error.to_string();
+    let over_http =
+        ["returned error: 403", "Authentication failed", "terminal prompts disabled", "' not found"];
+    over_http
+        .iter()
+        .chain(&["Host key verification failed", "Permission denied ("])
+        .any(|words| said.contains(words))
 }

@@ -11,7 +11,7 @@ pub(crate) fn title(context: &LaunchContext, summary: Option<&str>) -> String {
 
 /// Text that only this job's section holds. What an agent writes has its `<` broken up.
 pub(super) fn marker(context: &LaunchContext) -> String {
-    format!("<!-- drover: {} -->", context.job.id())
+    format!("{}{} -->", forge::MARKER, context.job.id())
 }
 
 /// The job's section of the description: its answer, and then what drover itself knows.

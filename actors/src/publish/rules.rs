@@ -56,8 +56,8 @@ impl Rules<'_> {
 
         // A merge may bring in what the base has changed. So beside each commit, it is the pull request's diff that
         // counts, as far as it differs from what people have already put on the branch.
-        let before = match &branch.remote {
-            Some(tip) => quarantine.proposed_by(tip).await?,
+        let before = match branch.remote.as_ref().and(branch.start.as_ref()) {
+            Some(start) => quarantine.proposed_by(start).await?,
             None => BTreeSet::new(),
         };
         let (after, by_commits) =

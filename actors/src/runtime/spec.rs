@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use crate::checkout::EarlierWork;
+use crate::checkout::Earlier;
 use crate::job::{JobId, SessionPlan};
 use crate::launcher::{Backend, LaunchContext};
 use crate::store::JobLog;
@@ -21,13 +21,13 @@ pub(crate) struct RunSpec {
     pub session: SessionPlan,
     pub prompt: PromptSource,
     pub used: UsedBeforeWait,
-    pub earlier: Option<EarlierWork>,
+    pub earlier: Earlier,
 }
 
 impl RunSpec {
     /// A run with nothing before it.
     pub fn new(session: SessionPlan, prompt: PromptSource) -> Self {
-        Self { session, prompt, used: UsedBeforeWait::default(), earlier: None }
+        Self { session, prompt, used: UsedBeforeWait::default(), earlier: Earlier::default() }
     }
 
     pub fn only_publishes(&self) -> bool {

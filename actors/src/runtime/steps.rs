@@ -53,9 +53,14 @@ impl Steps {
         if let Some(spec) = &agent.checkout {
             self.actor.events.report(PumpEvent::Running(false));
             done.step = Some("its checkout or `setup`");
-            self.unless_stopped(self.prepare(spec, earlier.as_ref(), done)).await?;
+            self.unless_stopped(self.prepare(spec, earlier.work.as_ref(), done)).await?;
+            if let Some(job) = &earlier.dropped {
+                self.context
+                    .job
+                    .warn(format!("the job starts without the change of {job}, which did not complete"));
+            }
         }
-        let briefing = briefing(agent, done.clone.as_ref().map(JobClone::branch));
+        let briefing = briefing(agent, done.clone.as_ref().map(JobClone::branch), earlier.dropped.is_some());
         let mut attempt =
             Attempt { session, prompt, briefing: briefing.clone(), turns_used: used.turns, spent_usd: 0.0 };
         for number in used.attempts + 1.. {

@@ -122,6 +122,12 @@ pub(crate) async fn keep(draft: NamedTempFile, path: PathBuf) -> io::Result<()> 
 }
 
 impl Tables<'_> {
+    /// The subject's latest job that has ended.
+    pub fn last_job_of(&self, agent: &str, subject: &Subject) -> QueryResult<Option<Job>> {
+        let condition = "agent = ? AND subject = ? AND finished_at + 0 IS NOT NULL ORDER BY seq DESC";
+        self.job_where(condition, params![agent, Word(subject)])
+    }
+
     /// The subject's latest job that has completed with a change.
     pub fn last_change_of(&self, agent: &str, subject: &Subject) -> QueryResult<Option<Job>> {
         self.job_where(

@@ -62,7 +62,10 @@ impl Address {
             "http" | "https" | "ssh" if url.host().is_none() || url.path().len() <= 1 => {
                 Err(bad("it lacks a host or a path"))
             }
-            "http" | "https" | "ssh" => Ok(text.to_owned()),
+            // Git knows a scheme only in lower case.
+            scheme @ ("http" | "https" | "ssh") => Ok(text
+                .split_once("://")
+                .map_or_else(|| text.to_owned(), |(_, rest)| format!("{scheme}://{rest}"))),
             other => Err(bad(&format!("`{other}` is not https or ssh"))),
         }
     }

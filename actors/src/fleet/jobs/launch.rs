@@ -8,7 +8,7 @@ use drover_config::{Agent, SealedText};
 use super::active::Launch;
 use super::table::JobTable;
 use super::work::Work;
-use crate::checkout::EarlierWork;
+use crate::checkout::{Earlier, EarlierWork};
 use crate::fleet::budgets;
 use crate::fleet::context::Context;
 use crate::job::{
@@ -176,20 +176,25 @@ fn used_before_wait(job: &QueuedJob, record: Option<&Job>) -> UsedBeforeWait {
     }
 }
 
-/// The job's own change from before its wait, or else the last one of its subject.
+/// What the job has left before its wait, or else what its subject's jobs have.
 async fn earlier_work(
     context: &Context,
     job: &QueuedJob,
     before_wait: Option<Job>,
-) -> Result<Option<EarlierWork>, StoreError> {
-    let own = before_wait.filter(|own| own.changes.as_ref().is_some_and(|changes| !changes.is_empty()));
-    let found = match (own, job.agent.clone(), job.subject.clone()) {
-        (None, agent, Some(subject)) => {
-            context.store().transact(move |tables| tables.last_change_of(&agent, &subject)).await?
-        }
-        (own, ..) => own,
+) -> Result<Earlier, StoreError> {
+    let work = |job: Job| Some(EarlierWork { job: job.id, changes: job.changes? });
+    let own = before_wait.and_then(work).filter(|own| !own.changes.is_empty());
+    let (None, agent, Some(subject)) = (&own, job.agent.clone(), job.subject.clone()) else {
+        return Ok(Earlier { work: own, dropped: None });
     };
-    Ok(found.and_then(|job| Some(EarlierWork { job: job.id, changes: job.changes? })))
+    let (completed, last) = (context.store())
+        .transact(move |tables| {
+            Ok((tables.last_change_of(&agent, &subject)?, tables.last_job_of(&agent, &subject)?))
+        })
+        .await?;
+    let failed = last.filter(|last| last.status != JobStatus::Completed).and_then(work);
+    let dropped = failed.filter(|failed| !failed.changes.is_empty() && !failed.changes.published);
+    Ok(Earlier { work: completed.and_then(work), dropped: dropped.map(|dropped| dropped.job) })
 }
 
 fn prompt_source(context: &Context, job: &QueuedJob, prompt: &SealedText) -> Result<PromptSource, Failure> {
