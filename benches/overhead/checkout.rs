@@ -72,7 +72,7 @@ pub fn warm_checkout() {
     world.agent("reused", "checkout: usual.git\ndocker: {ephemeral: false}");
     assert_eq!(git(&world.path("usual.git"), &["rev-list", "--count", "main"]), "5000");
     let _supervisor = world.start();
-    let [baseline, host, reused, short, long, after, after_inside] = interleaved(
+    let [baseline, host, reused, short, long, git_short, git_long, after, after_inside] = interleaved(
         ROUNDS,
         [
             &mut || worktree(&world, "usual.git"),
@@ -80,6 +80,8 @@ pub fn warm_checkout() {
             &mut || job(&world, "reused")[0],
             &mut || job(&world, "short")[0],
             &mut || job(&world, "long")[0],
+            &mut || worktree(&world, "short.git"),
+            &mut || worktree(&world, "long.git"),
             &mut || job(&world, "usual")[1],
             &mut || job(&world, "reused")[1],
         ],
@@ -87,6 +89,7 @@ pub fn warm_checkout() {
     against("Warm checkout on the host, against `git worktree add`", "ms", [host, baseline], 1.3);
     against("Warm checkout in a reused container, likewise", "ms", [reused, baseline], 1.3);
     against("Warm checkout with 50,000 commits, against 50", "ms", [long, short], 1.1);
+    beside("`git worktree add`, likewise", "ms", [git_long, git_short]);
     beside(
         "The commit, the diff and the clone's removal, against `git worktree add`",
         "ms",
