@@ -44,10 +44,11 @@ pub enum RefusalCode {
     AlreadyRunning,
     VersionMismatch,
     StoreError,
-    InvalidSubject,
+    InvalidSubject = 22,
     NoDiff,
+    // serde needs it to be last, and its number is public.
     #[serde(other)]
-    Error,
+    Error = 21,
 }
 
 impl RefusalCode {
