@@ -66,6 +66,9 @@ fn work_that_is_half_done_or_elsewhere_is_no_success(mut world: World) {
         assert_has(&job["error"], why);
         assert_has(world.diff(&job), "+mine");
     }
+    let interrupted =
+        world.trigger("a", &format!("RUN: {commit}; git merge origin/side\nSTATUS: 400"), &["--fresh"]);
+    assert_has(&interrupted["warnings"], "had left a conflict in a unresolved");
     assert_eq!(repository.branches().len(), 0);
     let last = world.requests().pop().unwrap();
     assert_lacks(&last.body["tools"], r#""name":"EnterWorktree""#);

@@ -77,7 +77,7 @@ read_state() {
   merged=$(git rev-parse --quiet --verify MERGE_HEAD)
   [ ! -f .git/index ] || staged=$(git write-tree)
   sparse=$(git ls-files -t | sed -n 's/^S //p')
-  tips=$(git for-each-ref --count=20 --format='%(objectname) %(refname:short)' refs/heads refs/stash)
+  tips=$(git for-each-ref --count=20 --sort=-committerdate --format='%(objectname) %(refname:short)' refs/heads refs/stash)
   worktrees=$(git worktree list --porcelain | sed -n '2,$s/^worktree //p')
 
   if [ -d .git/rebase-merge ] || [ -d .git/rebase-apply ]; then echo "unfinished a rebase"; fi

@@ -9,6 +9,10 @@ pub(crate) const MARKER: &str = "<!-- drover: ";
 /// The description with one more section. The earliest ones after the first make room, and at last that too. If what
 /// people have written leaves none, the description stays as it is.
 pub(super) fn with_section(body: &str, section: &str) -> String {
+    // Only people make it this long, and making room takes a pass for each section.
+    if body.len() > 2 * MAX_BODY_BYTES {
+        return body.into();
+    }
     let mut lines: Vec<_> = body.lines().collect();
     loop {
         let kept = lines.join("\n");
@@ -51,5 +55,7 @@ mod tests {
         assert!(body.contains("Before") && body.contains("After") && !body.contains("bbb"));
         let full = "x".repeat(MAX_BODY_BYTES);
         assert_eq!(with_section(&full, "new"), full);
+        let huge = format!("{MARKER}\n").repeat(MAX_BODY_BYTES);
+        assert!(with_section(&huge, "new") == huge);
     }
 }

@@ -62,7 +62,12 @@ async fn salvage(context: &LaunchContext, launcher: &dyn Launcher, done: &mut Do
     let work = async {
         launcher.end_processes().await;
         if let Some(clone) = done.clone.as_mut().filter(|_| done.has_unsaved_work) {
-            clone.commit(launcher, "Unfinished work").await.map_err(|failure| failure.message)?;
+            let committed =
+                clone.commit(launcher, "Unfinished work").await.map_err(|failure| failure.message)?;
+            // After a usage limit, the job goes on from this commit.
+            if let Some(what) = committed.unfinished {
+                context.job.warn(format!("the job was interrupted, and had left {what}"));
+            }
         }
         Ok(done.new_metadata(launcher).await)
     };
