@@ -3,6 +3,8 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use serde_json::{Value, json};
+
 use crate::support::*;
 
 /// The secret, the body and the signature in GitHub's documentation.
@@ -15,8 +17,16 @@ const BEARER: &str = "Authorization: Bearer It's a Secret to Everybody";
 fn listening(world: &mut World) -> (Running, String) {
     world.settings += "\nwebhooks: {enabled: true, port: 0, secret_env: HOOK}";
     world.variables.insert("HOOK", SECRET.into());
-    let schedules =
-        "schedules: {in: {type: webhook, prompt: 'SAY: seen'}, timed: {type: cron, cron: '0 0 29 2 *'}}";
+    let schedules = "schedules:
+  in: {type: webhook, prompt: 'SAY: seen'}
+  timed: {type: cron, cron: '0 0 29 2 *'}
+  issues:
+    type: webhook
+    prompt: 'SAY: {turns}'
+    events: [issues.labeled, issue.update]
+    match: {label.name: [agent, bot]}
+    subject: issue.number
+    include: [issue.title]";
     let supervisor = world.agent("a", schedules).start();
     let address = supervisor.stderr().split("http://").nth(1).unwrap().split('/').next().unwrap().to_owned();
     (supervisor, address)
@@ -53,6 +63,65 @@ fn only_a_genuine_call_starts_a_job_and_only_once() {
     world.settings.clear();
     let (_supervisor, address) = listening(&mut world);
     assert_eq!((calls.map(|headers| deliver(&address, &headers)), world.jobs().len()), (ids, 2));
+}
+
+#[test]
+fn a_filter_picks_the_call_its_subject_and_what_the_model_reads() {
+    let (mut world, hook) = (World::new(), Server::new(|_, _| "ok"));
+    world.defaults = format!("hooks: {{after_run: [{{type: webhook, url: '{}'}}]}}", hook.url());
+    let (_supervisor, address) = listening(&mut world);
+    let body = |action: &str, label: &str| {
+        let issue = json!({"number": 7, "title": "Größe & more", "body": "not-for-the-model"});
+        json!({"action": action, "label": {"name": label}, "issue": issue})
+    };
+    let as_github = |body: Value| {
+        let form = form_urlencoded::Serializer::new(String::new())
+            .append_pair("payload", &body.to_string())
+            .finish();
+        let headers = [BEARER, "X-GitHub-Event: issues", "Content-Type: application/x-www-form-urlencoded"];
+        http(&address, "POST /hooks/a/issues", &headers, &form)
+    };
+    for (action, label, why) in [
+        ("opened", "agent", "the event issues.opened is not in `events`"),
+        ("labeled", "bug", "`label.name` is not agent or bot"),
+    ] {
+        let reply = as_github(body(action, label));
+        assert_eq!((reply.status, reply.json()), (200, json!({"skipped": why})));
+    }
+    let first = world.ended(text(&as_github(body("labeled", "agent")).json()["job"]["id"]));
+    for part in ["The event is `issues.labeled`", "Größe & more"] {
+        assert_has(&first["prompt"], part);
+    }
+    assert_lacks(&world.requests()[0].body, "not-for-the-model");
+    let payload: Value = until("the hook is called", || hook.visits().pop()).body.parse().unwrap();
+    assert_eq!([&first["subject"], &payload["job"]["subject"]], ["7", "7"]);
+
+    let mut gitlab = body("update", "bot");
+    gitlab["object_kind"] = "issue".into();
+    let as_gitlab = |token: &str| {
+        let headers = [&format!("X-Gitlab-Token: {token}"), "X-Gitlab-Event: Issue Hook"];
+        http(&address, "POST /hooks/a/issues", &headers, &gitlab.to_string())
+    };
+    assert_eq!(as_gitlab("wrong").status, 401);
+    let second = world.ended(text(&as_gitlab(SECRET).json()["job"]["id"]));
+    assert_eq!((&second["sessionId"], text(&second["summary"])), (&first["sessionId"], "2"));
+    assert_eq!(world.jobs().len(), 2);
+}
+
+#[test]
+fn a_redelivery_runs_again_only_if_its_job_has_failed() {
+    let mut world = World::new();
+    world.defaults = "verify: {command: 'test -e mended', attempts: 1}".into();
+    let (_supervisor, address) = listening(&mut world);
+    let deliver = || {
+        let reply = http(&address, "POST /hooks/a/in", &[SIGNED, "X-GitHub-Delivery: one"], BODY);
+        world.ended(text(&reply.json()["job"]["id"]))
+    };
+    assert_ended(&deliver(), "failed", "verify");
+    world.write("work/mended", "");
+    let second = deliver();
+    assert_ended(&second, "completed", "success");
+    assert_eq!((&deliver()["id"], world.jobs().len()), (&second["id"], 2));
 }
 
 #[test]

@@ -37,6 +37,9 @@ pub struct JobRequest {
     pub was_accepted: bool,
     #[serde(skip)]
     pub origin: Origin,
+    /// The event that a webhook's call is about, such as `issues.labeled`. It is not quoted in the prompt.
+    #[serde(skip)]
+    pub event: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -46,7 +49,7 @@ pub enum Origin {
     CommandLine,
     Web,
     /// The schedule decides the prompt and the session. A second call with the same `delivery` finds
-    /// the first one's job.
+    /// the first one's job, unless that has failed.
     Webhook {
         body: String,
         delivery: Option<String>,
@@ -69,6 +72,7 @@ impl JobRequest {
             no_sandbox: false,
             was_accepted: false,
             origin: Origin::CommandLine,
+            event: None,
         }
     }
 

@@ -212,8 +212,12 @@ impl Tables<'_> {
         self.job(id)?.ok_or(rusqlite::Error::QueryReturnedNoRows)
     }
 
+    /// The latest job of a webhook's delivery.
     pub fn job_for_delivery(&self, agent: &str, schedule: &str, delivery: &str) -> Result<Option<Job>> {
-        self.job_where("delivery = ? AND +agent = ? AND +schedule = ?", [delivery, agent, schedule])
+        self.job_where(
+            "delivery = ? AND +agent = ? AND +schedule = ? ORDER BY seq DESC",
+            [delivery, agent, schedule],
+        )
     }
 
     pub fn running_jobs(&self) -> Result<Vec<Job>> {

@@ -22,6 +22,7 @@ mod runtime;
 mod schedule;
 mod shared_folders;
 mod verify;
+mod webhook_filter;
 mod workspace_gaps;
 
 pub use agent::{Agent, Approvals, OnUsageLimit, Session, SessionMode};
@@ -43,6 +44,7 @@ pub use repository::Forge;
 pub use runtime::RuntimeKind;
 pub use schedule::{Cron, Schedule, Timing, Zone};
 pub use verify::Verify;
+pub use webhook_filter::WebhookFilter;
 
 pub(crate) use agent::AgentContext;
 pub(crate) use api_variables::BASE_URL;

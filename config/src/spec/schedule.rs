@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+use super::WebhookFilter;
 use crate::macros::{keyword_enum, serialize_as_text};
 use crate::problem::{Diagnostic, diagnostic};
 use crate::read::{Field, Read, Section, did_you_mean};
@@ -24,6 +25,8 @@ pub struct Schedule {
     pub resume_session: bool,
     pub catch_up: bool,
     pub gate: Option<String>,
+    #[serde(flatten)]
+    pub filter: Box<WebhookFilter>,
 }
 
 /// When a schedule runs. `Webhook` and `Chat` never come due: they are prompts for a webhook, or for `trigger
@@ -59,12 +62,19 @@ impl Schedule {
             let resume_session = schedule.get("resume_session").unwrap_or(resumes_by_default);
             let catch_up = schedule.get("catch_up").unwrap_or(true);
             let gate = schedule.get("gate");
+            let filter = Box::new(WebhookFilter::read(schedule));
             if let Some(kind @ (Timing::Webhook | Timing::Chat)) = &timing {
-                for key in ["gate", "catch_up"] {
-                    schedule.ignore(key, &format!("a {kind} schedule is not run by the clock"));
+                let instead =
+                    if *kind == Timing::Webhook { "; filter it with `events` or `match`" } else { "" };
+                schedule.ignore("gate", &format!("a {kind} schedule is not run by the clock{instead}"));
+                schedule.ignore("catch_up", &format!("a {kind} schedule is not run by the clock"));
+            }
+            if timing != Some(Timing::Webhook) {
+                for key in WebhookFilter::KEYS {
+                    schedule.ignore(key, "only a webhook schedule has calls to filter");
                 }
             }
-            Some(Self { timing: timing?, prompt, enabled, resume_session, catch_up, gate })
+            Some(Self { timing: timing?, prompt, enabled, resume_session, catch_up, gate, filter })
         })
     }
 }
@@ -72,7 +82,15 @@ impl Schedule {
 /// A schedule with this timing, and every other key at its default.
 impl From<Timing> for Schedule {
     fn from(timing: Timing) -> Self {
-        Self { timing, prompt: None, enabled: true, resume_session: false, catch_up: true, gate: None }
+        Self {
+            timing,
+            prompt: None,
+            enabled: true,
+            resume_session: false,
+            catch_up: true,
+            gate: None,
+            filter: Box::default(),
+        }
     }
 }
 

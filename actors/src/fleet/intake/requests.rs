@@ -87,7 +87,8 @@ impl Requests<'_> {
         Ok(known)
     }
 
-    /// Refuses a call that the schedule does not take, and finds the job of one that has been made before.
+    /// Refuses a call that the schedule does not take, and finds the job of one that has been made before,
+    /// unless that job has failed.
     async fn screen_webhook(
         &self,
         agent: &Agent,
@@ -108,6 +109,7 @@ impl Requests<'_> {
                 Some(delivery) => tables.job_for_delivery(&agent, &name, &delivery)?,
                 None => None,
             };
+            let earlier = earlier.filter(|job| job.status != JobStatus::Failed);
             Ok((earlier, tables.schedule(&agent, &name)?.paused))
         };
         let (earlier, is_paused) = self.context.store().transact(look_up).await?;
@@ -128,7 +130,10 @@ fn prompt(agent: &Agent, request: &JobRequest) -> Result<String, Refusal> {
     if prompt.len() > JobRequest::MAX_PROMPT_BYTES {
         return Err(Refusal::prompt_too_long());
     }
-    Ok(prompt.to_owned())
+    Ok(match &request.event {
+        Some(event) => format!("{}\n\nThe event is `{event}`.", prompt.trim_end()),
+        None => prompt.to_owned(),
+    })
 }
 
 async fn submission(
@@ -149,7 +154,8 @@ async fn submission(
     };
     let (session, subject) = if let Source::Webhook { .. } = source {
         let schedule = schedule.as_ref().and_then(|name| agent.schedules.get(name));
-        (WantedSession::Choice(schedule.map_or(SessionChoice::Fresh, SessionChoice::of)), subject)
+        let of_schedule = schedule.map_or(SessionChoice::Fresh, SessionChoice::of);
+        (WantedSession::Choice(if subject.is_some() { SessionChoice::Latest } else { of_schedule }), subject)
     } else {
         let scope = Workspace::of(&agent).session_scope(&agent, context.backend(&agent, no_sandbox).place());
         sessions::resolve(context, session, subject, scope).await?

@@ -1,5 +1,7 @@
 //! `POST /hooks/<agent>/<schedule>` starts a job.
 
+mod call;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -19,6 +21,7 @@ use sha2::Sha256;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::task::AbortOnDropHandle;
 
+use self::call::Call;
 use super::BoundListener;
 use super::error::HttpError;
 use super::guard::{bearer, constant_time_eq, hex};
@@ -85,14 +88,14 @@ async fn receive(
         _ => return Err(webhooks.refuse("webhooks are off, or their secret is not set")),
     };
     let signature = header("x-hub-signature-256");
-    match (signature, bearer(&headers)) {
+    match (signature, header("x-gitlab-token").or(bearer(&headers))) {
         (None, None) => {
             return Err(
                 webhooks.refuse("sign the body in X-Hub-Signature-256, or send the secret as a bearer token")
             );
         }
         (None, Some(token)) if !constant_time_eq(token, secret) => {
-            return Err(webhooks.refuse("the bearer token is not the secret"));
+            return Err(webhooks.refuse("the token is not the secret"));
         }
         _ => {}
     }
@@ -104,8 +107,8 @@ async fn receive(
     }
     // A mistyped address must not look healthy.
     let found = config.agents.get(agent.as_str()).and_then(|agent| agent.schedules.get(&schedule));
-    if found.is_some_and(|found| found.timing == Timing::Webhook) && header("x-github-event") == Some("ping")
-    {
+    let found = found.filter(|found| found.timing == Timing::Webhook);
+    if found.is_some() && header("x-github-event") == Some("ping") {
         return Ok((StatusCode::OK, Json(json!({"job": null}))));
     }
     let named = ["x-github-delivery", "idempotency-key"].into_iter().filter_map(|name| headers.get(name));
@@ -116,11 +119,19 @@ async fn receive(
             "the delivery's id is over the limit of 256 bytes",
         ));
     }
+    let filter = found.map(|found| found.filter.clone()).unwrap_or_default();
+    let taken = match Call::new(&headers, &body).apply(&filter) {
+        Ok(taken) => taken,
+        Err(why) => {
+            tracing::debug!(agent, schedule, "skipped a webhook: {why}");
+            return Ok((StatusCode::OK, Json(json!({"skipped": why}))));
+        }
+    };
     webhooks.check_rate_limit((agent.clone(), schedule.clone()))?;
     let mut request = JobRequest::new(&agent);
-    request.schedule = Some(schedule);
+    (request.schedule, request.subject, request.event) = (Some(schedule), taken.subject, taken.event);
     request.origin = Origin::Webhook {
-        body: String::from_utf8_lossy(&body).into_owned(),
+        body: taken.body,
         delivery: delivery
             .map(|id| str::from_utf8(id).map_or_else(|_| id.escape_ascii().to_string(), Into::into)),
     };
