@@ -54,7 +54,8 @@ commit() {
   stranded=$(list_stranded)
   [ -z "$stranded" ] || cut -d ' ' -f 2- <<<"$stranded" | sed 's/^/stranded /'
 
-  if [ "$tree" = "$(tree_of "$start")" ]; then
+  # A merge of the base is a change even if the branch's side has won everywhere: it ends a conflict.
+  if [ "$tree" = "$(tree_of "$start")" ] && ! has_merged "$start" "$parents" "$merged"; then
     head=$start
     # The job fails for this, and its work is kept.
     [ -z "$stranded" ] || { head=${stranded%% *} && echo elsewhere; }
@@ -67,6 +68,15 @@ commit() {
   fi
   [ -z "$head" ] || git update-ref HEAD "$head"
   echo "head $head"
+}
+
+# Whether the commits $2 and $3 hold one of the repository's that the commit $1 lacks.
+has_merged() {
+  local count commits
+  [ -n "$1" ] || return 1
+  read -r -d '' -a commits <<<"$2 $3" || true
+  count=$(git rev-list --count "${commits[@]}" --not "$1")
+  [ "$count" != "$(git rev-list --count "${commits[@]}" --not "$1" --remotes)" ]
 }
 
 # Sets the variables of `commit` from the job's `.git`, and prints what the job has left half done.
