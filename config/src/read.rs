@@ -336,6 +336,20 @@ impl Read for NonZeroU32 {
     }
 }
 
+impl Read for u32 {
+    fn schema() -> Json {
+        schema_parts::scalar(json!({"type": "integer", "minimum": 0}), "[0-9]+")
+    }
+
+    fn read(field: Field) -> Option<Self> {
+        field.parse(|text| {
+            text.parse().map_err(|_| {
+                diagnostic(format!("`{text}` is not a count"), "write a whole number, 0 or more")
+            })
+        })
+    }
+}
+
 impl Read for f64 {
     fn schema() -> Json {
         schema_parts::scalar(json!({"type": "number", "exclusiveMinimum": 0}), "[0-9.]+")

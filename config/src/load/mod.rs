@@ -71,7 +71,8 @@ fn with_forge_token<'a>(
     agents: impl Iterator<Item = &'a Arc<Agent>>,
     environment: &Environment,
 ) -> Vec<String> {
-    let tokens: BTreeSet<_> = agents.filter_map(|agent| agent.forge_token(environment)).collect();
+    let tokens: BTreeSet<_> =
+        agents.flat_map(|agent| agent.forge_tokens(environment)).map(|(_, token)| token).collect();
     let variables = environment.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
     variables.filter(|(_, value)| tokens.contains(value.trim())).map(|(name, _)| name.to_owned()).collect()
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::runtime::Feature;
 use super::{
     AgentName, Billing, Checkout, ClaudeOptions, Docker, HookAction, Hooks, Name, PermissionMode, Publish,
-    RuntimeKind, Schedule, SecretKind, SettingSource, Verify, Zone,
+    RuntimeKind, Schedule, SecretKind, SettingSource, Verify, WorkSource, Zone,
 };
 use crate::environment::Environment;
 use crate::macros::keyword_enum;
@@ -42,6 +42,8 @@ pub struct Agent {
     pub checkout: Option<Box<Checkout>>,
     pub verify: Option<Box<Verify>>,
     pub publish: Option<Box<Publish>>,
+    /// `None` unless it has `poll`.
+    pub work_source: Option<Box<WorkSource>>,
     pub default_prompt: Option<String>,
     pub runtime: RuntimeKind,
     /// Why `runtime: auto` chose as it did.
@@ -110,6 +112,16 @@ impl Agent {
         environment.get(name).map(str::trim).filter(|token| !token.is_empty())
     }
 
+    /// Its tokens for forges, which only drover is to hold, each after the key that it is for.
+    pub(crate) fn forge_tokens<'a>(
+        &self,
+        environment: &'a Environment,
+    ) -> impl Iterator<Item = (&'static str, &'a str)> + use<'a> {
+        let of_source = self.work_source.as_ref().and_then(|source| source.token(environment));
+        let tokens = [("checkout", self.forge_token(environment)), ("work_source", of_source)];
+        tokens.into_iter().filter_map(|(key, token)| Some((key, token?)))
+    }
+
     pub(super) fn loads(&self, source: SettingSource) -> bool {
         self.claude.setting_sources.as_ref().is_none_or(|sources| sources.contains(&source))
     }
@@ -147,6 +159,7 @@ impl Agent {
             }
             Schedule::read(field, context.zone, persistent)
         };
+        let checkout = with_short_form(agent, "checkout", schema_parts::text, Checkout::read);
         let spec = Self {
             name: [context.fleet_path, std::slice::from_ref(&local_name)].concat().join(".").as_str().into(),
             local_name,
@@ -168,7 +181,8 @@ impl Agent {
                 })
                 .and_then(working_directory)
                 .unwrap_or_else(|| context.file.with_file_name("").components().collect()),
-            checkout: with_short_form(agent, "checkout", schema_parts::text, Checkout::read),
+            work_source: WorkSource::read(agent, checkout.as_deref()).map(Box::new),
+            checkout,
             verify: with_short_form(agent, "verify", schema_parts::text, Verify::read),
             publish: with_short_form(agent, "publish", Publish::short_form_schema, Publish::read),
             default_prompt: agent.get("default_prompt"),
@@ -201,6 +215,7 @@ impl Agent {
         agent.alias("workspace", "working_directory");
         spec.warn_of_unused_keys(agent);
         spec.check_checkout(agent);
+        spec.check_forge_tokens(agent);
         name.map(|_| spec)
     }
 
@@ -208,7 +223,9 @@ impl Agent {
         if let Some(publish) = &self.publish {
             publish.check(agent, self.checkout.as_deref());
         }
-        let Some(field) = agent.field("checkout").filter(|_| self.checkout.is_some()) else { return };
+        if self.checkout.is_none() {
+            return;
+        }
         if self.standby {
             let message = "a `claude` cannot be started ahead in a clone that does not exist yet";
             agent.conflict("standby", diagnostic(message, "remove `standby` or `checkout`"));
@@ -216,22 +233,24 @@ impl Agent {
         if let Some(docker) = self.sandbox() {
             Checkout::check_mounts(agent, docker);
         }
-        let Some(token) = self.forge_token(field.environment) else { return };
+    }
+
+    fn check_forge_tokens(&self, agent: &mut Section) {
+        let Some(field) = agent.field("checkout").or(agent.field("work_source")) else { return };
         for (section, name, value) in self.named_values() {
-            if value.contains(token) && (section == "docker.env" || section.starts_with("mcp_servers.")) {
+            if (section == "docker.env" || section.starts_with("mcp_servers."))
+                && let Some((key, _)) =
+                    self.forge_tokens(field.environment).find(|(_, token)| value.contains(token))
+            {
                 let message =
                     format!("`{section}.{name}` would hand the job the token that only drover is to hold");
-                agent.conflict(
-                    "checkout",
-                    diagnostic(message, "remove it, or give the job a token of its own"),
-                );
+                agent.conflict(key, diagnostic(message, "remove it, or give the job a token of its own"));
             }
         }
     }
 
     fn warn_of_unused_keys(&self, agent: &mut Section) {
         agent.ignore("chat", "drover has no chat connectors");
-        agent.ignore("work_source", "drover has no work sources");
         agent.ignore("repo", CLONE_WITH_CHECKOUT);
         if self.approvals == Approvals::Deny && !self.hooks.on_approval.is_empty() {
             agent.warn(
@@ -258,7 +277,8 @@ impl Agent {
     /// The variables that this agent's config names as drover's own secrets.
     pub(crate) fn secret_variables(&self) -> impl Iterator<Item = &String> {
         let of_checkout = self.checkout.iter().flat_map(|checkout| &checkout.token_env);
-        self.hooks.token_variables().chain(&self.chat_variables).chain(of_checkout)
+        let of_source = self.work_source.iter().map(|source| &source.auth.token_env);
+        self.hooks.token_variables().chain(&self.chat_variables).chain(of_checkout).chain(of_source)
     }
 
     /// The named values in this agent's config that may hold secrets, each after the section that it is in.

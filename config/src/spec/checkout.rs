@@ -61,7 +61,7 @@ impl Checkout {
             .and_then(|folders| folders.list(|folder| folder.parse(cache_folder)));
         let spec = Self {
             base,
-            token_env: token_env.or(forge.map(|forge| format!("{forge}_TOKEN").to_uppercase())),
+            token_env: token_env.or(forge.map(Forge::token_variable)),
             api_url: api_url.or_else(|| location.api_url(forge?)),
             forge,
             setup: checkout.get("setup"),
@@ -112,7 +112,7 @@ fn branch(text: &str) -> Result<String, Diagnostic> {
 }
 
 /// The name of a variable. The error does not repeat the text, which may well be the token itself.
-fn variable(text: &str) -> Result<String, Diagnostic> {
+pub(super) fn variable(text: &str) -> Result<String, Diagnostic> {
     let is_token =
         ["ghp_", "gho_", "ghs_", "ghu_", "github_pat_"].iter().any(|start| text.starts_with(start))
             || text.len() >= 32 && text.chars().all(|c| c.is_ascii_hexdigit());
@@ -123,7 +123,7 @@ fn variable(text: &str) -> Result<String, Diagnostic> {
 }
 
 /// People give Gitea's own address as often as that of its API.
-fn api_root(url: &str, forge: Option<Forge>) -> String {
+pub(super) fn api_root(url: &str, forge: Option<Forge>) -> String {
     let url = url.trim_end_matches('/');
     if forge == Some(Forge::Gitea) && !url.ends_with("/api/v1") {
         format!("{url}/api/v1")

@@ -23,6 +23,7 @@ mod schedule;
 mod shared_folders;
 mod verify;
 mod webhook_filter;
+mod work_source;
 mod workspace_gaps;
 
 pub use agent::{Agent, Approvals, OnUsageLimit, Session, SessionMode};
@@ -45,6 +46,7 @@ pub use runtime::RuntimeKind;
 pub use schedule::{Cron, Schedule, Timing, Zone};
 pub use verify::Verify;
 pub use webhook_filter::WebhookFilter;
+pub use work_source::WorkSource;
 
 pub(crate) use agent::AgentContext;
 pub(crate) use api_variables::BASE_URL;

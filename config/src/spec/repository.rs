@@ -11,6 +11,8 @@ use crate::read::{Field, Read};
 /// A user name of this length is taken for a token.
 const MIN_TOKEN_LENGTH: usize = 20;
 
+pub(super) const GITHUB_API: &str = "https://api.github.com";
+
 keyword_enum!(#[non_exhaustive] Forge, "a forge" { Github = "github", Gitea = "gitea" });
 
 /// An http(s) or ssh address, or an absolute path.
@@ -24,6 +26,13 @@ pub(super) struct Location {
     site: Option<String>,
     /// `OWNER/NAME`.
     pub project: Option<String>,
+}
+
+impl Forge {
+    /// The variable that holds its token by default.
+    pub(super) fn token_variable(self) -> String {
+        format!("{self}_TOKEN").to_uppercase()
+    }
 }
 
 impl Read for Address {
@@ -95,7 +104,7 @@ impl Location {
     /// Where `forge` usually has its API.
     pub fn api_url(&self, forge: Forge) -> Option<String> {
         match forge {
-            Forge::Github if self.is_github_com() => Some("https://api.github.com".into()),
+            Forge::Github if self.is_github_com() => Some(GITHUB_API.into()),
             Forge::Github => self.site.as_ref().map(|site| format!("{site}/api/v3")),
             Forge::Gitea => self.site.as_ref().map(|site| format!("{site}/api/v1")),
         }

@@ -53,7 +53,7 @@ impl Schedule {
     pub(super) fn read(field: Field, fleet_zone: &Zone, resumes_by_default: bool) -> Option<Self> {
         field.section(|schedule| {
             let timing = Timing::read(schedule, fleet_zone);
-            schedule.ignore("work_source", "drover has no work sources");
+            schedule.ignore("work_source", "drover reads it only at the top of an agent's file");
             if schedule.or_default("outputToFile") {
                 schedule.ignore("outputToFile", "every job has a log, which `drover logs` prints");
             }

@@ -5,3 +5,4 @@ mod inputs;
 mod load;
 mod secrets;
 mod support;
+mod work_source;
