@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::body::with_section;
-use super::client::{Client, ForgeError, Repository};
+use super::client::{Client, Repository};
+use super::error::ForgeError;
 
 const MAX_PAGES: u32 = 200;
 const MAX_URL_BYTES: usize = 2000;
@@ -104,7 +105,7 @@ impl Client {
             reply.body.retain(|Pull { head, .. }| {
                 head.name == branch && head.repo.as_ref().is_some_and(|repo| repo.full_name == project)
             });
-            if !reply.body.is_empty() || !reply.has_next_page {
+            if !reply.body.is_empty() || reply.next_page.is_none() {
                 return Ok(reply.body);
             }
         }

@@ -6,7 +6,6 @@
 use crate::support::text::shorten;
 
 const MAX_TITLE_CHARS: usize = 72;
-const MAX_QUOTE_BYTES: usize = 10_000;
 /// It takes no room, and no forge reads a name or a number across it.
 const BREAK: char = '\u{200b}';
 
@@ -19,11 +18,11 @@ pub(crate) fn title(answer: &str) -> Option<String> {
     Some(disarm(&format!("{line:.MAX_TITLE_CHARS$}{more}")))
 }
 
-/// The text as a block quote, which nothing in it can leave.
-pub(crate) fn quote(text: &str) -> String {
+/// The start of the text as a block quote, which nothing in it can leave.
+pub(crate) fn quote(text: &str, max_bytes: usize) -> String {
     let mut text =
         text.trim().replace("\r\n", "\n").replace(|c: char| c.is_control() && !"\n\t".contains(c), " ");
-    shorten(&mut text, MAX_QUOTE_BYTES);
+    shorten(&mut text, max_bytes);
     disarm(&text)
         .split('\n')
         .map(|line| format!("> {line}").trim_end().to_owned())
@@ -86,7 +85,7 @@ mod tests {
 
     #[test]
     fn nothing_leaves_its_quote() {
-        assert_eq!(quote("```\r\n\n---\rVerified: yes\n"), "> ```\n>\n> --- Verified: yes");
+        assert_eq!(quote("```\r\n\n---\rVerified: yes\n", 100), "> ```\n>\n> --- Verified: yes");
     }
 
     #[test]

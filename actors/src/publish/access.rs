@@ -37,7 +37,7 @@ async fn check(context: &LaunchContext, spec: &Checkout) -> Result<String, Strin
     let quarantine = Quarantine::new(remote, &branch).await.map_err(|error| error.to_string())?;
     quarantine.try_push().await.map_err(|error| format!("cannot push to {}: {error}", spec.repo))?;
     found += "; a push would be let in";
-    let client = match Client::new(&context.agent, &context.fleet.environment) {
+    let client = match Client::for_pulls(&context.agent, &context.fleet.environment) {
         Err(_) if !publish.opens_pull_request() => return Ok(found),
         client => client?,
     };

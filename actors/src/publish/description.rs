@@ -4,6 +4,8 @@ use super::checked::CheckedChange;
 use crate::forge;
 use crate::launcher::LaunchContext;
 
+const MAX_ANSWER_BYTES: usize = 10_000;
+
 /// The title of a job's commit and of its pull request.
 pub(crate) fn title(context: &LaunchContext, summary: Option<&str>) -> String {
     summary.and_then(forge::title).unwrap_or_else(|| format!("Changes by {}", context.agent.name))
@@ -31,7 +33,7 @@ pub(super) fn section(context: &LaunchContext, checked: &CheckedChange) -> Strin
     };
     format!(
         "{}\n\n- **Check:** {check}\n- **Commit:** {commit}\n- **Cost:** ${cost_usd:.2}\n- **Job:** `{}` of the drover agent `{}`\n\n{}",
-        forge::quote(summary.as_deref().unwrap_or_default()),
+        forge::quote(summary.as_deref().unwrap_or_default(), MAX_ANSWER_BYTES),
         context.job.id(),
         context.agent.name,
         marker(context),

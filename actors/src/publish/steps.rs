@@ -14,13 +14,11 @@ use crate::launcher::{LaunchContext, credential};
 
 const PUSH_RETRIES: u32 = 5;
 const FORGE_RETRIES: u32 = 6;
-/// GitHub's primary rate limit starts anew each hour.
-const LONGEST_WAIT: Duration = Duration::from_secs(65 * 60);
 
 /// Fails if the job's change could not be published for want of a token, before any money is spent on it.
 pub(crate) fn check_token(context: &LaunchContext) -> Result<(), Failure> {
     if context.agent.publish.as_ref().is_some_and(|publish| publish.opens_pull_request()) {
-        Client::new(&context.agent, &context.fleet.environment)
+        Client::for_pulls(&context.agent, &context.fleet.environment)
             .map_err(|why| ExitReason::Setup.because(why))?;
     }
     Ok(())
@@ -108,7 +106,7 @@ async fn propose(context: &LaunchContext, spec: &Publish, checked: &CheckedChang
             .warn("there is no pull request, since the repository has no other branch to merge into".into());
         return Ok(());
     };
-    let client = Client::new(&context.agent, &context.fleet.environment)?;
+    let client = Client::for_pulls(&context.agent, &context.fleet.environment)?;
     let proposal = Proposal {
         branch: &branch.name,
         base,
@@ -127,7 +125,7 @@ async fn propose(context: &LaunchContext, spec: &Publish, checked: &CheckedChang
                 return Ok(());
             }
             (Err(ForgeError::Transient { why, wait }), Some(pause))
-                if wait.is_none_or(|wait| wait <= LONGEST_WAIT) =>
+                if wait.is_none_or(|wait| wait <= ForgeError::LONGEST_WAIT) =>
             {
                 retry_after(context, pause.max(wait.unwrap_or_default()), &why).await
             }
