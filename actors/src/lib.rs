@@ -4,6 +4,7 @@
 //! FleetSupervisor        the queue, admission, reload; the only writer of the store
 //! ├─ GatewayActor        the credential broker and the egress proxy. Always restarted
 //! ├─ HookActor           delivers the outbox. Always restarted
+//! ├─ ConnectorActor      one per work source: polls its forge. Always restarted
 //! └─ AgentActor          one per agent: its schedules and containers. Restarted with backoff, then quarantined
 //!    ├─ RuntimeActor     one per job: its deadlines and its verdict. Never restarted
 //!    └─ ContainerActor   one per container, leased to one job at a time. Never restarted
@@ -39,6 +40,7 @@ mod process;
 mod publish;
 mod refusal;
 mod runtime;
+mod sources;
 mod status;
 mod store;
 mod support;
@@ -63,6 +65,7 @@ pub use launcher::docker::{
 pub use launcher::{Attended, ClaudeVersion, find_claude};
 pub use publish::check_repository;
 pub use refusal::{Refusal, RefusalCode};
+pub use sources::{WorkSourceCheck, check_work_source};
 pub use status::{AgentState, AgentStatus, FleetState, JobInFlight, ScheduleState, ScheduleStatus, Status};
 pub use store::{
     Cost, CostFilter, Costs, History, JobFilter, JobSpan, LogPage, LogReader, PauseScope, Pruned,

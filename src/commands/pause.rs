@@ -10,7 +10,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this agent's schedules
+    /// Only this agent's schedules and work source
     agent: Option<String>,
 
     /// Only this schedule

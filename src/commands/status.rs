@@ -109,6 +109,7 @@ fn print_fleet(status: &Status) -> Result<()> {
     ]);
     for agent in &status.agents {
         let paused = agent.is_paused();
+        let takes_issues = agent.work_source.as_ref().map(|source| format!("on `{}`", source.label));
         table.row([
             Cell::new(&agent.qualified_name),
             Cell::styled(state_style(agent.status), agent.status),
@@ -119,7 +120,9 @@ fn print_fleet(status: &Status) -> Result<()> {
             agent
                 .last_job_status
                 .map_or(Cell::styled(DIM, "-"), |last| Cell::styled(output::status_style(last), last)),
-            Cell::or_dash(agent.next_run_at.map(relative).or(paused.then(|| "paused".into()))),
+            Cell::or_dash(
+                agent.next_run_at.map(relative).or(paused.then(|| "paused".into())).or(takes_issues),
+            ),
             Cell::new(spent_today(agent)),
         ]);
     }
@@ -171,6 +174,21 @@ fn print_agent(status: &Status, agent: &AgentStatus) -> Result<()> {
     match &agent.checkout {
         Some(repo) => facts.field("checkout", Some(repo)),
         None => facts.field("workspace", Some(agent.working_directory.display())),
+    }
+    if let Some(source) = &agent.work_source {
+        let last = source
+            .poll
+            .last_poll_at
+            .map_or("not polled yet".into(), |time| format!("last {}", relative(time)));
+        facts.field(
+            "issues",
+            Some(format_args!("`{}` in {}, every {} ({last})", source.label, source.repo, source.interval)),
+        );
+        for issue in &source.issues {
+            let job = issue.job_id.iter().map(ToString::to_string);
+            let parts: Vec<_> = job.chain(issue.pull_request_url.clone()).collect();
+            facts.field("issue", Some(format_args!("{}  {}", issue.number, parts.join("  "))));
+        }
     }
     facts.field("jobs", Some(load(agent)));
     agent.running.iter().for_each(|job| facts.field("running", Some(&job.job_id)));
@@ -267,6 +285,12 @@ fn notes(agent: &AgentStatus, width: usize) -> Vec<String> {
             job.job_id,
             job.reason.as_deref().unwrap_or_default()
         )));
+    }
+    if let Some(source) = &agent.work_source
+        && let Some(why) = source.poll.waits_for.as_ref().filter(|_| source.poll.waiting > 0)
+    {
+        notes
+            .push(output::plain(&format!("{} waiting: {why}", count(source.poll.waiting, "labelled issue"))));
     }
     let hidden = agent.waiting.len().saturating_sub(WAITING_SHOWN);
     if hidden > 0 {

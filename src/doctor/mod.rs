@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use drover_actors::{RefusalCode, StateDir, Status, check_repository, has_image};
+use drover_actors::{RefusalCode, StateDir, Status, check_repository, check_work_source, has_image};
 use drover_config::{Agent, Environment, Fallback, Fleet, Loaded, Severity};
 
 pub use check::{Check, CheckStatus};
@@ -72,6 +72,7 @@ pub async fn run_checks(location: &Location, report: Reporter<'_>) -> Result<()>
             None => Check::ok(name, agent.working_directory.display().to_string()),
             Some(why) => Check::from_error_message(name, why),
         });
+        work_source(&fleet, agent, report).await;
         if running.is_none() {
             ports(agent, report);
         }
@@ -91,6 +92,22 @@ async fn repository(fleet: &Arc<Fleet>, agent: &Arc<Agent>, scratch: &StateDir) 
     match check_repository(fleet.clone(), agent.clone(), scratch.clone()).await {
         Ok(found) => Check::ok(name, found),
         Err(why) => Check::from_error_message(name, &why),
+    }
+}
+
+async fn work_source(fleet: &Fleet, agent: &Agent, report: Reporter<'_>) {
+    let Some(source) = &agent.work_source else { return };
+    let name = format!("work source of {}", agent.name);
+    match check_work_source(fleet, source).await {
+        Ok(checked) => {
+            report(Check::ok(&name, checked.found));
+            checked.warnings.into_iter().for_each(|(detail, fix)| report(Check::warn(&name, detail, fix)));
+        }
+        Err(why) => report(Check::from_error_message(&name, &why)),
+    }
+    if agent.sandbox().is_none() {
+        let detail = "text that outsiders write reaches a job on the host, which can read the token";
+        report(Check::warn(name, detail, "set `docker.enabled`"));
     }
 }
 

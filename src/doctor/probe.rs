@@ -117,7 +117,7 @@ fn without_side_effects(agent: &Agent, repository: &Path) -> Agent {
         checkout.repo = repository.to_string_lossy().into_owned();
         (checkout.base, checkout.setup) = (None, None);
     }
-    (agent.verify, agent.publish) = (None, None);
+    (agent.verify, agent.publish, agent.work_source) = (None, None, None);
     agent.schedules.clear();
     agent.hooks = Default::default();
     agent.standby = false;

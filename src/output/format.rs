@@ -39,6 +39,15 @@ pub fn agent_warnings(agent: &AgentStatus) -> Vec<String> {
             lines.push(format!("schedule {}: {why}", schedule.name));
         }
     }
+    if let Some(source) = &agent.work_source {
+        let next = source
+            .poll
+            .next_poll_at
+            .map(|time| format!(" (next try {})", relative(time)))
+            .unwrap_or_default();
+        lines.extend(source.poll.error.iter().map(|why| format!("cannot poll {}{next}: {why}", source.repo)));
+        lines.extend(source.poll.notes.iter().cloned());
+    }
     let payment = &agent.payment;
     if let Some(obstacle) = &payment.obstacle
         && agent.error_message.as_ref() != Some(obstacle)

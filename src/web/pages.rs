@@ -112,7 +112,8 @@ async fn fleet(State(fleet): State<FleetHandle>) -> Page {
                 .agents
                 .iter()
                 .flat_map(|agent| &agent.schedules)
-                .any(|schedule| matches!(schedule.status, ScheduleState::Idle | ScheduleState::Running)),
+                .any(|schedule| matches!(schedule.status, ScheduleState::Idle | ScheduleState::Running))
+                || status.agents.iter().flat_map(|agent| &agent.work_source).any(|source| !source.paused),
             can_resume: status.agents.iter().any(AgentStatus::is_paused),
             ended: spans.iter().filter(|span| span.status.is_final()).count(),
             failed: spans.iter().filter(|span| span.status == JobStatus::Failed).count(),

@@ -12,6 +12,7 @@ use super::reply::Reply;
 use crate::agent::AgentEvent;
 use crate::hooks::Attempt;
 use crate::job::{Answer, Approval, Job, JobId, JobRequest};
+use crate::sources::ConnectorEvent;
 use crate::status::Live;
 use crate::store::{PauseScope, Pruned};
 
@@ -58,6 +59,7 @@ pub(super) enum FleetEvent {
     Agent(AgentName, AgentEvent),
     Job(JobReport),
     Hook(Attempt),
+    Connector(AgentName, ConnectorEvent),
     Pause(PauseEvent),
     Loaded(LoadResult),
     /// The login has been read, for the scheduled runs that are due.

@@ -15,14 +15,15 @@ use super::pauses::Pauses;
 use super::pruner::{self, Pruner};
 use super::reload::Reloader;
 use super::reply::answer;
-use super::supervision::{Agents, Services, Shutdown};
+use super::supervision::{Agents, Connectors, Services, Shutdown};
 use super::writer::{Write, Writer};
 use crate::actor::{Handled, Reporter, tell};
 use crate::agent::AgentEvent;
 use crate::hooks::Attempt;
-use crate::job::{ExitReason, Job, JobRequest, Progress};
+use crate::job::{ExitReason, Progress};
 use crate::policy::usage_limit::UsagePause;
 use crate::refusal::Refusal;
+use crate::sources::ConnectorEvent;
 use crate::status::Live;
 use crate::store::PauseScope;
 use crate::support::clock::now;
@@ -54,6 +55,7 @@ pub(super) struct State {
     reloader: Reloader,
     agents: Agents,
     services: Services,
+    connectors: Connectors,
     shutdown: Shutdown,
 }
 
@@ -68,6 +70,7 @@ impl Actor for FleetSupervisor {
         let events = Reporter::to(&me, FleetMsg::Event);
         let wake = events.map(|()| FleetEvent::Review);
         let agent_events = events.map(|(name, event)| FleetEvent::Agent(name, event));
+        let connector_events = events.map(|(name, event)| FleetEvent::Connector(name, event));
         Ok(State {
             job_reports: events.map(FleetEvent::Job),
             standbys: Standbys::new(wake.clone()),
@@ -78,6 +81,7 @@ impl Actor for FleetSupervisor {
             reloader: Reloader::new(events.map(FleetEvent::Loaded), process_environment),
             agents: Agents::new(&context, me.get_cell(), agent_events, events.map(FleetEvent::BackoffOver)),
             services: Services::new(me.get_cell(), wake.clone(), events.map(FleetEvent::Hook)),
+            connectors: Connectors::new(me.get_cell(), wake.clone(), connector_events),
             shutdown: Shutdown::new(events.map(|()| FleetEvent::GraceOver), wake),
             context,
             link,
@@ -138,7 +142,7 @@ impl State {
     async fn on_request(&mut self, request: Request) {
         match request {
             Request::Submit(request, reply) => {
-                answer(reply, self.submit(request).await);
+                answer(reply, self.requests().submit(request).await);
                 // A one-off owner takes on earlier owners' hooks only once it has been asked for a job.
                 let _ = self.outbox.load(&self.context).await;
             }
@@ -167,6 +171,7 @@ impl State {
             FleetEvent::Agent(_, AgentEvent::StoreFailed(error)) => self.writer.check(Err(error)),
             FleetEvent::Job(report) => self.dispatcher().on_report(report),
             FleetEvent::Hook(attempt) => self.record_attempt(attempt).await,
+            FleetEvent::Connector(agent, event) => self.on_connector_event(&agent, event).await,
             FleetEvent::Pause(event) => self.pauses.on_event(&self.context, event),
             FleetEvent::Loaded(loaded) => {
                 if self.reloader.on_loaded(&mut self.context, loaded) {
@@ -192,7 +197,21 @@ impl State {
         }
     }
 
+    async fn on_connector_event(&mut self, agent: &AgentName, event: ConnectorEvent) {
+        match event {
+            ConnectorEvent::CheckRoom(reply) => {
+                drop(reply.send(self.requests().check_room_for_issue(agent).await))
+            }
+            ConnectorEvent::Save(assignment, job, reply) => {
+                drop(reply.send(self.requests().save_assignment(*assignment, job).await));
+            }
+            ConnectorEvent::Cancel(job, why) => self.dispatcher().cancel_because(job, why).await,
+            ConnectorEvent::Polled(wake, status) => self.connectors.on_polled(agent, wake, *status),
+        }
+    }
+
     fn on_crash(&mut self, child: ActorId, error: &str) {
+        self.connectors.on_crash(child, error);
         self.services.on_crash(child, error);
         if let Some(agent) = self.agents.on_crash(&self.context, child, error) {
             let why = ExitReason::Interrupted.because(format!("the job's AgentActor crashed: {error}"));
@@ -216,15 +235,12 @@ impl State {
             self.dispatcher().dispatch().await;
         }
         self.services.deliver(&self.context, &mut self.outbox);
+        let count_jobs = |agent: &AgentName| self.jobs.count_of(agent, |job| job.subject.is_some());
+        self.connectors.review(&self.context, count_jobs).await?;
         if self.shutdown.is_retiring() && self.jobs.is_drained() && self.outbox.is_empty() {
             self.begin_shutdown(None);
         }
         Ok(())
-    }
-
-    async fn submit(&mut self, request: JobRequest) -> Result<Job, Refusal> {
-        let Self { context, jobs, agents, shutdown, .. } = self;
-        Requests { context, jobs, agents, shutdown }.submit(request).await
     }
 
     /// Pauses or resumes schedules. A resume also lets the jobs that wait for a credential try again.
@@ -232,6 +248,7 @@ impl State {
         intake::set_paused(&self.context, &self.agents, scope, paused).await?;
         if !paused {
             self.pauses.clear(&self.context).await?;
+            self.connectors.wake_all();
         }
         Ok(())
     }
@@ -240,6 +257,7 @@ impl State {
         self.pauses.on_reload(&self.context);
         self.pruner.run_soon(&self.context);
         self.agents.apply_config(&self.context);
+        self.connectors.apply_config(&self.context);
         self.standbys.renew(&self.context);
     }
 
@@ -272,7 +290,7 @@ impl State {
         self.jobs.is_drained()
             && self.standbys.is_empty()
             && !self.agents.has_idle_containers()
-            && self.shutdown.may_exit(self.outbox.len())
+            && self.shutdown.may_exit(self.outbox.len(), self.connectors.behind())
     }
 
     fn refuse_waiters(&mut self) {
@@ -293,6 +311,7 @@ impl State {
         };
         let mut live_agents = QueueView { context, jobs, standbys, agents, pauses }.describe(halt);
         agents.describe(&mut live_agents);
+        self.connectors.describe(&mut live_agents);
         Live {
             config: context.config().clone(),
             no_sandbox: context.no_sandbox(),
@@ -300,10 +319,15 @@ impl State {
             stopping: shutdown.has_begun(),
             scheduled_jobs: self.scheduled_runs.jobs_queued(),
             outage: writer.outage().map(Into::into),
-            services: self.services.status(),
+            services: self.services.status().into_iter().chain(self.connectors.status()).collect(),
             approvals: jobs.approvals(),
             agents: live_agents,
         }
+    }
+
+    fn requests(&mut self) -> Requests<'_> {
+        let Self { context, jobs, agents, shutdown, .. } = self;
+        Requests { context, jobs, agents, shutdown }
     }
 
     fn dispatcher(&mut self) -> Dispatcher<'_> {

@@ -69,6 +69,13 @@ impl<'a> Mirror<'a> {
         git.text().await.is_ok()
     }
 
+    /// Whether merging the two would leave a conflict. It fails under a git before 2.38.
+    pub async fn would_conflict(&self, one: &Commit, other: &Commit) -> Result<bool, GitError> {
+        let git =
+            self.git().args(["merge-tree", "--write-tree", "--name-only", one.as_str(), other.as_str()]);
+        Ok(git.answer_for("").await?.is_none())
+    }
+
     /// If the base has got the branch's change by a squash or a rebase, a merge of the two with the base's files. Work
     /// on that can be pushed without force, and does not repeat the change.
     pub async fn rejoin(&self, tip: &Commit, base: &Commit) -> Option<Commit> {

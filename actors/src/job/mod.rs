@@ -1,6 +1,7 @@
 //! A job as plain data: how it is asked for, what it reports, how it ends, and how it is shown.
 
 mod approval;
+mod assignment;
 mod changes;
 mod credential;
 mod event;
@@ -15,6 +16,7 @@ mod status;
 mod subject;
 
 pub use approval::{Answer, Approval, Denial};
+pub(crate) use assignment::{Assignment, LabelState, PullRequest, Stage, StatusComment};
 pub use changes::{ChangedFile, JobChanges, Verification};
 pub(crate) use credential::{CredentialProblem, LOG_IN};
 pub use event::{Event, LogLine};

@@ -24,7 +24,7 @@ pub(crate) struct LaunchOptions {
     pub no_sandbox: bool,
     /// Whether the prompt holds text from outside, so `@path` and `/command` in it must stay text.
     pub verbatim: bool,
-    /// Whether a schedule or a webhook started it, and not a person.
+    /// Whether a schedule, a webhook or an issue started it, and not a person who waits for it.
     #[serde(default)]
     pub unattended: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -35,6 +35,9 @@ pub(crate) struct LaunchOptions {
     /// Whether its change had passed the check when a crash cut it off. It then needs no `claude`, and no place.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only_publishes: bool,
+    /// The words by which its pull request names its issue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issue: Option<String>,
 }
 
 /// The session of a job that had none yet when it was asked for.
@@ -54,6 +57,7 @@ impl LaunchOptions {
             waited: None,
             follows: None,
             only_publishes: false,
+            issue: None,
         }
     }
 }

@@ -23,11 +23,13 @@ pub enum TriggerType {
     Fork,
     Webhook,
     Web,
-    /// This and the rest are only found in jobs that were imported from herdctl.
+    /// This and the next three are only found in jobs that were imported from herdctl.
     Chat,
     Discord,
     Slack,
     Spawned,
+    /// A labelled issue, or feedback on its pull request.
+    Issue,
 }
 
 /// Where a job's process runs.

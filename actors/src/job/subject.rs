@@ -14,6 +14,10 @@ const MAX_SLUG_BYTES: usize = 60;
 pub(crate) struct Subject(String);
 
 impl Subject {
+    pub fn of_issue(number: u64) -> Self {
+        Self(format!("issue-{number}"))
+    }
+
     /// The subject as one part of a branch's name. No two subjects get the same.
     pub fn slug(&self) -> String {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';

@@ -22,6 +22,8 @@ pub(crate) struct LaunchContext {
     pub state: StateDir,
     pub workspace: Workspace,
     pub subject: Option<Subject>,
+    /// The words by which its pull request names its issue.
+    pub issue: Option<String>,
     pub budget: Budget,
     pub job: JobReporter,
 }
@@ -46,6 +48,7 @@ impl LaunchContext {
             budget: Budget { meter: Meter::new(Reporter::new(drop)), allowance: None },
             workspace: Workspace::of(&agent),
             subject: None,
+            issue: None,
             fleet,
             agent,
             state,

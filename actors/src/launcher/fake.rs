@@ -80,6 +80,7 @@ pub(crate) async fn job_context(
         state: test.state.clone(),
         workspace: Workspace::of(&agent),
         subject: None,
+        issue: None,
         budget: Budget { meter: Meter::new(Reporter::new(drop)), allowance: None },
         job: JobReporter::new(guard, agent.name.clone(), log),
         agent,

@@ -1,4 +1,4 @@
-//! How long unattended jobs leave a credential alone once it has been rejected.
+//! How long unattended jobs wait after a failure that the next would meet too, such as a rejected credential.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -16,7 +16,7 @@ impl Backoff {
         Self { since: now, length: FIRST }
     }
 
-    /// The wait after a job has been let through to try the credential.
+    /// The wait after a job has been let through to try again.
     pub fn next(self, now: Timestamp) -> Self {
         Self { since: now, length: (self.length * 2).min(LONGEST) }
     }

@@ -2,12 +2,13 @@
 //! reason out.
 
 pub(crate) mod admission;
-mod backoff;
+pub(crate) mod backoff;
 pub(crate) mod budget;
 pub(crate) mod clock;
 pub(crate) mod containers;
 pub(crate) mod egress;
 pub(crate) mod memory;
+pub(crate) mod polling;
 pub(crate) mod queue;
 pub(crate) mod rejections;
 pub(crate) mod restart;

@@ -10,6 +10,7 @@ use super::report::{
     AgentState, AgentStatus, Counts, FleetState, FleetStatus, JobInFlight, MemoryAdvice, Payment,
     ScheduleState, ScheduleStatus, Scheduler, Status,
 };
+use super::work_source::WorkSourceStatus;
 use crate::job::{JobStatus, Place};
 use crate::launcher::{Backend, SandboxFacts, backends};
 use crate::policy::budget::{self, Allowance, Spent};
@@ -185,6 +186,10 @@ impl AgentStatus {
             }),
             None => None,
         };
+        let work_source = agent.work_source.as_ref();
+        let work_source = work_source
+            .map(|source| WorkSourceStatus::new(&agent.name, source, live.poll, tables))
+            .transpose()?;
         Ok(Self {
             name: agent.local_name.clone(),
             qualified_name: agent.name.clone(),
@@ -202,6 +207,7 @@ impl AgentStatus {
             schedules,
             working_directory: agent.working_directory.clone(),
             checkout: agent.checkout.as_ref().map(|checkout| checkout.repo.clone()),
+            work_source,
             runtime: agent.runtime,
             runtime_reason: agent.runtime_reason.map(Into::into),
             payment,

@@ -7,6 +7,7 @@ use drover_config::{AgentName, Fleet};
 use jiff::Timestamp;
 
 use super::report::{AgentState, JobInFlight, ServiceStatus};
+use super::work_source::PollStatus;
 use crate::job::Approval;
 
 /// What only the FleetSupervisor knows.
@@ -32,4 +33,5 @@ pub(crate) struct LiveAgent {
     pub last_crash: Option<String>,
     pub running: Vec<JobInFlight>,
     pub waiting: Vec<JobInFlight>,
+    pub poll: PollStatus,
 }

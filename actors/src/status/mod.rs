@@ -4,9 +4,11 @@
 mod compose;
 mod live;
 mod report;
+mod work_source;
 
 pub(crate) use compose::Host;
 pub(crate) use live::{Live, LiveAgent};
 pub use report::{
     AgentState, AgentStatus, FleetState, JobInFlight, ScheduleState, ScheduleStatus, ServiceStatus, Status,
 };
+pub(crate) use work_source::PollStatus;

@@ -6,6 +6,7 @@ use drover_config::{AgentName, Billing, DockerAuth, RuntimeKind};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::work_source::WorkSourceStatus;
 use crate::job::{Approval, JobId, JobStatus, Place};
 use crate::refusal::Refusal;
 use crate::support::display_as_serialized;
@@ -54,7 +55,7 @@ pub struct FleetStatus {
     pub overridden_variables: Vec<String>,
 }
 
-/// An actor that serves the whole fleet.
+/// An actor that serves the whole fleet, or a connector.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -124,6 +125,7 @@ pub struct AgentStatus {
     pub working_directory: PathBuf,
     /// The repository of which each job gets a clone.
     pub checkout: Option<String>,
+    pub work_source: Option<WorkSourceStatus>,
     pub runtime: RuntimeKind,
     /// Why `runtime: auto` chose as it did.
     pub runtime_reason: Option<String>,
@@ -228,5 +230,6 @@ impl Status {
 impl AgentStatus {
     pub fn is_paused(&self) -> bool {
         self.schedules.iter().any(|schedule| schedule.status == ScheduleState::Paused)
+            || self.work_source.as_ref().is_some_and(|source| source.paused)
     }
 }

@@ -166,7 +166,11 @@ impl Tables<'_> {
         if !options.only_publishes {
             self.book_usage(id, spending, now)?;
         }
-        let options = LaunchOptions { only_publishes: true, ..LaunchOptions::new(SessionChoice::Fresh) };
+        let options = LaunchOptions {
+            only_publishes: true,
+            issue: options.issue,
+            ..LaunchOptions::new(SessionChoice::Fresh)
+        };
         let sql = "UPDATE jobs SET status = 'pending', options = ? WHERE id = ?";
         self.sql.execute(sql, params![Json(options), Word(id)]).map(drop)
     }

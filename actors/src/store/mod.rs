@@ -1,5 +1,6 @@
 //! What survives a restart: one SQLite database, and a log file for each job.
 
+mod assignments;
 mod cache;
 mod changes;
 mod columns;

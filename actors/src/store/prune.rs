@@ -29,7 +29,8 @@ impl History {
 }
 
 impl Tables<'_> {
-    /// Removes up to `limit` jobs, oldest first. One whose hooks are still to be delivered stays.
+    /// Removes up to `limit` jobs, oldest first. One stays whose hooks are still to be delivered, or whose end is
+    /// still to be told on its issue.
     pub fn prune(&self, keep: Retention, now: Timestamp, limit: u32, dry_run: bool) -> Result<Pruned> {
         let (condition, bound) = match keep {
             Retention::Age(age) => ("finished_at < ?", now.as_millisecond().saturating_sub(age.0.as_millis() as i64)),
@@ -41,7 +42,8 @@ impl Tables<'_> {
         };
         let sql = format!(
             "SELECT id, imported, session_id FROM jobs WHERE {condition}
-             AND id NOT IN (SELECT job FROM hooks WHERE status = 'pending') ORDER BY seq LIMIT ?"
+             AND id NOT IN (SELECT job FROM hooks WHERE status = 'pending')
+             AND id NOT IN (SELECT job FROM assignments WHERE is_open AND job IS NOT NULL) ORDER BY seq LIMIT ?"
         );
         let old: Vec<(JobId, bool, Option<String>)> = (self.sql.prepare(&sql)?)
             .query_map(params![bound, limit], |row| Ok((word(row, "id")?, row.get(1)?, row.get(2)?)))?
@@ -71,11 +73,13 @@ impl Tables<'_> {
             .and_then(|job| job.finished_at))
     }
 
-    /// Removes a session, unless a job still has it or waits for it, or it is its agent's latest.
-    fn forget_session(&self, id: &str) -> Result<()> {
+    /// Removes a session, unless a job still has it or waits for it, or a follow-up job may, or it is its agent's latest.
+    pub(super) fn forget_session(&self, id: &str) -> Result<()> {
         let sql = "DELETE FROM sessions WHERE id = ?1
                    AND NOT EXISTS (SELECT 1 FROM jobs WHERE session_id = ?1)
                    AND NOT EXISTS (SELECT 1 FROM jobs WHERE status = 'pending' AND instr(options, ?1))
+                   AND NOT EXISTS (SELECT 1 FROM assignments
+                                   WHERE is_open AND agent = sessions.agent AND subject = sessions.subject)
                    AND last_used_at < (SELECT max(last_used_at) FROM sessions AS other
                                        WHERE other.agent = sessions.agent
                                        AND (other.subject IS NULL OR sessions.subject IS NOT NULL))

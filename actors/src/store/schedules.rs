@@ -68,14 +68,7 @@ impl Tables<'_> {
             })
             .optional()?
             .unzip();
-        let paused = self
-            .sql
-            .prepare_cached(
-                "SELECT paused FROM pauses WHERE agent IN ('', ?) AND schedule IN ('', ?)
-                 ORDER BY agent DESC, schedule DESC LIMIT 1",
-            )?
-            .query_row(key, |row| row.get(0))
-            .optional()?;
+        let paused = self.is_paused(agent, schedule)?;
         let busy = self
             .sql
             .prepare_cached(
@@ -85,7 +78,15 @@ impl Tables<'_> {
             .exists(key)?;
         let last_job =
             self.job_where("agent = ? AND schedule = ? AND due_at IS NOT NULL ORDER BY due_at DESC", key)?;
-        Ok(ScheduleRecord { cursor, skip: skip.flatten(), paused: paused.unwrap_or(false), last_job, busy })
+        Ok(ScheduleRecord { cursor, skip: skip.flatten(), paused, last_job, busy })
+    }
+
+    /// With an empty `schedule`, whether the agent as a whole is paused.
+    pub fn is_paused(&self, agent: &str, schedule: &str) -> Result<bool> {
+        let sql = "SELECT paused FROM pauses WHERE agent IN ('', ?) AND schedule IN ('', ?)
+                   ORDER BY agent DESC, schedule DESC LIMIT 1";
+        let paused = self.sql.prepare_cached(sql)?.query_row([agent, schedule], |row| row.get(0));
+        Ok(paused.optional()?.unwrap_or(false))
     }
 
     pub fn advance(&self, agent: &str, advance: &CursorMove) -> Result<()> {

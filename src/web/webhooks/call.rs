@@ -93,11 +93,6 @@ impl Call {
     /// The texts, numbers and flags at `path`. A list stands for its items.
     fn scalars(&self, path: &str) -> Result<Vec<Cow<'_, str>>, String> {
         let values = self.values(path)?.into_iter().flat_map(items);
-        let as_text = |value| match value {
-            &Value::String(ref text) => Some(Cow::from(text)),
-            Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
-            _ => None,
-        };
         Ok(values.filter_map(as_text).collect())
     }
 
@@ -107,12 +102,23 @@ impl Call {
             return Err(format!("the body is not JSON, so it has no `{path}`"));
         }
         Ok(path.split('.').fold(vec![&self.json], |found, key| {
-            let step = |value| match (value, key.parse::<usize>()) {
-                (&Value::Array(ref list), Ok(index)) => Vec::from_iter(list.get(index)),
-                _ => items(value).iter().filter_map(|item| item.get(key)).collect(),
-            };
-            found.into_iter().flat_map(step).collect()
+            found.into_iter().flat_map(|value| step(value, key)).collect()
         }))
+    }
+}
+
+fn as_text(value: &Value) -> Option<Cow<'_, str>> {
+    match value {
+        Value::String(text) => Some(text.into()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
+        _ => None,
+    }
+}
+
+fn step<'a>(value: &'a Value, key: &str) -> Vec<&'a Value> {
+    match (value, key.parse::<usize>()) {
+        (Value::Array(list), Ok(index)) => Vec::from_iter(list.get(index)),
+        _ => items(value).iter().filter_map(|item| item.get(key)).collect(),
     }
 }
 

@@ -6,7 +6,7 @@ use super::submission::{Source, Submission};
 use crate::fleet::budgets;
 use crate::fleet::context::Context;
 use crate::fleet::jobs::JobTable;
-use crate::job::{Job, JobId, QueuedJob};
+use crate::job::{Assignment, Job, JobId, QueuedJob};
 use crate::policy::queue;
 use crate::refusal::{Refusal, RefusalCode};
 use crate::store::{CursorMove, NewJob, QueryResult, StoreError, Tables};
@@ -22,6 +22,7 @@ enum Entry {
     Requested(NewJob),
     /// A scheduled run. It has no job if it is skipped.
     Scheduled(AgentName, CursorMove, Option<NewJob>),
+    Assigned(Box<Assignment>, NewJob),
 }
 
 impl<'a> Batch<'a> {
@@ -48,12 +49,12 @@ impl<'a> Batch<'a> {
     }
 
     pub fn add(&mut self, submission: Submission) {
-        let cursor =
-            if let Source::Schedule(cursor) = &submission.source { Some(cursor.clone()) } else { None };
+        let source = submission.source.clone();
         let job = submission.into_job(&self.context.config().secrets);
-        self.entries.push(match cursor {
-            Some(cursor) => Entry::Scheduled(job.queued.agent.clone(), cursor, Some(job)),
-            None => Entry::Requested(job),
+        self.entries.push(match source {
+            Source::Schedule(cursor) => Entry::Scheduled(job.queued.agent.clone(), cursor, Some(job)),
+            Source::Issue { assignment, .. } => Entry::Assigned(assignment, job),
+            _ => Entry::Requested(job),
         });
     }
 
@@ -77,7 +78,9 @@ impl<'a> Batch<'a> {
 impl Entry {
     fn job(&self) -> Option<&QueuedJob> {
         match self {
-            Self::Requested(job) | Self::Scheduled(_, _, Some(job)) => Some(&job.queued),
+            Self::Requested(job) | Self::Assigned(_, job) | Self::Scheduled(_, _, Some(job)) => {
+                Some(&job.queued)
+            }
             Self::Scheduled(_, _, None) => None,
         }
     }
@@ -85,6 +88,13 @@ impl Entry {
     fn store(self, tables: &Tables) -> QueryResult<Option<(QueuedJob, Job)>> {
         let job = match self {
             Self::Requested(job) => job,
+            Self::Assigned(assignment, job) => {
+                // If the job's id is taken, the next poll comes with another.
+                if tables.job(&job.queued.id)?.is_some() || !tables.save_assignment(&assignment)? {
+                    return Ok(None);
+                }
+                job
+            }
             Self::Scheduled(agent, cursor, job) => {
                 // Things may have moved on while a gate ran, or while the agent restarted.
                 let record = tables.schedule(&agent, &cursor.schedule)?;

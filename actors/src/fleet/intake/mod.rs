@@ -3,6 +3,7 @@
 //! Each kind of trigger makes a `Submission`, and a `Batch` is the one way from there into the queue.
 
 mod batch;
+mod issues;
 mod requests;
 mod scheduled;
 mod sessions;

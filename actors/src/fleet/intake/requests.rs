@@ -30,14 +30,7 @@ impl Requests<'_> {
         if let Some(known) = self.find_or_free_id(&mut request).await? {
             return self.resubmit(known).await;
         }
-        if self.shutdown.has_begun() {
-            let code = self.shutdown.refusal_code();
-            return Err(code.because("drover is shutting down, and accepts no more jobs"));
-        }
-        let agent = self.context.agent(&request.agent)?;
-        if let Some(why) = self.agents.quarantine(&agent.name) {
-            return Err(RefusalCode::Quarantined.because(why));
-        }
+        let agent = &self.open_agent(&request.agent)?;
         let prompt = prompt(agent, &request)?;
         if let Origin::Webhook { delivery, .. } = &request.origin
             && let Some(earlier) =
@@ -53,6 +46,19 @@ impl Requests<'_> {
         self.context.store().check_room().await?;
         batch.add(submission(self.context, agent.clone(), request, prompt).await?);
         batch.commit().await?.pop().ok_or_else(|| RefusalCode::StoreError.because("the job was not stored"))
+    }
+
+    /// The agent, if it takes jobs.
+    pub(super) fn open_agent(&self, name: &str) -> Result<Arc<Agent>, Refusal> {
+        if self.shutdown.has_begun() {
+            let code = self.shutdown.refusal_code();
+            return Err(code.because("drover is shutting down, and accepts no more jobs"));
+        }
+        let agent = self.context.agent(name)?;
+        match self.agents.quarantine(&agent.name) {
+            Some(why) => Err(RefusalCode::Quarantined.because(why)),
+            None => Ok(agent.clone()),
+        }
     }
 
     /// Has a one-off owner finish the jobs that a crash left to be published. The new job may build on one of them.

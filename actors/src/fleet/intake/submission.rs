@@ -5,7 +5,9 @@ use std::sync::Arc;
 use drover_config::{Agent, Schedule, Secrets};
 use jiff::Timestamp;
 
-use crate::job::{JobId, LaunchOptions, QueuedJob, SessionChoice, SessionOfJob, Subject, TriggerType};
+use crate::job::{
+    Assignment, JobId, LaunchOptions, QueuedJob, SessionChoice, SessionOfJob, Subject, TriggerType,
+};
 use crate::store::{CursorMove, NewJob};
 use crate::support::text::quote_as_data;
 
@@ -27,6 +29,7 @@ pub(super) struct Submission {
 }
 
 /// Where a job comes from, with the idempotency key that keeps it from being queued twice.
+#[derive(Clone)]
 pub(super) enum Source {
     /// The key is the job's id, which the client has minted.
     CommandLine,
@@ -36,6 +39,8 @@ pub(super) enum Source {
     Webhook { delivery: Option<String> },
     /// The key is the time that the cursor moves to.
     Schedule(CursorMove),
+    /// The key is the version of the `assignment`. `reference` names the issue in a pull request.
+    Issue { assignment: Box<Assignment>, reference: String },
 }
 
 /// Text that nobody who may run the agent has written. It is quoted in the prompt, and never interpreted.
@@ -63,9 +68,14 @@ impl Submission {
             follows,
             no_sandbox: self.no_sandbox,
             verbatim: self.outside_text.is_some(),
-            unattended: matches!(self.source, Source::Webhook { .. } | Source::Schedule(_)),
+            unattended: !matches!(self.source, Source::CommandLine | Source::Dashboard),
             waited: None,
             only_publishes: false,
+            issue: if let Source::Issue { reference, .. } = &self.source {
+                Some(reference.clone())
+            } else {
+                None
+            },
         };
         let prompt = match &self.outside_text {
             Some(outside) => quote_as_data(&self.prompt, outside.tag, &outside.text),
@@ -79,6 +89,7 @@ impl Submission {
             Source::Dashboard => (TriggerType::Web, None, None),
             Source::Webhook { delivery } => (TriggerType::Webhook, None, delivery),
             Source::Schedule(cursor) => (TriggerType::Schedule, Some(cursor.to.position), None),
+            Source::Issue { .. } => (TriggerType::Issue, None, None),
         };
         NewJob {
             queued: QueuedJob {

@@ -90,6 +90,15 @@ impl Dispatcher<'_> {
         }
     }
 
+    /// Cancels a job for a connector, which asks again at its next poll if the job is still there.
+    pub async fn cancel_because(&mut self, id: JobId, why: String) {
+        let why = ExitReason::Cancelled.because(why);
+        match self.jobs.active(&id) {
+            Some(_) => self.jobs.stop(&id, why, false),
+            None => drop(self.cancel_queued(id, why).await),
+        }
+    }
+
     /// Cancels the queued jobs of removed agents. A round does so too, but stops when the fleet is full.
     pub async fn cancel_jobs_of_removed_agents(&mut self) -> Result<(), StoreError> {
         let agents = &self.context.config().agents;

@@ -83,6 +83,7 @@ pub(super) async fn commit(
             agent: agent.clone(),
             workspace: workspace.clone(),
             subject: job.subject.clone(),
+            issue: job.options.issue.clone(),
             log,
             backend,
             allowance,

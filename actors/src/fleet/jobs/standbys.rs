@@ -211,7 +211,10 @@ impl Standbys {
         self.all.insert(agent.name.clone(), standby);
         let log = JobLog::buffered(context.config().secrets.clone());
         let spec = RunSpec::new(session, PromptSource::Standby(receiver));
-        Ok((guard_id, Work { agent, workspace, subject: None, log, backend, allowance, run: spec }))
+        Ok((
+            guard_id,
+            Work { agent, workspace, subject: None, issue: None, log, backend, allowance, run: spec },
+        ))
     }
 
     fn expected_choice(&self, agent: &Agent) -> SessionChoice {

@@ -43,6 +43,13 @@ impl JobTable {
         self.claims().any(|claim| claim.agent == *agent)
     }
 
+    /// How many of the agent's jobs that `counts` are queued, and how many are active.
+    pub fn count_of(&self, agent: &AgentName, counts: impl Fn(&QueuedJob) -> bool) -> (usize, usize) {
+        let counts = |job: &&QueuedJob| job.agent == *agent && counts(job);
+        let active = self.active.values().map(|job| &job.launch().queued);
+        (self.queue.iter().filter(counts).count(), active.filter(counts).count())
+    }
+
     /// Whether every active job has ended, and only waits for the store.
     pub fn is_drained(&self) -> bool {
         self.active.values().all(|job| job.ending().is_some())

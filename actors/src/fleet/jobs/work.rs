@@ -19,6 +19,7 @@ pub(super) struct Work {
     pub agent: Arc<Agent>,
     pub workspace: Workspace,
     pub subject: Option<Subject>,
+    pub issue: Option<String>,
     pub log: JobLog,
     pub backend: &'static dyn Backend,
     pub allowance: Option<Allowance>,
@@ -38,6 +39,7 @@ impl Work {
             agent: self.agent,
             workspace: self.workspace,
             subject: self.subject,
+            issue: self.issue,
         };
         JobSpec { context: Arc::new(context), backend: self.backend, run: self.run }
     }

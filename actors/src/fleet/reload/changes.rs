@@ -35,9 +35,9 @@ pub struct Changes {
 pub struct AgentChange {
     pub agent: AgentName,
     pub keys: Vec<String>,
-    /// The ways in which its sandbox, its `verify` or its `publish` is now weaker.
+    /// The ways in which its sandbox, its `verify`, its `publish` or its `work_source` now lets more through.
     pub loosened: Vec<String>,
-    /// Those of them that concern `verify` and `publish`.
+    /// Those of them that do not concern the sandbox.
     #[serde(default, rename = "loosenedChecks")]
     pub loosened_checks: Vec<String>,
 }

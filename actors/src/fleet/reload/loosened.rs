@@ -1,6 +1,6 @@
 //! The ways in which a change of config lets more of an agent's work through.
 
-use drover_config::Agent;
+use drover_config::{Agent, WorkSource};
 
 pub(super) fn loosened_checks(before: &Agent, after: &Agent) -> Vec<String> {
     let mut checks = Vec::new();
@@ -41,6 +41,18 @@ pub(super) fn loosened_checks(before: &Agent, after: &Agent) -> Vec<String> {
         checks
             .push((has_moved && new.token_env.is_some(), "a token goes to an address that it did not go to"));
     }
+    if let Some(new) = &after.work_source {
+        let old = before.work_source.as_ref();
+        let origin =
+            |source: &WorkSource| (source.api_url.clone(), source.repo.clone(), source.labels.ready.clone());
+        checks.extend([
+            (old.is_none_or(|old| origin(old) != origin(new)), "issues start jobs that did not before"),
+            (
+                old.is_some_and(|old| new.allow.iter().any(|login| !old.allow.contains(login))),
+                "more people may start its jobs",
+            ),
+        ]);
+    }
     checks.into_iter().filter(|(is_true, _)| *is_true).map(|(_, how)| how.to_owned()).collect()
 }
 
@@ -50,7 +62,8 @@ mod tests {
     use crate::testing::TestFleet;
 
     const STRICT: &str = "checkout: https://github.com/team/app\nverify: {command: make, attempts: 2}\n\
-                          publish: {as: pull_request, draft: true, protected: [a, b], max_size: 2m}";
+                          publish: {as: pull_request, draft: true, protected: [a, b], max_size: 2m}\n\
+                          work_source: {poll: 1m, allow: [one, two]}";
 
     fn after(from: &str, to: &str) -> Vec<String> {
         let fleet = TestFleet::new("", &[("old", STRICT), ("new", &STRICT.replace(from, to))]);
@@ -67,13 +80,19 @@ mod tests {
             ("[a, b]", "[a, b, '!a/x']", "was protected"),
             ("2m", "3m", "larger"),
             ("draft: true", "draft: false", "no longer drafts"),
+            ("two]", "three]", "more people"),
+            ("poll: 1m", "poll: 1m, labels: {ready: bug}", "issues start jobs"),
             ("team/app", "team/other", "another repository"),
         ] {
             assert!(after(from, to).first().is_some_and(|found| found.contains(how)), "{to}");
         }
-        for (from, to) in
-            [("[a, b]", "[b, a, c]"), ("2m", "1m"), ("pull_request", "branch"), ("pull_request", "none")]
-        {
+        for (from, to) in [
+            ("[a, b]", "[b, a, c]"),
+            ("2m", "1m"),
+            ("one, ", ""),
+            ("pull_request", "branch"),
+            ("pull_request", "none"),
+        ] {
             assert_eq!(after(from, to), [""; 0], "{to}");
         }
     }

@@ -68,10 +68,11 @@ async fn interrupt(context: &Context, job: Job) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// Gives up the jobs and hooks that came with the copy, and tells nobody: the original will.
+/// Gives up the jobs, hooks and issues that came with the copy, and tells nobody: the original will.
 async fn leave_to_original(original: &Path, store: &Store) -> Result<(), StoreError> {
     let why = format!("this fleet is a copy of the one running in {}, which sees to it", original.display());
     let give_up = move |tables: &Tables| {
+        tables.abandon_assignments()?;
         for hook in tables.outbox(0)? {
             tables.record_attempt(hook.id, HookStatus::Skipped, &why)?;
         }

@@ -2,20 +2,16 @@
 //! that the FleetSupervisor cannot give them again.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use drover_config::{Period, RestartBudget};
-use ractor::{Actor, ActorCell, ActorId, ActorRef, Message, SpawnErr};
+use ractor::{ActorCell, ActorId};
 
-use crate::actor::{Deadline, Handled, Reporter, tell};
+use super::service::Service;
+use crate::actor::{Handled, Reporter};
 use crate::fleet::context::Context;
 use crate::fleet::outbox::Outbox;
 use crate::gateway::{GatewayActor, GatewayMsg, Pass};
 use crate::hooks::{Attempt, HookActor, HookMsg};
-use crate::policy::restart::{self, Decision};
 use crate::status::ServiceStatus;
-
-const ENDLESS: RestartBudget = RestartBudget { max: u32::MAX, within: Period(Duration::from_secs(60)) };
 
 pub(crate) struct Services {
     parent: ActorCell,
@@ -24,18 +20,6 @@ pub(crate) struct Services {
     attempts: Reporter<Attempt>,
     gateway: Service<GatewayMsg>,
     hooks: Service<HookMsg>,
-}
-
-struct Service<M> {
-    phase: Phase<M>,
-    status: ServiceStatus,
-    recent_crashes: Vec<Instant>,
-}
-
-enum Phase<M> {
-    NotStarted,
-    Up(ActorRef<M>),
-    BackingOff(Deadline),
 }
 
 impl Services {
@@ -87,51 +71,6 @@ impl Services {
     }
 
     pub fn status(&self) -> Vec<ServiceStatus> {
-        vec![self.gateway.status.clone(), self.hooks.status.clone()]
-    }
-}
-
-impl<M: Message> Service<M> {
-    fn new(name: &str) -> Self {
-        let status = ServiceStatus { name: name.to_owned(), restarts: 0, last_crash: None };
-        Self { phase: Phase::NotStarted, status, recent_crashes: Vec::new() }
-    }
-
-    fn tell(&self, message: M) {
-        if let Phase::Up(actor) = &self.phase {
-            tell(actor, message);
-        }
-    }
-
-    fn is_due(&self) -> bool {
-        match &self.phase {
-            Phase::NotStarted => true,
-            Phase::Up(_) => false,
-            Phase::BackingOff(end) => end.has_passed(),
-        }
-    }
-
-    async fn start<A: Actor<Msg = M>>(
-        &mut self,
-        parent: &ActorCell,
-        actor: A,
-        arguments: A::Arguments,
-    ) -> Result<(), SpawnErr> {
-        let (actor, _) = parent.spawn_linked(None, actor, arguments).await?;
-        if let Phase::BackingOff(_) = std::mem::replace(&mut self.phase, Phase::Up(actor)) {
-            self.status.restarts += 1;
-        }
-        Ok(())
-    }
-
-    fn on_crash(&mut self, wake: &Reporter<()>, child: ActorId, error: &str) {
-        if matches!(&self.phase, Phase::Up(actor) if actor.get_id() == child)
-            && let Decision::RestartAfter(delay) =
-                restart::decide(&mut self.recent_crashes, ENDLESS, Instant::now())
-        {
-            tracing::error!("the {} crashed, and restarts in {delay:?}: {error}", self.status.name);
-            self.status.last_crash = Some(error.to_owned());
-            self.phase = Phase::BackingOff(Deadline::after(wake, delay, ()));
-        }
+        vec![self.gateway.status(), self.hooks.status()]
     }
 }

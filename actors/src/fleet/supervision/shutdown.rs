@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::actor::{Deadline, Reporter};
 use crate::refusal::RefusalCode;
 
-/// How long the exit waits for hooks. Those that take longer stay in the outbox, for the next start.
+/// How long the exit waits for hooks and connectors. What takes longer is left for the next start.
 const HOOK_GRACE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Shutdown {
@@ -75,15 +75,16 @@ impl Shutdown {
         }
     }
 
-    /// Whether drover may exit, now that nothing but `hooks` is left. They get a few seconds from the first call.
-    pub fn may_exit(&mut self, hooks: usize) -> bool {
+    /// Whether drover may exit, now that nothing but `hooks` and the last polls of `connectors` is left. They get a
+    /// few seconds from the first call.
+    pub fn may_exit(&mut self, hooks: usize, connectors: usize) -> bool {
         let Phase::Stopping { hook_grace, .. } = &mut self.phase else { return false };
-        if hooks == 0 {
+        if hooks + connectors == 0 {
             return true;
         }
         let is_over =
             hook_grace.get_or_insert_with(|| Deadline::after(&self.wake, HOOK_GRACE, ())).has_passed();
-        if is_over {
+        if is_over && hooks > 0 {
             tracing::warn!(hooks, "unfinished hooks will run at the next start");
         }
         is_over

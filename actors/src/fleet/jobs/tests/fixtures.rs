@@ -51,6 +51,7 @@ pub(super) fn launch(queued: QueuedJob, agent: &Arc<Agent>) -> Launch {
 pub(super) fn work(agent: &Arc<Agent>) -> Box<Work> {
     let prompt = PromptSource::Given(Prompt { text: "do it".into(), verbatim: false });
     Box::new(Work {
+        issue: None,
         agent: agent.clone(),
         workspace: Workspace::of(agent),
         subject: None,

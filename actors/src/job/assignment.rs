@@ -1,0 +1,139 @@
+//! An issue that an agent has taken. This record, and not a label, keeps an issue from being taken twice.
+
+use std::collections::BTreeSet;
+
+use drover_config::{AgentName, WorkSource};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::id::JobId;
+use super::subject::Subject;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Assignment {
+    pub agent: AgentName,
+    /// The address of the repository in its forge's API.
+    pub repo: String,
+    pub number: u64,
+    /// How often it has been stored. A write that is based on an older version is refused.
+    pub version: u32,
+    /// The id of the event that set the label. Each gives at most one job, in the whole fleet.
+    pub labelling: u64,
+    pub labels: IssueLabels,
+    pub stage: Stage,
+    pub pull: Option<PullRequest>,
+    /// The follow-up jobs since the labelling.
+    pub rounds: u32,
+    /// Whether one of those has run out of budget.
+    pub is_over_budget: bool,
+    /// The keys of the feedback that a job has been given.
+    pub handled: BTreeSet<String>,
+    /// How the last job has ended, as Markdown for the comment.
+    pub outcome: String,
+    pub comment: StatusComment,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stage {
+    /// The job's end has not been noted yet.
+    Working(JobId),
+    Following,
+    /// Nothing is left but to show that on the issue.
+    Closing,
+    Closed,
+}
+
+/// The labels as they were configured when the issue was taken.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct IssueLabels {
+    pub ready: String,
+    pub in_progress: String,
+    pub state: LabelState,
+}
+
+/// What drover has last done about `in_progress`. `ready` is removed together with it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum LabelState {
+    /// A crash may have come after it was added.
+    Unknown,
+    Added,
+    Removed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PullRequest {
+    pub number: u64,
+    pub url: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StatusComment {
+    /// It is stored before the comment is posted and is written in it, so that a second try finds the first.
+    pub key: Uuid,
+    pub id: Option<u64>,
+    /// The digest of its text.
+    pub shown: String,
+}
+
+impl Assignment {
+    /// What stands for the source's repository in `repo`.
+    pub fn repo_of(source: &WorkSource) -> String {
+        format!("{}/repos/{}", source.api_url, source.repo).to_lowercase()
+    }
+
+    /// The assignment for a new labelling, which has no job yet. It carries on from the agent's `earlier` one.
+    pub fn new(
+        agent: &AgentName,
+        source: &WorkSource,
+        number: u64,
+        labelling: u64,
+        earlier: Option<Self>,
+    ) -> Self {
+        let (version, pull, handled, comment) = match earlier {
+            Some(earlier) => (earlier.version, earlier.pull, earlier.handled, earlier.comment),
+            None => (0, None, BTreeSet::new(), StatusComment::unposted()),
+        };
+        let (ready, in_progress) = (source.labels.ready.clone(), source.labels.in_progress.clone());
+        Self {
+            agent: agent.clone(),
+            repo: Self::repo_of(source),
+            number,
+            version,
+            labelling,
+            labels: IssueLabels { ready, in_progress, state: LabelState::Unknown },
+            stage: Stage::Closing,
+            pull,
+            rounds: 0,
+            is_over_budget: false,
+            handled,
+            outcome: String::new(),
+            comment,
+        }
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject::of_issue(self.number)
+    }
+
+    pub fn job(&self) -> Option<&JobId> {
+        if let Stage::Working(job) = &self.stage { Some(job) } else { None }
+    }
+
+    pub fn begin(&mut self, job: JobId) {
+        (self.stage, self.labels.state) = (Stage::Working(job), LabelState::Unknown);
+    }
+
+    /// Goes on to follow its pull request, if it has one.
+    pub fn end_with(&mut self, outcome: String) {
+        self.stage = if self.pull.is_some() { Stage::Following } else { Stage::Closing };
+        self.outcome = outcome;
+    }
+}
+
+impl StatusComment {
+    pub fn unposted() -> Self {
+        Self { key: Uuid::new_v4(), id: None, shown: String::new() }
+    }
+}
