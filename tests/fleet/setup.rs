@@ -85,6 +85,34 @@ fn init_asks_on_a_terminal_unless_told_not_to() {
 }
 
 #[test]
+fn the_template_for_issues_loads_and_is_sandboxed() {
+    let world = World::new();
+    assert_has(world.refusal(&["init", "--template=issues"]), "add `--repo");
+    assert!(!world.path("herdctl.yaml").exists());
+    world.run(&["init", "--template=issues", "--repo=team/app"]).succeeds();
+    world
+        .run(&["init", "agent", "other", "--template=issues", "--repo=http://git.invalid/a/b.git"])
+        .succeeds();
+    assert_eq!(world.json(&["config", "validate"])["warnings"], json!([]));
+    let facts = |agent: &Value| {
+        let source = &agent["work_source"];
+        json!([
+            agent["name"],
+            source["url"],
+            source["repo"],
+            source["auth"]["token_env"],
+            agent["docker"]["enabled"]
+        ])
+    };
+    let agents = world.json(&["config", "show"])["agents"].take();
+    assert_eq!(
+        facts(&agents[0]),
+        json!(["fixer", "https://api.github.com", "team/app", "GITHUB_TOKEN", true])
+    );
+    assert_eq!(facts(&agents[1]), json!(["other", "http://git.invalid/api/v1", "a/b", "GITEA_TOKEN", true]));
+}
+
+#[test]
 fn the_schema_refuses_what_the_loader_does() {
     let schema: Value = World::new().run(&["config", "schema", "agent"]).stdout.parse().unwrap();
     let passes = |keys: &str| {
@@ -96,12 +124,15 @@ fn the_schema_refuses_what_the_loader_does() {
         "workspace: x",
         "docker:",
         "x-any: 1",
+        "work_source: {type: linear, anything: 1}",
+        "work_source: {type: github, repo: a/b, poll: 1m, labels: {ready: go}}",
         "plugins: [a, {path: b}]",
     ] {
         assert!(passes(keys), "{keys}");
     }
     for keys in [
         "modle: x",
+        "work_source: {poll: 1m, lables: {}}",
         "max_turns: many",
         "runtime: node",
         "schedules: {s: {promt: x}}",
@@ -117,7 +148,7 @@ fn every_example_loads_without_a_warning_and_fits_the_schema() {
     let world = with_example_variables();
     let schema: Value = world.run(&["config", "schema"]).stdout.parse().unwrap();
     let examples: Vec<_> = files_in("examples").into_iter().filter(|path| path.is_dir()).collect();
-    assert_eq!(examples.len(), 4);
+    assert_eq!(examples.len(), 5);
     for example in examples {
         assert_eq!(
             world.json(&["config", "validate", "-c", example.to_str().unwrap()])["warnings"],

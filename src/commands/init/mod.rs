@@ -1,5 +1,6 @@
 //! `drover init`
 
+mod repository;
 mod templates;
 
 use std::fs;
@@ -18,6 +19,8 @@ use crate::terminal;
 
 const FIRST_AGENT: &str = "scout";
 const FIRST_PROMPT: &str = "Say in two sentences what is in your working directory.";
+const ISSUES_AGENT: &str = "fixer";
+const ISSUES_PROMPT: &str = "Make the smallest change that resolves the issue, with a test.";
 
 /// Whom a container runs as when drover runs as root.
 const UNPRIVILEGED: u32 = drover_config::User::UNPRIVILEGED.uid;
@@ -34,6 +37,14 @@ pub struct Args {
     /// Overwrite files that exist
     #[arg(short, long, global = true)]
     force: bool,
+
+    /// The kind of agent to write. `issues` turns labelled issues into pull requests
+    #[arg(long, global = true, value_parser = ["issues"])]
+    template: Option<String>,
+
+    /// The template's repository: its address, or OWNER/NAME on github.com
+    #[arg(long, global = true, requires = "template")]
+    repo: Option<String>,
 }
 
 #[derive(clap::Subcommand)]
@@ -77,12 +88,26 @@ struct AgentArgs {
 struct Init {
     asks: bool,
     force: bool,
+    /// Set if the agent is to work on this repository's issues.
+    issues_of: Option<String>,
     written: Vec<PathBuf>,
 }
 
 /// Runs `init`. With no subcommand it makes a fleet unless there is one, and then an agent.
-pub fn run(Args { command, yes, force }: Args, location: &Location, json: bool) -> Result<()> {
-    let mut init = Init { asks: !yes && !json && terminal::is_interactive(), force, written: Vec::new() };
+pub fn run(
+    Args { command, yes, force, template, repo }: Args,
+    location: &Location,
+    json: bool,
+) -> Result<()> {
+    let asks = !yes && !json && terminal::is_interactive();
+    let mut init = Init { asks, force, issues_of: None, written: Vec::new() };
+    if template.is_some() {
+        ensure!(
+            !matches!(command, Some(Command::Fleet { .. })),
+            "a template is for an agent; leave out `fleet`"
+        );
+        init.issues_of = Some(init.repository(repo)?);
+    }
     let here = match &location.config {
         Some(path) if path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml") => {
             path.clone()
@@ -102,7 +127,7 @@ pub fn run(Args { command, yes, force }: Args, location: &Location, json: bool) 
             init.fleet(&here, None)?;
             init.agent(
                 &here,
-                AgentArgs { name: (!init.asks).then(|| FIRST_AGENT.into()), ..AgentArgs::default() },
+                AgentArgs { name: (!asks).then(|| init.default_name().into()), ..AgentArgs::default() },
             )?
         }
     };
@@ -114,7 +139,11 @@ pub fn run(Args { command, yes, force }: Args, location: &Location, json: bool) 
         let shown = output::plain(&path.strip_prefix(&folder).unwrap_or(path).to_string_lossy());
         output::line(format_args!("{} {shown}", styled(SUCCESS, "wrote")))?;
     }
-    output::line(format_args!("\nNext: {}", styled(BOLD, next)))
+    output::line(format_args!("\nNext: {}", styled(BOLD, next)))?;
+    if template.is_none() {
+        output::line("To turn labelled issues into pull requests: drover init agent NAME --template issues")?;
+    }
+    Ok(())
 }
 
 impl Init {
@@ -141,7 +170,7 @@ impl Init {
         }
         let name = match args.name {
             Some(name) => name,
-            None if self.asks => self.ask("The agent's name", FIRST_AGENT, AgentName::check)?,
+            None if self.asks => self.ask("The agent's name", self.default_name(), AgentName::check)?,
             None => bail!("to add an agent to {}, name it: `drover init agent NAME`", fleet_file.display()),
         };
         AgentName::check(&name).map_err(|why| anyhow!(why))?;
@@ -177,10 +206,16 @@ impl Init {
                 Err("write five fields, such as 0 9 * * 1-5".into())
             }
         };
+        let (prompt, cron) = match self.issues_of {
+            Some(_) => (ISSUES_PROMPT.into(), "never".into()),
+            None => (
+                self.ask("What should it do", FIRST_PROMPT, |_| Ok(()))?,
+                self.ask("When, as a cron expression", "never", is_cron)?,
+            ),
+        };
         let agent = NewAgent {
-            prompt: self.ask("What should it do", FIRST_PROMPT, |_| Ok(()))?,
-            cron: Some(self.ask("When, as a cron expression", "never", is_cron)?)
-                .filter(|cron| cron != "never"),
+            prompt,
+            cron: Some(cron).filter(|cron| cron != "never"),
             docker: match (args.docker, args.no_docker) {
                 (false, false) if self.asks => {
                     Some(Confirm::new().with_prompt("Run it in Docker").default(true).interact()?)
@@ -193,12 +228,21 @@ impl Init {
             runtime: args.runtime,
             name,
         };
-        self.write(&file, &templates::agent(&agent))?;
+        let text = self
+            .issues_of
+            .as_ref()
+            .map_or_else(|| templates::agent(&agent), |repo| templates::issues_agent(&agent, repo));
+        self.write(&file, &text)?;
         self.write(
             &fleet_file.with_file_name(AGENT_SCHEMA),
             &format!("{:#}\n", json_schema(Some(FileKind::Agent))),
         )?;
         self.write(fleet_file, &fleet)?;
+        if self.issues_of.is_some() {
+            return Ok(format!(
+                "set the token that {entry} names, run drover doctor and drover start, and give an issue the label `ready`"
+            ));
+        }
         let workspace = file.with_file_name("workspace");
         if fs::create_dir(&workspace).is_ok()
             && agent.docker == Some(true)
@@ -207,6 +251,22 @@ impl Init {
             chown(&workspace, Some(UNPRIVILEGED), Some(UNPRIVILEGED))?;
         }
         Ok(format!("drover doctor, and then drover trigger {}", agent.name))
+    }
+
+    fn default_name(&self) -> &'static str {
+        if self.issues_of.is_some() { ISSUES_AGENT } else { FIRST_AGENT }
+    }
+
+    fn repository(&self, given: Option<String>) -> Result<String> {
+        let typed = match given {
+            Some(typed) => typed,
+            None if self.asks => Input::new()
+                .with_prompt("The repository, as its address or as OWNER/NAME on github.com")
+                .validate_with(|text: &String| repository::address(text).map(drop))
+                .interact_text()?,
+            None => bail!("the template needs a repository; add `--repo OWNER/NAME`, or its address"),
+        };
+        repository::address(&typed).map_err(|why| anyhow!(why))
     }
 
     fn ask(

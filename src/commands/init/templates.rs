@@ -36,16 +36,11 @@ agents: []
 }
 
 pub(super) fn agent(agent: &NewAgent) -> String {
-    let line = |key: &str, value: &Option<String>| {
-        value.as_ref().map(|value| format!("{key}: {}\n", scalar(value))).unwrap_or_default()
-    };
     let schedule = |cron: &str| format!("schedules:\n  regular:\n    type: cron\n    cron: \"{cron}\"\n");
     let docker = |enabled: bool| format!("docker:\n  enabled: {enabled}\n");
     let commented = |block: String| block.lines().map(|line| format!("# {line}\n")).collect();
     [
-        format!("# yaml-language-server: $schema=../../{AGENT_SCHEMA}\nname: {}\n", scalar(&agent.name)),
-        line("description", &agent.description),
-        line("runtime", &agent.runtime),
+        start(agent),
         format!("working_directory: workspace\ndefault_prompt: {}\n", scalar(&agent.prompt)),
         "\n# Calls that need approval are denied, unless they are listed here.\n".into(),
         line("permission_mode", &agent.permission_mode),
@@ -61,6 +56,50 @@ pub(super) fn agent(agent: &NewAgent) -> String {
         "#   egress: [github.com]  # the only hosts that a container can reach\n".into(),
     ]
     .concat()
+}
+
+/// An agent that turns labelled issues into pull requests.
+pub(super) fn issues_agent(agent: &NewAgent, repo: &str) -> String {
+    let (token, forge) = match is_on_github(repo) {
+        true => ("GITHUB_TOKEN", ""),
+        false => ("GITEA_TOKEN", "  forge: gitea  # or github, for GitHub Enterprise Server\n"),
+    };
+    let (repo, prompt, docker) = (scalar(repo), scalar(&agent.prompt), agent.docker != Some(false));
+    let start = start(agent) + &line("permission_mode", &agent.permission_mode);
+    format!(
+        "{start}default_prompt: {prompt}
+allowed_tools: [Bash]
+
+# drover uses {token}, from the environment or from .env. No job gets it.
+checkout:
+  repo: {repo}
+{forge}  # setup: npm ci
+# verify: npm test
+publish: pull_request
+
+work_source:
+  poll: 1m
+  labels: {{ready: ready}}
+
+docker:
+  enabled: {docker}
+  egress: []  # the hosts that a job can reach, such as registry.npmjs.org
+"
+    )
+}
+
+fn is_on_github(repo: &str) -> bool {
+    repo.to_lowercase().split(['/', '@', ':']).any(|part| part == "github.com")
+}
+
+fn start(agent: &NewAgent) -> String {
+    let name =
+        format!("# yaml-language-server: $schema=../../{AGENT_SCHEMA}\nname: {}\n", scalar(&agent.name));
+    name + &line("description", &agent.description) + &line("runtime", &agent.runtime)
+}
+
+fn line(key: &str, value: &Option<String>) -> String {
+    value.as_ref().map(|value| format!("{key}: {}\n", scalar(value))).unwrap_or_default()
 }
 
 /// `text` as a YAML value that loads as just that.
