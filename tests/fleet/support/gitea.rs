@@ -18,6 +18,8 @@ pub struct Gitea {
     pub read_token: String,
     /// A token of `alice`, who can read the repository.
     pub other_token: String,
+    /// A token of `bob`, who can write to it.
+    pub writer_token: String,
     _server: Running,
 }
 
@@ -48,24 +50,28 @@ impl Gitea {
         };
         let run = |args: &str| Running::new(&mut command(args)).wait().succeeds().stdout.trim().to_owned();
         run("migrate");
-        for name in ["team", "alice"] {
+        for name in ["team", "alice", "bob"] {
             run(&format!(
                 "admin user create --username {name} --email {name}@example.invalid --random-password --must-change-password=false"
             ));
         }
-        let [token, read_token, other_token] =
-            [("team", "all"), ("team", "read:repository"), ("alice", "all")].map(|(name, scope)| {
-                let said = run(&format!(
-                    "admin user generate-access-token --raw -u {name} -t {scope} --scopes {scope}"
-                ));
-                said.lines().last().unwrap().to_owned()
-            });
+        let [token, read_token, other_token, writer_token] =
+            [("team", "all"), ("team", "read:repository"), ("alice", "all"), ("bob", "all")].map(
+                |(name, scope)| {
+                    let said = run(&format!(
+                        "admin user generate-access-token --raw -u {name} -t {scope} --scopes {scope}"
+                    ));
+                    // Gitea may log a warning before or after it.
+                    said.lines().find(|line| line.len() == 40 && !line.contains(' ')).unwrap().to_owned()
+                },
+            );
 
         let (address, _server) = (format!("127.0.0.1:{port}"), Running::new(&mut command("web")));
         until("Gitea listens", || TcpStream::connect(&address).ok());
-        let gitea = Self { address, token, read_token, other_token, _server };
+        let gitea = Self { address, token, read_token, other_token, writer_token, _server };
         gitea.call("POST /user/repos", json!({"name": "app", "private": true, "default_branch": "main"}));
         gitea.call("PUT /repos/team/app/collaborators/alice", json!({"permission": "read"}));
+        gitea.call("PUT /repos/team/app/collaborators/bob", json!({"permission": "write"}));
         Some(gitea)
     }
 

@@ -15,6 +15,7 @@ mod repository;
 mod server;
 mod terminal;
 mod tls;
+mod tracker;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -39,6 +40,7 @@ use serde_json::Value;
 pub use server::Server;
 pub use terminal::Terminal;
 pub use tls::Tls;
+pub use tracker::Who;
 
 pub const KEY: &str = "dummy-api-key-0123456789";
 
