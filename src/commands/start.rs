@@ -74,8 +74,11 @@ pub async fn run(args: Args, location: &Location) -> Result<()> {
     }
     warn_of_missing_prerequisites(&fleet, no_sandbox).await;
     let schedules = fleet.agents.values().map(|agent| agent.schedules.len()).sum();
-    let summary =
+    let mut summary =
         format!("supervising {} with {}", count(fleet.agents.len(), "agent"), count(schedules, "schedule"));
+    if let sources @ 1.. = fleet.agents.values().filter(|agent| agent.work_source.is_some()).count() {
+        summary += &format!(" and {}", count(sources, "work source"));
+    }
     let file = fleet.file.clone();
     // Bound before anything runs, so that a port in use stops the start.
     let dashboard = args.web.bind(&fleet).await?;

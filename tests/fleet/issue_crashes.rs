@@ -84,6 +84,9 @@ impl Person {
         let pull = || text(&completed[0]["pullRequestUrl"]).rsplit('/').next().unwrap().parse().unwrap();
         match completed.len() {
             0 => gitea.label(Who::Writer, issue, "ready"),
+            1 if jobs[jobs.len() - 1]["status"] == "failed" => {
+                gitea.comment(Who::Writer, pull(), "Try again")
+            }
             1 => gitea.review(
                 Who::Writer,
                 pull(),

@@ -150,3 +150,24 @@ fn feedback_waits_for_the_days_budget_and_a_job_that_runs_out_ends_the_following
     gitea.comment(Writer, PULL, "SAY: more");
     assert_eq!(jobs_in_the_end(&world), 2);
 }
+
+#[test]
+fn the_feedback_of_a_failed_job_starts_no_other_and_goes_along_with_the_next() {
+    let mut world = World::new();
+    let broken = world.path("broken").display().to_string();
+    let Some((gitea, repository, _supervisor)) =
+        proposed(&mut world, &format!("verify: {{command: 'test ! -e {broken}', attempts: 1}}"))
+    else {
+        return;
+    };
+    world.write("broken", "");
+    gitea.comment(Writer, PULL, "RUN: echo three >> a");
+    gitea.shows(1, "**The job has failed** (`verify`)");
+    std::fs::remove_file(broken).unwrap();
+    assert_eq!(jobs_in_the_end(&world), 2);
+
+    gitea.comment(Writer, PULL, "Try again");
+    assert_eq!(repository.file(&world.issue_job(1, 2), "a"), "two\nthree");
+    gitea.comment(Writer, PULL, "SAY: Thanks");
+    assert_lacks(&world.issue_job(1, 3)["prompt"], "three");
+}

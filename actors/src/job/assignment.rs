@@ -26,8 +26,10 @@ pub(crate) struct Assignment {
     pub rounds: u32,
     /// Whether one of those has run out of budget.
     pub is_over_budget: bool,
-    /// The keys of the feedback that a job has been given.
+    /// The keys of the feedback that a completed job was given.
     pub handled: BTreeSet<String>,
+    /// Those that any other job was given. They start no job, and go along with the next that starts.
+    pub attempted: BTreeSet<String>,
     /// How the last job has ended, as Markdown for the comment.
     pub outcome: String,
     pub comment: StatusComment,
@@ -108,6 +110,7 @@ impl Assignment {
             rounds: 0,
             is_over_budget: false,
             handled,
+            attempted: BTreeSet::new(),
             outcome: String::new(),
             comment,
         }
@@ -135,5 +138,27 @@ impl Assignment {
 impl StatusComment {
     pub fn unposted() -> Self {
         Self { key: Uuid::new_v4(), id: None, shown: String::new() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As format 6 has it. A field that is added needs a default.
+    const STORED: &str = r#"{
+        "agent": "a", "repo": "https://api.github.com/repos/team/app", "number": 12, "version": 7, "labelling": 99,
+        "labels": {"ready": "ready", "in_progress": "agent-working", "state": "added"},
+        "stage": {"working": "job-2027-01-01-abcdef"}, "pull": {"number": 13, "url": "https://x/13"},
+        "rounds": 2, "is_over_budget": false, "handled": ["review:1"], "attempted": ["line:2"], "outcome": "Done",
+        "comment": {"key": "00000000-0000-4000-8000-000000000000", "id": 5, "shown": "ab"}
+    }"#;
+
+    #[test]
+    fn a_stored_record_opens_whole() {
+        let opened = serde_json::to_value(serde_json::from_str::<Assignment>(STORED).unwrap()).unwrap();
+        for (key, value) in serde_json::from_str::<serde_json::Map<_, _>>(STORED).unwrap() {
+            assert_eq!(opened[&key], value, "{key}");
+        }
     }
 }

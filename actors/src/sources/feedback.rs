@@ -1,4 +1,4 @@
-//! Gathers what has been said of a pull request, and that no job has been given yet.
+//! Gathers what has been said of a pull request, and that no job has dealt with yet.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ use crate::launcher::LaunchContext;
 /// How many failed checks get their logs read.
 const MAX_LOGS: usize = 5;
 
-/// Each piece has a key, by which it is given to only one job.
+/// Each piece has a key, by which it starts only one job.
 pub(super) struct Feedback(Vec<(String, Piece)>);
 
 enum Piece {
@@ -56,6 +56,8 @@ impl Feedback {
             let key = format!("check:{head}:{:.200}", check.name);
             pieces.extend(is_new(&key).then_some((key, Piece::FailedCheck(check))));
         }
+        // What is new must fit, or it would start one job after another.
+        pieces.sort_by_key(|(key, _)| assignment.attempted.contains(key));
         Ok(Self(pieces))
     }
 

@@ -87,6 +87,9 @@ fn note_ending(assignment: &mut Assignment, job: Option<&Job>) {
         .clone()
         .and_then(|url| Some(PullRequest { number: url.rsplit('/').next()?.parse().ok()?, url }));
     assignment.pull = pull.or(assignment.pull.take());
+    if job.status == JobStatus::Completed {
+        assignment.handled.append(&mut assignment.attempted);
+    }
     assignment.is_over_budget = job.exit_reason == Some(ExitReason::Budget);
     assignment.end_with(report::of_job(job, &assignment.labels.ready));
 }
@@ -100,12 +103,16 @@ async fn follow(
     let Some(PullRequest { number, url }) = assignment.pull.clone() else { return Ok(Activity::default()) };
     let pending = memory.pull.pending.take();
     let last_word = match tracker.pulls()?.pull_state(number).await? {
-        Some(pull) if pull.is_open() && issue.is_open() => {
+        Some(pull) if pull.is_open() && !issue.is_open() => "is no longer followed, as this issue is closed",
+        Some(pull) if pull.is_open() && tracker.agent.publish.is_none() => {
+            "is no longer followed, as the agent does not publish"
+        }
+        Some(pull) if pull.is_open() => {
             if assignment.is_over_budget || assignment.rounds >= tracker.source.max_rounds {
                 return Ok(Activity::default());
             }
             let feedback = Feedback::gather(tracker, memory, assignment, (number, &pull)).await?;
-            let keys = feedback.keys();
+            let keys = &feedback.keys() - &assignment.attempted;
             let since =
                 pending.filter(|(known, _)| *known == keys).map_or_else(Instant::now, |(_, since)| since);
             memory.pull.pending = (!keys.is_empty()).then_some((keys, since));
@@ -114,7 +121,6 @@ async fn follow(
             }
             return start_follow_up(tracker, assignment, &pull, feedback).await;
         }
-        Some(pull) if pull.is_open() => "is no longer followed, as this issue is closed",
         Some(pull) if pull.is_merged => {
             delete_branch(tracker, &pull).await?;
             assignment.pull = None;
@@ -152,7 +158,7 @@ async fn start_follow_up(
     };
     assignment.begin(job.id.clone());
     assignment.rounds += 1;
-    assignment.handled.extend(keys);
+    assignment.attempted.extend(keys);
     tracker.link.save(assignment, Some(job)).await.map(|()| Activity::default())
 }
 

@@ -24,7 +24,7 @@ const MAX_PULLS_LOOKED_AT: usize = 10;
 const MAX_ISSUES_SCREENED: usize = 100;
 /// How many issues may get no answer from the forge before it counts as down.
 const MAX_UNANSWERED: usize = 3;
-/// How many jobs may have ended without their issue showing it before no more are taken.
+/// How many issues may fail to show their state before no more are taken, as with a token that can only read.
 const MAX_UNSHOWN: usize = 3;
 const MAX_NOTES: usize = 20;
 
@@ -51,6 +51,7 @@ struct Poll<'a> {
     memory: &'a mut Memory,
     status: &'a mut PollStatus,
     unanswered: usize,
+    unshown: usize,
 }
 
 impl Poller {
@@ -110,7 +111,7 @@ impl Poller {
         self.memory.issues.retain(|number, _| known.contains(number));
         self.listing.issues.iter().for_each(|listed| self.memory.of(listed.number).see(listed));
 
-        let mut poll = Poll { tracker, memory: &mut self.memory, status, unanswered: 0 };
+        let mut poll = Poll { tracker, memory: &mut self.memory, status, unanswered: 0, unshown: 0 };
         poll.advance_assignments(&open).await?;
         poll.take_issues(&open, labelled).await
     }
@@ -138,6 +139,7 @@ impl Poll<'_> {
             memory.pull.looked_at = Some(Instant::now());
             let before = memory.problem.take();
             let result = advance(self.tracker, self.memory, assignment.clone()).await;
+            self.unshown += usize::from(result.is_err() && !is_quiet(assignment));
             self.note(assignment.number, before, result)?;
         }
         Ok(())
@@ -150,16 +152,8 @@ impl Poll<'_> {
         };
         labelled.retain(|number| !is_busy(number) && !self.memory.of(*number).is_settled);
         self.status.waiting = labelled.len();
-        let has_problem =
-            |known: &&Assignment| !is_quiet(known) && self.memory.of(known.number).problem.is_some();
-        if open.iter().filter(has_problem).count() >= MAX_UNSHOWN {
-            self.status.waits_for = Some("the state of earlier issues cannot be shown on them".into());
-            return Ok(());
-        }
         for number in labelled.into_iter().take(MAX_ISSUES_SCREENED) {
-            let room = self.tracker.link.check_room().await;
-            self.status.waits_for =
-                room.err().map(|refusal| refusal.message).or(self.memory.reason_to_wait());
+            self.status.waits_for = self.reason_to_wait().await;
             if self.status.waits_for.is_some() {
                 break;
             }
@@ -171,14 +165,28 @@ impl Poll<'_> {
         Ok(())
     }
 
+    async fn reason_to_wait(&self) -> Option<String> {
+        if self.unshown >= MAX_UNSHOWN {
+            return Some("the state of earlier issues cannot be shown on them".into());
+        }
+        self.tracker
+            .link
+            .check_room()
+            .await
+            .err()
+            .map(|refusal| refusal.message)
+            .or(self.memory.reason_to_wait())
+    }
+
     async fn take_issue(&mut self, number: u64) -> Result<(), PollError> {
-        match take(self.tracker, self.memory.of(number), number).await? {
+        let shown = match take(self.tracker, self.memory.of(number), number).await? {
             Some(mut assignment) if assignment.job().is_some() => {
                 show(self.tracker, &mut assignment, None, Activity::default()).await
             }
             Some(refused) => advance(self.tracker, self.memory, refused).await,
             None => Ok(()),
-        }
+        };
+        shown.inspect_err(|_| self.unshown += 1)
     }
 
     /// Keeps a failure to its own issue, unless the next would meet it too. `before` is that issue's last problem.

@@ -88,7 +88,10 @@ pub(super) async fn take(
 
 /// The latest event for a label, if that one has set it. It is given with all that follow.
 pub(super) fn from_labelling<'a>(events: &'a [IssueEvent], label: &str) -> Option<&'a [IssueEvent]> {
-    let is_about_it = |event: &IssueEvent| matches!(&event.kind, EventKind::Labelled(name) | EventKind::Unlabelled(name) if is_same_label(name, label));
+    let is_about_it = |event: &IssueEvent| match &event.kind {
+        EventKind::Labelled(name) | EventKind::Unlabelled(name) => is_same_label(name, label),
+        _ => false,
+    };
     let since = &events[events.iter().rposition(is_about_it)?..];
     matches!(since[0].kind, EventKind::Labelled(_)).then_some(since)
 }
@@ -150,8 +153,8 @@ async fn is_as_labelled(
     issue: &Issue,
     events: &[IssueEvent],
 ) -> Result<bool, PollError> {
-    // Besides its author, only people with write access can edit an issue.
     let labelling = &events[0];
+    // Besides its author, only people with write access can edit an issue.
     if trust.objection_to(&issue.author).await?.is_none() {
         return Ok(true);
     }

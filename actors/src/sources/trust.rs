@@ -33,9 +33,6 @@ impl<'a> Trust<'a> {
         }
         let access = match self.known.get(login) {
             Some(access) => access.clone(),
-            None if self.known.len() >= MAX_PEOPLE => {
-                Access::Unknown(format!("drover asks about at most {MAX_PEOPLE} people at a time"))
-            }
             None => {
                 let access = self.client.access_of(login).await?;
                 self.known.entry(login.clone()).or_insert(access).clone()
@@ -48,10 +45,13 @@ impl<'a> Trust<'a> {
         })
     }
 
-    /// Parts the remarks of trusted people from the others.
+    /// Parts the remarks of trusted people from the others. Those of a crowd's earliest people are in neither part.
     pub async fn sort(&mut self, remarks: Vec<Remark>) -> Result<(Vec<Remark>, Vec<Ignored>), PollError> {
         let (mut trusted, mut ignored) = (Vec::new(), Vec::new());
-        for remark in remarks {
+        for remark in remarks.into_iter().rev() {
+            if self.known.len() >= MAX_PEOPLE && !self.known.contains_key(&remark.author) {
+                continue;
+            }
             match self.objection_to(&remark.author).await? {
                 None => trusted.push(remark),
                 Some(why) => {
@@ -60,6 +60,8 @@ impl<'a> Trust<'a> {
                 }
             }
         }
+        trusted.reverse();
+        ignored.reverse();
         Ok((trusted, ignored))
     }
 }

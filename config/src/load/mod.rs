@@ -5,13 +5,13 @@ mod secrets;
 mod variables;
 mod walk;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::environment::Environment;
 use crate::problem::{Position, Problems, Report, diagnostic};
-use crate::spec::{Agent, Fleet, FleetSettings, Timing};
+use crate::spec::{Agent, Fleet, FleetSettings, Timing, WorkSource};
 
 pub(crate) use walk::record_fleet_schema;
 
@@ -31,6 +31,8 @@ pub fn load(file: &Path, process_environment: &Environment) -> Result<Loaded, Pr
     if let Some(settings) = &settings {
         check_listeners(settings, agents.values(), file, &report);
     }
+
+    check_labels(agents.values(), &report);
 
     let of_agents = agents.values().flat_map(|agent| agent.secret_variables());
     let of_fleet = settings
@@ -75,6 +77,29 @@ fn with_forge_token<'a>(
         agents.flat_map(|agent| agent.forge_tokens(environment)).map(|(_, token)| token).collect();
     let variables = environment.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
     variables.filter(|(_, value)| tokens.contains(value.trim())).map(|(name, _)| name.to_owned()).collect()
+}
+
+/// Refuses a label that drover sets itself, and that would start work.
+fn check_labels<'a>(agents: impl Iterator<Item = &'a Arc<Agent>> + Clone, report: &Report) {
+    let sources = agents.filter_map(|agent| Some((agent, agent.work_source.as_deref()?)));
+    let key =
+        |source: &WorkSource, label: &str| [&source.api_url, &source.repo, label].map(str::to_lowercase);
+    let set_by: HashMap<_, _> = sources
+        .clone()
+        .map(|(agent, source)| (key(source, &source.labels.in_progress), &agent.name))
+        .collect();
+    for (agent, source) in sources {
+        if let Some(other) =
+            set_by.get(&key(source, &source.labels.ready)).filter(|other| ***other != agent.name)
+        {
+            let message =
+                format!("the label `{}` would start work whenever {other} sets it", source.labels.ready);
+            report.error(
+                Position::file(&agent.file, None),
+                diagnostic(message, "choose another `labels.ready`"),
+            );
+        }
+    }
 }
 
 fn check_listeners<'a>(

@@ -56,6 +56,13 @@ fn its_token_is_private_under_any_name() {
 }
 
 #[test]
+fn no_agent_waits_for_the_label_that_another_sets() {
+    let fleet = "agents: [{path: a.yaml}, {path: a.yaml, overrides: {name: b, work_source: {labels: {ready: agent-working, in_progress: x}}}}]";
+    let agent = "name: a\nwork_source: {type: github, repo: a/b, poll: 1m}";
+    Folder::with(&[("herdctl.yaml", fleet), ("a.yaml", agent)]).is_refused_with("whenever a sets it");
+}
+
+#[test]
 fn what_cannot_work_is_refused() {
     for (keys, message) in [
         ("poll: 1m, repo: a/b", "`type` is missing"),
