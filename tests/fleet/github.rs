@@ -13,14 +13,6 @@ fn agent(world: &mut World, github: &GitHub, setup: &str, more: &str) {
     world.agent("a", &format!("checkout: {checkout}\npublish: {{as: pull_request, draft: true}}\n{more}"));
 }
 
-fn fault(status: u16, headers: &[(&'static str, &str)], takes_effect: bool) -> Fault {
-    Fault {
-        status,
-        headers: headers.iter().map(|&(name, value)| (name, value.into())).collect(),
-        takes_effect,
-    }
-}
-
 /// The job's part of a pull request's description.
 fn sections(pull: &Value, job: &Value) -> usize {
     text(&pull["body"]).matches(&format!("<!-- drover: {} -->", text(&job["id"]))).count()
@@ -32,13 +24,17 @@ fn a_subject_has_one_pull_request_through_rate_limits_and_lost_answers() {
     Repository::new(&world);
     agent(&mut world, &github, "true", "verify: test -e b");
     let spent = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "1")];
-    github.state().faults =
-        [fault(403, &spent, false), fault(429, &[("retry-after", "3")], false), fault(502, &[], true)].into();
+    github.state().faults = [
+        Fault::new(403, &spent, false),
+        Fault::new(429, &[("retry-after", "3")], false),
+        Fault::new(502, &[], true),
+    ]
+    .into();
     let first = world.trigger("a", "RUN: touch b\nSAY: Add b", &["--subject=s"]);
     let writes: Vec<_> = github.server.visits().into_iter().filter(|visit| visit.method == "POST").collect();
     assert!(writes.len() == 3 && (writes[2].time - writes[1].time).as_secs() >= 3, "{writes:#?}");
 
-    github.state().faults = [fault(500, &[], true)].into();
+    github.state().faults = [Fault::new(500, &[], true)].into();
     let second = world.trigger("a", "RUN: touch c\nSAY: Add c", &["--subject=s"]);
     let [pull] = &github.state().pulls.clone()[..] else { panic!("not one pull request") };
     let seen = json!([pull["title"], pull["draft"], pull["head"]["ref"], pull["base"]["ref"]]);
@@ -82,7 +78,7 @@ fn a_refusal_says_what_to_do_and_the_next_job_makes_up_for_it() {
 fn cancel_and_timeout_end_the_wait_for_a_rate_limit() {
     let (Some(github), mut world) = (GitHub::start(), World::new()) else { return };
     Repository::new(&world);
-    github.state().faults = [(); 2].map(|()| fault(429, &[("retry-after", "600")], false)).into();
+    github.state().faults = [(); 2].map(|()| Fault::new(429, &[("retry-after", "600")], false)).into();
     agent(&mut world, &github, "true", "");
     let _supervisor = world.start();
     let id = world.detach("a", "RUN: touch b", &[]);
@@ -123,7 +119,7 @@ fn a_crash_after_it_publishes_once(mut world: World) {
         world.write(&format!("team/app.git/hooks/{hook}"), format!("#!/bin/sh\n{}", world.stop_at(hook)));
     }
     let wait = [("retry-after", "600")];
-    github.state().faults = [fault(429, &wait, false), fault(503, &wait, true)].into();
+    github.state().faults = [Fault::new(429, &wait, false), Fault::new(503, &wait, true)].into();
     let hook = "{type: shell, command: 'cat >> ../payloads', when: metadata.ready}";
     let more = format!("verify: echo checked\nhooks: {{after_run: [{hook}]}}\nbudget: {{per_day_usd: 1}}");
     agent(&mut world, &github, "true", &more);

@@ -55,6 +55,7 @@ mod engines;
 mod fuzz;
 mod gitea;
 mod github;
+mod github_issues;
 mod herdctl;
 mod history;
 mod hooks;
