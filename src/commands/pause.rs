@@ -27,8 +27,10 @@ pub async fn run(
         (Some(agent), Some(schedule)) => {
             (format!("the schedule {schedule} of {agent}"), PauseScope::Schedule(agent, schedule))
         }
-        (Some(agent), None) => (format!("the schedules of {agent}"), PauseScope::Agent(agent)),
-        (None, _) => ("all schedules".to_owned(), PauseScope::Fleet),
+        (Some(agent), None) => {
+            (format!("the schedules and any work source of {agent}"), PauseScope::Agent(agent))
+        }
+        (None, _) => ("all schedules and work sources".to_owned(), PauseScope::Fleet),
     };
     control::request_change::<()>(location, Request::SetPaused { scope, paused }).await?;
     if json {

@@ -5,6 +5,15 @@ use serde_json::json;
 use crate::support::*;
 
 #[test]
+fn a_subject_may_hold_no_secret() {
+    let mut world = World::new();
+    assert_has(
+        world.agent("a", "").refusal(&["trigger", "a", "--subject", &format!("x-{KEY}")]),
+        "INVALID_SUBJECT",
+    );
+}
+
+#[test]
 fn a_subject_has_a_session_that_no_other_job_gets() {
     let mut world = World::new();
     world.agent("a", "session: {timeout: 1ms}").agent("b", "");

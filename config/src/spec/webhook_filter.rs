@@ -37,10 +37,28 @@ impl WebhookFilter {
     pub(super) fn read(schedule: &mut Section) -> Self {
         let entry = |path: &str, field: Field| field.check(body_path(path)).and(field.read());
         let matches = schedule.field_with_schema("match", || schema_parts::map(Choices::schema()));
+        if let Some((field, entries)) = matches.and_then(|field| Some((field, field.node.entries()?))) {
+            // Elsewhere it counts as absent, which here would let more calls through.
+            for (path, entry) in entries.iter().filter(|(_, entry)| entry.node.is_null()) {
+                let help =
+                    "give it one, in quotes if it starts with `#`; a filter cannot ask for a missing value";
+                field
+                    .at(&entry.node)
+                    .error_if_final(diagnostic(format!("`{path}` has no value to match"), help));
+            }
+        }
         let matches = matches.and_then(|field| field.named(entry)).unwrap_or_default();
         let include: Option<Vec<BodyPath>> = schedule.get("include");
+        let events = schedule.get("events").map(|Choices(events)| events).unwrap_or_default();
+        let is_name =
+            |event: &&String| event.chars().all(|c| c.is_ascii_alphanumeric() || "_-. ".contains(c));
+        if let Some(event) = events.iter().find(|event| !is_name(event)) {
+            let help =
+                "write a list like `[push, issues.labeled]`; an event alone stands for all its actions";
+            schedule.conflict("events", diagnostic(format!("`{event}` cannot name an event"), help));
+        }
         Self {
-            events: schedule.get("events").map(|Choices(events)| events).unwrap_or_default(),
+            events,
             matches: matches.into_iter().map(|(path, Choices(values))| (path, values)).collect(),
             subject: schedule.get("subject").map(|BodyPath(path)| path),
             include: include.map(|paths| paths.into_iter().map(|BodyPath(path)| path).collect()),

@@ -9,7 +9,8 @@ use super::repository::{GITHUB_API, Location};
 use super::{Checkout, Forge};
 use crate::environment::Environment;
 use crate::problem::{Diagnostic, diagnostic};
-use crate::read::{Field, Read, Section, section_schema};
+use crate::read::{Field, Read, Section, did_you_mean, section_schema};
+use crate::tree::Value;
 use crate::units::Period;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -48,6 +49,8 @@ struct Project(String);
 
 struct Label(String);
 
+struct Login(String);
+
 impl WorkSource {
     /// The token, if that is set.
     pub fn token<'a>(&self, environment: &'a Environment) -> Option<&'a str> {
@@ -63,8 +66,14 @@ impl WorkSource {
         if poll.is_some_and(|poll| !poll.node.is_null()) {
             return read(field);
         }
-        let help = "add `poll: 1m` to have labelled issues start jobs, or remove it";
-        agent.warn("work_source", diagnostic("`work_source` has no effect without `poll`", help));
+        let mut keys = field.node.entries().into_iter().flat_map(|entries| entries.keys());
+        let misspelt = keys.find_map(|key| did_you_mean(key, &["poll"]).filter(|_| &**key != "poll"));
+        let help =
+            misspelt.unwrap_or("add `poll: 1m` to have labelled issues start jobs, or remove it".into());
+        // That is how one agent does without the fleet's.
+        if !matches!(field.node.value, Value::Bool(false)) {
+            agent.warn("work_source", diagnostic("`work_source` has no effect without `poll`", help));
+        }
         None
     }
 
@@ -76,6 +85,11 @@ impl WorkSource {
         }
         let forge = match checkout.and_then(|checkout| checkout.forge) {
             Some(forge) => source.get("type").or(Some(forge)),
+            None if checkout.is_some() && source.field("type").is_none() => {
+                let help = "set `checkout.forge` to `github` or `gitea`, or else `type` and `repo` here";
+                source.conflict("type", diagnostic("the forge of the issues is not known", help));
+                None
+            }
             None => source.require("type", "github"),
         };
         let checkout = checkout.filter(|checkout| checkout.forge.is_some() && checkout.forge == forge);
@@ -83,6 +97,7 @@ impl WorkSource {
         let checkout = checkout.filter(|checkout| checkout.api_url == api_url);
         let repo = match checkout.and_then(Checkout::project) {
             Some(project) => source.get("repo").or(Some(Project(project))),
+            None if forge.is_none() => source.get("repo"),
             None => source.require("repo", "team/app"),
         };
         let token_env = source
@@ -95,8 +110,7 @@ impl WorkSource {
             let message = format!("`{}` both starts work and is excluded", labels.ready);
             source.conflict("exclude_labels", diagnostic(message, "remove it from the list"));
         }
-        let allow: Vec<String> = source.or_default("allow");
-        let allow = allow.iter().map(|login| login.trim().trim_start_matches('@').to_owned()).collect();
+        let allow = source.or_default::<Vec<Login>>("allow").into_iter().map(|Login(login)| login).collect();
         let max_rounds = source.get("max_rounds").unwrap_or(5);
         source.ignore("cleanup_on_failure", "a failed issue starts again only when someone labels it again");
         source.ignore("cleanup_in_progress", "drover always removes its label, also after a crash");
@@ -152,10 +166,24 @@ impl Read for Project {
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
         field.parse(|text| match text.split_once('/') {
-            Some((owner, name)) if is_name(owner) && is_name(name) => Ok(Self(text.to_owned())),
+            Some((owner, name)) if is_name(owner) && is_name(name) => {
+                Ok(Self(text.trim_end_matches(".git").to_owned()))
+            }
             _ => Err(diagnostic(
                 "`repo` is not OWNER/NAME",
                 "write one like `team/app`, and put the forge's address in `url`",
+            )),
+        })
+    }
+}
+
+impl Read for Login {
+    fn read(field: Field) -> Option<Self> {
+        field.parse(|text| match text.trim_start_matches('@') {
+            login if !login.is_empty() && !login.contains(['*', '/', ',', ' ']) => Ok(Self(login.into())),
+            _ => Err(diagnostic(
+                format!("`{text}` is not a login"),
+                "list each person; teams and patterns do not work",
             )),
         })
     }

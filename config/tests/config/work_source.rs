@@ -16,6 +16,14 @@ fn without_poll_it_may_hold_anything_and_only_warns() {
 }
 
 #[test]
+fn one_agent_can_do_without_the_fleets() {
+    let fleet = format!("defaults: {{work_source: {{type: github, repo: a/b, poll: 1m}}}}\n{ONE_AGENT}");
+    let loaded =
+        Folder::with(&[("herdctl.yaml", &*fleet), ("a.yaml", "name: a\nwork_source: false")]).load().unwrap();
+    assert!(loaded.fleet.agents["a"].work_source.is_none() && loaded.warnings.listed.is_empty());
+}
+
+#[test]
 fn what_is_left_out_comes_from_checkout_and_from_other_layers() {
     let agents = Folder::with(&[
         ("herdctl.yaml", format!("defaults: {{work_source: {{labels: {{ready: go}}, allow: ['@ann']}}}}\n{ONE_AGENT}")),
@@ -71,6 +79,7 @@ fn what_cannot_work_is_refused() {
         ("poll: 1m, type: gitea, repo: a/b, url: 'https://me:pw@x'", "holds a credential"),
         ("poll: 1m, type: github, repo: 'https://github.com/a/b'", "not OWNER/NAME"),
         ("poll: 1m, type: github, repo: ../b", "not OWNER/NAME"),
+        ("poll: 1m, type: github, repo: a/b, allow: [org/team]", "not a login"),
         ("poll: 10ms, type: github, repo: a/b", "under a second"),
         ("poll: 1m, type: github, repo: a/b, labels: {ready: 'a,b'}", "cannot be the label"),
         ("poll: 1m, type: github, repo: a/b, labels: {ready: Agent-Working}", "are the same"),
@@ -80,6 +89,8 @@ fn what_cannot_work_is_refused() {
         agent(format!("name: a\nwork_source: {{{keys}}}")).is_refused_with(message);
     }
     for (keys, message) in [
+        ("events: [issues.*]", "cannot name an event"),
+        ("match: {issue.pull_request: null}", "no value to match"),
         ("events: []", "no call would pass"),
         ("match: {label: {name: agent}}", "found a map"),
         ("match: {'labels[0].name': agent}", "not a path"),

@@ -1,5 +1,6 @@
 //! `drover init`
 
+mod args;
 mod repository;
 mod templates;
 
@@ -12,6 +13,8 @@ use dialoguer::{Confirm, Input};
 use drover_config::{AgentName, Cron, FileKind, add_agent, json_schema};
 use serde_json::json;
 
+pub use self::args::Args;
+use self::args::{AgentArgs, Command};
 use self::templates::{AGENT_SCHEMA, FLEET_SCHEMA, NewAgent};
 use crate::location::{Location, check_utf8};
 use crate::output::{self, BOLD, SUCCESS, styled};
@@ -24,66 +27,6 @@ const ISSUES_PROMPT: &str = "Make the smallest change that resolves the issue, w
 
 /// Whom a container runs as when drover runs as root.
 const UNPRIVILEGED: u32 = drover_config::User::UNPRIVILEGED.uid;
-
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Option<Command>,
-
-    /// Ask nothing, and take the defaults
-    #[arg(short, long, global = true)]
-    yes: bool,
-
-    /// Overwrite files that exist
-    #[arg(short, long, global = true)]
-    force: bool,
-
-    /// The kind of agent to write. `issues` turns labelled issues into pull requests
-    #[arg(long, global = true, value_parser = ["issues"])]
-    template: Option<String>,
-
-    /// The template's repository: its address, or OWNER/NAME on github.com
-    #[arg(long, global = true, requires = "template")]
-    repo: Option<String>,
-}
-
-#[derive(clap::Subcommand)]
-enum Command {
-    /// Write a fleet file with no agents
-    Fleet {
-        /// [default: the folder's name]
-        #[arg(short, long)]
-        name: Option<String>,
-    },
-    /// Write an agent's file, and add it to the fleet
-    Agent(AgentArgs),
-}
-
-#[derive(Default, clap::Args)]
-struct AgentArgs {
-    name: Option<String>,
-
-    #[arg(short, long)]
-    description: Option<String>,
-
-    #[arg(long, value_parser = ["default", "acceptEdits", "plan", "dontAsk", "auto", "bypassPermissions"])]
-    permission_mode: Option<String>,
-
-    #[arg(long, value_parser = ["sdk", "cli", "auto"])]
-    runtime: Option<String>,
-
-    /// Run its jobs in a container
-    #[arg(long, conflicts_with = "no_docker")]
-    docker: bool,
-
-    /// Run its jobs on the host
-    #[arg(long)]
-    no_docker: bool,
-
-    /// herdctl's chat connectors, which drover does not have
-    #[arg(long, alias = "slack", hide = true, overrides_with = "discord")]
-    discord: bool,
-}
 
 struct Init {
     asks: bool,

@@ -53,6 +53,9 @@ impl Call {
         let is_listed = |name: String| filter.events.iter().any(|listed| listed.eq_ignore_ascii_case(&name));
         if !filter.events.is_empty() && !names.any(is_listed) {
             return Err(match event {
+                Some(event) if self.json.is_null() => {
+                    format!("the event {event} is not in `events`, and the body is not JSON")
+                }
                 Some(event) => format!("the event {event} is not in `events`"),
                 None => "the call names no event, and the schedule has `events`".into(),
             });
@@ -86,6 +89,9 @@ impl Call {
                 [one] => excerpt.insert(path.clone(), (*one).clone()),
                 many => excerpt.insert(path.clone(), many.iter().copied().cloned().collect()),
             };
+        }
+        if excerpt.is_empty() && !paths.is_empty() {
+            return Err("the body has none of the paths in `include`".into());
         }
         Ok(Value::Object(excerpt).to_string())
     }
@@ -202,6 +208,7 @@ mod tests {
         });
         let body = r#"{"issue.title":"T","issue.labels.name":["bug","ui"]}"#.into();
         assert_eq!(taken, Ok(Taken { body, event: None, subject: Some("7".into()) }));
+        assert!(apply(&[], ISSUE, |filter| filter.include = Some(vec!["isue.title".into()])).is_err());
         for (body, path, why) in
             [(ISSUE, "issue", "no single"), (ISSUE, "tags", "no single"), ("x", "a", "not JSON")]
         {

@@ -123,7 +123,7 @@ async fn receive(
     let taken = match Call::new(&headers, &body).apply(&filter) {
         Ok(taken) => taken,
         Err(why) => {
-            tracing::debug!(agent, schedule, "skipped a webhook: {why}");
+            tracing::info!(agent, schedule, "skipped a webhook: {why}");
             return Ok((StatusCode::OK, Json(json!({"skipped": why}))));
         }
     };

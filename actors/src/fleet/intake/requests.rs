@@ -149,6 +149,10 @@ async fn submission(
     prompt: String,
 ) -> Result<Submission, Refusal> {
     let JobRequest { id, created_at, schedule, subject, session, no_sandbox, origin, .. } = request;
+    if subject.as_ref().is_some_and(|subject| !context.config().secrets.found_in(subject).is_empty()) {
+        return Err(RefusalCode::InvalidSubject
+            .because("the subject holds a secret, and would put it in a branch's name"));
+    }
     let subject =
         subject.map(Subject::try_from).transpose().map_err(|why| RefusalCode::InvalidSubject.because(why))?;
     let (source, outside_text) = match origin {
