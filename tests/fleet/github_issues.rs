@@ -69,8 +69,7 @@ fn an_issue_gets_a_pull_request_whose_reviews_checks_and_conflict_are_answered()
         remark.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         remark
     };
-    let on_line =
-        |review: u64| json!({"pull_request_review_id": review, "path": "b", "line": 7, "diff_hunk": "+x"});
+    let on_line = |review: u64| json!({"pull_request_review_id": review, "path": "b", "start_line": 5, "line": 7, "diff_hunk": "+x"});
     let run = |name: &str, conclusion: Value, title: &str| {
         let url = "https://github.invalid/team/app/actions/runs/5/job/77";
         json!({"name": name, "conclusion": conclusion, "html_url": url, "output": {"title": title}})
@@ -108,7 +107,7 @@ fn an_issue_gets_a_pull_request_whose_reviews_checks_and_conflict_are_answered()
     let second = world.issue_job(1, 1);
     for part in [
         "asks for changes",
-        "helper[bot] on b, line 7",
+        "helper[bot] on b, lines 5 to 7",
         "a nit",
         "jenkins has failed:\\n2 failed",
         "Tests fail",
@@ -183,12 +182,15 @@ fn only_an_edit_after_the_label_stops_an_outsiders_issue() {
     shows(&github, discussed, "> as labelled");
     [edited, renamed].iter().for_each(|number| _ = shows(&github, *number, "No job was started"));
 
-    github.state().outage = Some(("graphql", Fault::new(403, &[], false)));
     let mut state = github.state();
+    state.issues.graphql_error = Some("TIMEOUT");
     let unknown = state.issues.open("outsider", "SAY: x");
     state.issues.label("writer", unknown, "ready");
     state.issues.comment("outsider", unknown, "This may cover an edit");
     drop(state);
+    world.source_says("a", "GraphQL API answered: TIMEOUT");
+    assert_eq!(github.state().issues.get(unknown).labels, ["ready"]);
+    github.state().issues.graphql_error = Some("FORBIDDEN");
     shows(&github, unknown, "No job was started");
     assert_eq!(world.jobs().len(), 1);
 }

@@ -138,7 +138,7 @@ fn an_outsiders_edit_after_the_label_starts_nothing_until_it_is_labelled_again()
     let own = gitea.open_issue(Writer, "SAY: as labelled");
     let edit = |who, number, change| gitea.by(who, &format!("PATCH issues/{number}"), change);
     (1..=5).for_each(|number| gitea.label(Owner, number, "ready"));
-    let second = jiff::Timestamp::now().as_second();
+    let second = jiff::Timestamp::now().as_second() + 1;
     until("Gitea's clock has moved on", || (jiff::Timestamp::now().as_second() > second).then_some(()));
     edit(Reader, unseen, json!({"body": "SAY: edited"}));
     gitea.comment(Writer, unseen, "This covers the edit's time of update");
@@ -238,4 +238,67 @@ fn agents_that_share_a_label_take_each_issue_once_and_a_connector_restarts_alone
     world.remove_agent("a").json(&["reload"]);
     let tree = world.run(&["status", "--tree"]).stdout;
     assert!(!tree.contains("ConnectorActor a") && tree.contains("ConnectorActor b  0 restarts"), "{tree}");
+}
+
+#[test]
+fn an_organizations_teams_and_labels_count_and_its_issue_gets_a_subject_of_its_own() {
+    let mut world = World::new();
+    let Some(gitea) = Gitea::for_issues(&mut world) else { return };
+    let _supervisor = world.agent("a", &source(&gitea, "")).start();
+    gitea.shows(gitea.ready_issue("SAY: Turn {turns}"), "> Turn 1");
+
+    gitea.call("POST /orgs", json!({"username": "corp"}));
+    gitea.call("POST /orgs/corp/repos", json!({"name": "app", "private": true}));
+    for (member, code) in [("bob", "write"), ("alice", "read")] {
+        let units = json!({"repo.code": code, "repo.issues": "write"});
+        let team = json!({"name": member, "permission": "read", "includes_all_repositories": true, "units_map": units});
+        let id = gitea.call("POST /orgs/corp/teams", team)["id"].take();
+        gitea.call(&format!("PUT /teams/{id}/members/{member}"), json!({}));
+    }
+    // Gitea's filter would find only the repository's.
+    let [_, shared] = ["repos/corp/app", "orgs/corp"].map(|owner| {
+        gitea.call(&format!("POST /{owner}/labels"), json!({"name": "ready", "color": "00ff00"}))
+    });
+    gitea.call("POST /repos/corp/app/labels", json!({"name": "Agent-Working", "color": "00ff00"}));
+    for token in [&gitea.writer_token, &gitea.other_token] {
+        let issue = json!({"title": "A task", "body": "SAY: Turn {turns}", "labels": [shared["id"]]});
+        gitea.call_as(token, "POST /repos/corp/app/issues", issue);
+    }
+    world.agent("a", &source(&gitea, "").replace("team/app", "corp/app")).json(&["reload"]);
+    let notes =
+        world.source_says("a", "issue 2: ignored, as it was labelled by alice, who has no write")["notes"]
+            .take();
+    let job = world.ended(text(&world.jobs()[1]["id"]));
+    assert!(text(&job["subject"]).starts_with("issue-1-"));
+    assert_eq!(
+        (text(&job["summary"]), world.jobs().len(), notes.as_array().unwrap().len()),
+        ("Turn 1", 2, 1)
+    );
+    assert_has(gitea.call("GET /repos/corp/app/issues/1/timeline", json!({})), "Agent-Working");
+}
+
+#[test]
+fn labels_that_displace_each_other_cancel_nothing_and_an_archive_costs_nothing() {
+    let mut world = World::new();
+    let Some(gitea) = Gitea::for_issues(&mut world) else { return };
+    for name in ["status/ready", "status/working"] {
+        gitea.by(Owner, "POST labels", json!({"name": name, "color": "00ff00", "exclusive": true}));
+    }
+    gitea.label(Writer, gitea.open_issue(Writer, HOLD), "status/ready");
+    let archive = |archived: bool| gitea.call("PATCH /repos/team/app", json!({"archived": archived}));
+    archive(true);
+    let _supervisor = world
+        .agent("a", &source(&gitea, "labels: {ready: status/ready, in_progress: status/working}"))
+        .start();
+    world.source_says("a", "team/app is archived");
+    assert!(world.jobs().is_empty());
+
+    archive(false);
+    world.json(&["reload"]);
+    gitea.shows(1, "is running");
+    world.poll("a", 2);
+    assert_eq!(gitea.labels(1), ["status/working"]);
+    world.release();
+    gitea.shows(1, "has completed");
+    assert_eq!((gitea.labels(1).len(), world.jobs().len()), (0, 1));
 }

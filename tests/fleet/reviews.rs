@@ -82,6 +82,7 @@ fn a_failed_check_starts_one_job_and_follow_ups_end_at_max_rounds() {
         set_status(&gitea, &first, context, state, "HIDDEN");
     }
     gitea.review(Writer, PULL, "APPROVED", "Looks good");
+    gitea.comment(Writer, PULL, "<!-- a bot's note to itself -->");
     gitea.review(Writer, PULL, "PENDING", "Not sent yet");
     assert_eq!(jobs_in_the_end(&world), 1);
 
@@ -118,6 +119,23 @@ fn a_conflict_starts_a_job_and_a_draft_alone_does_not() {
     assert_eq!(repository.file(&job, "a"), "two");
     repository.ask(&format!("git merge-base --is-ancestor {base} origin/drover/a/issue-1"));
     assert_eq!(jobs_in_the_end(&world), 2);
+}
+
+#[test]
+fn a_conflict_that_a_job_leaves_is_shown_and_starts_no_other() {
+    let mut world = World::new();
+    let Some((gitea, repository, _supervisor)) = proposed(&mut world, "default_prompt: 'RUN: true'") else {
+        return;
+    };
+    repository.push("main", "echo other > a");
+    gitea.shows(1, "It still conflicts with its base");
+    assert_eq!(jobs_in_the_end(&world), 2);
+
+    gitea.comment(Writer, PULL, "RUN: git merge -q -X theirs origin/main");
+    let job = world.issue_job(1, 2);
+    assert_has(&job["prompt"], "merge origin/main into it");
+    assert_eq!(repository.file(&job, "a"), "other");
+    gitea.shows(1, "starts a follow-up job");
 }
 
 #[test]
@@ -170,4 +188,21 @@ fn the_feedback_of_a_failed_job_starts_no_other_and_goes_along_with_the_next() {
     assert_eq!(repository.file(&world.issue_job(1, 2), "a"), "two\nthree");
     gitea.comment(Writer, PULL, "SAY: Thanks");
     assert_lacks(&world.issue_job(1, 3)["prompt"], "three");
+}
+
+#[test]
+fn a_pull_request_is_followed_only_while_its_issue_is_open_and_its_agent_publishes() {
+    let mut world = World::new();
+    let Some((gitea, _, _supervisor)) = proposed(&mut world, "") else { return };
+    gitea.close(1);
+    gitea.shows(1, "as this issue was closed");
+    gitea.comment(Writer, PULL, "SAY: Meanwhile");
+    gitea.by(Writer, "PATCH issues/1", json!({"state": "open"}));
+    gitea.label(Writer, 1, "ready");
+    gitea.shows(1, "> Meanwhile");
+
+    let keys = world.read("a.yaml").replace("name: a\n", "");
+    world.agent("a", &format!("{keys}publish: none")).json(&["reload"]);
+    gitea.shows(1, "as the agent does not publish");
+    assert_eq!((world.jobs().len(), gitea.pulls().len()), (3, 1));
 }

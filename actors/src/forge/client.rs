@@ -54,6 +54,8 @@ pub(crate) struct Repository {
     /// Gitea has no pull requests to list while this is set, which it is for a moment after the first push too.
     #[serde(default)]
     pub empty: bool,
+    #[serde(default)]
+    archived: bool,
     pub permissions: Option<Permissions>,
 }
 
@@ -117,6 +119,18 @@ impl Client {
         }
     }
 
+    /// A token for issues alone may not read the repository itself, and then passes.
+    pub async fn check_not_archived(&self) -> Result<(), ForgeError> {
+        match self.repository().await {
+            Ok(Repository { archived: true, .. }) => Err(ForgeError::refused(format!(
+                "{} is archived; unarchive it, or remove `work_source`",
+                self.project
+            ))),
+            Err(error @ ForgeError::Transient { .. }) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// Reads a path below the repository's.
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ForgeError> {
         self.in_repository(Method::GET, path, None).await
@@ -168,6 +182,7 @@ impl Client {
                 let site = target.origin().ascii_serialization();
                 return Err(self.bad_address(format!("the API has moved to {site}")));
             }
+            _ if status == StatusCode::NO_CONTENT => (Answer::new(url, &headers, "null".into()), false),
             _ if status.is_success() => (Answer::new(url, &headers, bytes), false),
             _ => return Err(self.explain(status, &headers, &bytes)),
         };

@@ -9,7 +9,7 @@ use crate::support::clock::now;
 use crate::support::http;
 
 /// The wait that GitHub asks for after a rate limit that names none.
-const RATE_LIMIT_WAIT: Duration = Duration::from_secs(60);
+pub(super) const RATE_LIMIT_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ForgeError {

@@ -1,4 +1,4 @@
-//! Issues, their history and their labels.
+//! Issues and their history.
 
 use drover_config::Forge;
 use hyper::Method;
@@ -8,8 +8,9 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::client::Client;
-use super::error::{ForgeError, found};
-use super::people::{Login, segment};
+use super::error::{ForgeError, RATE_LIMIT_WAIT, found};
+use super::labels::{Label, is_same_label};
+use super::people::Login;
 use crate::support::text::digest;
 
 const LAST_EDIT_QUERY: &str = "query($owner: String!, $name: String!, $number: Int!) { \
@@ -17,6 +18,7 @@ const LAST_EDIT_QUERY: &str = "query($owner: String!, $name: String!, $number: I
 
 #[derive(Deserialize)]
 pub(crate) struct Issue {
+    pub id: u64,
     pub number: u64,
     pub title: String,
     pub body: Option<String>,
@@ -26,13 +28,6 @@ pub(crate) struct Issue {
     state: String,
     labels: Option<Vec<Label>>,
     pull_request: Option<IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-struct Label {
-    #[serde(default)]
-    id: u64,
-    name: String,
 }
 
 /// The open issues that have a label, oldest first.
@@ -98,24 +93,27 @@ impl Issue {
         self.labels_named(name).next().is_some()
     }
 
+    /// Whether it has the label `name`, and Gitea has removed `other` to make room for that.
+    pub fn has_label_that_displaces(&self, name: &str, other: &str) -> bool {
+        self.labels_named(name).any(|label| label.displaces(other))
+    }
+
     fn labels_named(&self, name: &str) -> impl Iterator<Item = &Label> {
         self.labels.iter().flatten().filter(move |label| is_same_label(&label.name, name))
     }
-}
-
-pub(crate) fn is_same_label(one: &str, other: &str) -> bool {
-    one.to_lowercase() == other.to_lowercase()
 }
 
 impl Client {
     /// Brings `listing` up to date. On GitHub, that takes one request while nothing changes: whatever changes moves to
     /// the first page.
     pub async fn list_labelled(&self, label: &str, listing: &mut Listing) -> Result<(), ForgeError> {
-        let order: &[_] = match self.forge {
-            Forge::Github => &[("sort", "updated"), ("direction", "desc")],
-            _ => &[("type", "issues")],
+        let spelling = self.filter_for(label).await?;
+        let mut query = match self.forge {
+            Forge::Github => vec![("state", "open"), ("sort", "updated"), ("direction", "desc")],
+            _ => vec![("state", "open"), ("type", "issues")],
         };
-        let mut pages = self.pages("issues", &[&[("state", "open"), ("labels", label)], order].concat())?;
+        query.extend(spelling.as_deref().map(|name| ("labels", name)));
+        let mut pages = self.pages("issues", &query)?;
         let mut issues = Vec::new();
         while let Some(page) = pages.next(Option::<Vec<Issue>>::unwrap_or_default).await? {
             if page.is_unchanged && listing.is_settled {
@@ -159,46 +157,28 @@ impl Client {
             Err(ForgeError::Refused { .. }) => return Ok(LastEdit::Unknown),
             other => other?.body,
         };
-        let issue = &answer["data"]["repository"]["issue"];
-        Ok(match issue.get("lastEditedAt").filter(|_| answer.get("errors").is_none()) {
-            Some(Value::Null) => LastEdit::Never,
-            Some(time) => Timestamp::deserialize(time).map_or(LastEdit::Unknown, LastEdit::At),
-            None => LastEdit::Unknown,
-        })
+        let error = &answer["errors"][0];
+        let why =
+            format!("GitHub's GraphQL API answered: {:.300}", error["message"].as_str().unwrap_or_default());
+        match (error["type"].as_str(), answer["data"]["repository"]["issue"].get("lastEditedAt")) {
+            (Some("FORBIDDEN" | "INSUFFICIENT_SCOPES" | "NOT_FOUND"), _) => Ok(LastEdit::Unknown),
+            (Some("RATE_LIMITED" | "RATE_LIMIT"), _) => {
+                Err(ForgeError::Transient { why, wait: Some(RATE_LIMIT_WAIT) })
+            }
+            _ if !error.is_null() => Err(ForgeError::Transient { why, wait: None }),
+            (_, Some(Value::Null)) => Ok(LastEdit::Never),
+            (_, time) => Ok(time
+                .and_then(|time| Timestamp::deserialize(time).ok())
+                .map_or(LastEdit::Unknown, LastEdit::At)),
+        }
     }
 
-    /// Adds a label to an issue, and first to the repository if that lacks it.
-    pub async fn add_label(&self, number: u64, name: &str) -> Result<(), ForgeError> {
-        let add = async || {
-            let (path, body) = (format!("issues/{number}/labels"), json!({"labels": [name]}));
-            let labels: Vec<Label> = self.in_repository(Method::POST, &path, Some(body)).await?;
-            Ok(labels.iter().any(|label| is_same_label(&label.name, name)))
-        };
-        if add().await? {
-            return Ok(());
-        }
-        // Gitea passes over a name that it does not know.
-        if !self.has_label(name).await? {
-            let label = json!({"name": name, "color": "ededed", "description": "drover is working on this"});
-            self.in_repository::<IgnoredAny>(Method::POST, "labels", Some(label)).await?;
-        }
-        add().await?.then_some(()).ok_or_else(|| {
-            ForgeError::refused(format!("the forge did not add the label `{name}`; check how it spells that"))
-        })
-    }
-
+    /// Removes the label, unless it has gone already.
     pub async fn remove_label(&self, issue: &Issue, name: &str) -> Result<(), ForgeError> {
         for label in issue.labels_named(name) {
-            let key = if self.forge == Forge::Github { label.name.clone() } else { label.id.to_string() };
-            let path = format!("issues/{}/labels/{}", issue.number, segment(&key));
-            found(self.in_repository::<IgnoredAny>(Method::DELETE, &path, None).await)?;
+            self.remove_one_label(issue.number, label).await?;
         }
         Ok(())
-    }
-
-    /// Whether the repository itself has this label. On Gitea, its organization may have more.
-    pub async fn has_label(&self, name: &str) -> Result<bool, ForgeError> {
-        Ok(self.list::<Label>("labels").await?.iter().any(|label| is_same_label(&label.name, name)))
     }
 }
 

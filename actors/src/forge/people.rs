@@ -1,8 +1,12 @@
 //! The people on a forge, and their rights.
 
+use std::collections::HashMap;
+
 use drover_config::Forge;
+use hyper::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::client::Client;
 use super::error::{ForgeError, found};
@@ -28,31 +32,64 @@ pub(crate) enum Access {
 
 impl Client {
     pub async fn access_of(&self, Login(login): &Login) -> Result<Access, ForgeError> {
-        #[derive(Deserialize)]
-        struct Answer {
-            permission: String,
-        }
         if login.is_empty() {
             return Ok(Access::Less);
         }
         let is_owner = self.project.split('/').next().is_some_and(|owner| owner.eq_ignore_ascii_case(login));
-        Ok(match found(self.get(&format!("collaborators/{}/permission", segment(login))).await) {
-            Ok(Some(Answer { permission })) if ["write", "admin", "owner"].contains(&&*permission) => {
-                Access::Write
+        match self.has_write_access(login).await {
+            Ok(true) => Ok(Access::Write),
+            Ok(false) => Ok(Access::Less),
+            Err(error) if error.has_status(&[403]) && is_owner => Ok(Access::Write),
+            Err(error) if error.has_status(&[403]) => Ok(Access::Unknown(self.how_to_learn_access())),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn has_write_access(&self, login: &str) -> Result<bool, ForgeError> {
+        #[derive(Deserialize)]
+        struct Answer {
+            permission: String,
+        }
+        let path = format!("collaborators/{}/permission", segment(login));
+        let Some(Answer { permission }) = found(self.get(&path).await)? else { return Ok(false) };
+        Ok(can_write(&permission) || self.is_in_team_that_writes(login).await?)
+    }
+
+    /// Gitea leaves a team's access out of its members' `permission`.
+    async fn is_in_team_that_writes(&self, login: &str) -> Result<bool, ForgeError> {
+        #[derive(Deserialize)]
+        struct Team {
+            id: u64,
+            units_map: Option<HashMap<String, String>>,
+        }
+        if self.forge != Forge::Gitea {
+            return Ok(false);
+        }
+        let teams: Vec<Team> = match self.list("teams").await {
+            // The repository is a user's.
+            Err(error) if error.has_status(&[405]) => return Ok(false),
+            other => other?,
+        };
+        for Team { id, units_map } in teams {
+            let path = format!("/teams/{id}/members/{}", segment(login));
+            if units_map.is_some_and(|units| units.get("repo.code").is_some_and(|access| can_write(access)))
+                && found(self.call::<IgnoredAny>(Method::GET, &path, &[], None).await)?.is_some()
+            {
+                return Ok(true);
             }
-            Ok(_) => Access::Less,
-            Err(error) if error.has_status(&[403]) && is_owner => Access::Write,
-            Err(error) if error.has_status(&[403]) => Access::Unknown(self.how_to_learn_access()),
-            Err(error) => return Err(error),
-        })
+        }
+        Ok(false)
     }
 
     /// What lets drover learn who has write access.
     pub fn how_to_learn_access(&self) -> String {
-        let right = if self.forge == Forge::Github { "write" } else { "admin" };
+        let (right, scope) = match self.forge {
+            Forge::Github => ("write", ""),
+            _ => ("admin", " and the token the scope read:organization"),
+        };
+        let Self { token_env, project, .. } = self;
         format!(
-            "give the user of the token in {} {right} access to {}, or list people in `work_source.allow`",
-            self.token_env, self.project
+            "give the user of the token in {token_env} {right} access to {project}{scope}, or list people in `work_source.allow`"
         )
     }
 }
@@ -73,6 +110,10 @@ impl std::fmt::Display for Login {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         if self.0.is_empty() { f.write_str("a deleted user") } else { write!(f, "{:.100}", self.0) }
     }
+}
+
+fn can_write(access: &str) -> bool {
+    ["write", "admin", "owner"].contains(&access)
 }
 
 /// The text as one segment of a path.

@@ -44,7 +44,7 @@ impl Answer {
     }
 
     pub fn parse<T: DeserializeOwned>(self, is_unchanged: bool) -> serde_json::Result<Reply<T>> {
-        let body = serde_json::from_slice(if self.body.is_empty() { b"null" } else { &self.body })?;
+        let body = serde_json::from_slice(&self.body)?;
         Ok(Reply { body, bytes: self.body.len(), next_page: self.next_page, is_unchanged })
     }
 }

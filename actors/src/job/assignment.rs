@@ -15,6 +15,9 @@ pub(crate) struct Assignment {
     /// The address of the repository in its forge's API.
     pub repo: String,
     pub number: u64,
+    /// The forge's id of the issue. Another has its number once the repository is made anew.
+    pub issue_id: u64,
+    pub subject: Subject,
     /// How often it has been stored. A write that is based on an older version is refused.
     pub version: u32,
     /// The id of the event that set the label. Each gives at most one job, in the whole fleet.
@@ -89,35 +92,42 @@ impl Assignment {
     pub fn new(
         agent: &AgentName,
         source: &WorkSource,
-        number: u64,
+        (number, issue_id): (u64, u64),
         labelling: u64,
         earlier: Option<Self>,
     ) -> Self {
-        let (version, pull, handled, comment) = match earlier {
-            Some(earlier) => (earlier.version, earlier.pull, earlier.handled, earlier.comment),
-            None => (0, None, BTreeSet::new(), StatusComment::unposted()),
-        };
         let (ready, in_progress) = (source.labels.ready.clone(), source.labels.in_progress.clone());
-        Self {
+        let mut new = Self {
             agent: agent.clone(),
             repo: Self::repo_of(source),
             number,
-            version,
+            issue_id,
+            subject: Subject::of_issue(number, None),
+            version: earlier.as_ref().map_or(0, |earlier| earlier.version),
             labelling,
             labels: IssueLabels { ready, in_progress, state: LabelState::Unknown },
             stage: Stage::Closing,
-            pull,
+            pull: None,
             rounds: 0,
             is_over_budget: false,
-            handled,
+            handled: BTreeSet::new(),
             attempted: BTreeSet::new(),
             outcome: String::new(),
-            comment,
+            comment: StatusComment::unposted(),
+        };
+        match earlier {
+            Some(Self { issue_id: id, subject, pull, handled, comment, .. }) if id == issue_id => {
+                new = Self { subject, pull, handled, comment, ..new };
+            }
+            Some(_) => new.set_apart(),
+            None => {}
         }
+        new
     }
 
-    pub fn subject(&self) -> Subject {
-        Subject::of_issue(self.number)
+    /// Gives it a session and a branch that are not those of another issue with its number.
+    pub fn set_apart(&mut self) {
+        self.subject = Subject::of_issue(self.number, Some(self.comment.key));
     }
 
     pub fn job(&self) -> Option<&JobId> {
@@ -147,7 +157,8 @@ mod tests {
 
     /// As format 6 has it. A field that is added needs a default.
     const STORED: &str = r#"{
-        "agent": "a", "repo": "https://api.github.com/repos/team/app", "number": 12, "version": 7, "labelling": 99,
+        "agent": "a", "repo": "https://api.github.com/repos/team/app", "number": 12, "issue_id": 4711,
+        "subject": "issue-12", "version": 7, "labelling": 99,
         "labels": {"ready": "ready", "in_progress": "agent-working", "state": "added"},
         "stage": {"working": "job-2027-01-01-abcdef"}, "pull": {"number": 13, "url": "https://x/13"},
         "rounds": 2, "is_over_budget": false, "handled": ["review:1"], "attempted": ["line:2"], "outcome": "Done",

@@ -1,6 +1,7 @@
 //! The name of a piece of work.
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::support::display_as_serialized;
 use crate::support::text::digest;
@@ -14,8 +15,10 @@ const MAX_SLUG_BYTES: usize = 60;
 pub(crate) struct Subject(String);
 
 impl Subject {
-    pub fn of_issue(number: u64) -> Self {
-        Self(format!("issue-{number}"))
+    /// `unique` tells it from another issue of the same number.
+    pub fn of_issue(number: u64, unique: Option<Uuid>) -> Self {
+        let suffix = unique.map(|unique| format!("-{:.6}", unique.to_string())).unwrap_or_default();
+        Self(format!("issue-{number}{suffix}"))
     }
 
     /// The subject as one part of a branch's name. No two subjects get the same.

@@ -22,6 +22,7 @@ async fn check(fleet: &Fleet, source: &WorkSource) -> Result<WorkSourceCheck, Po
     let client = Client::for_issues(source, &fleet.environment).map_err(PollError::Config)?;
     let (repo, ready, mut listing) = (&source.repo, &source.labels.ready, Listing::default());
     client.list_labelled(ready, &mut listing).await?;
+    client.check_not_archived().await?;
     let mut warnings = Vec::new();
     // A token for issues alone may not read the repository itself.
     match client.repository().await.ok().and_then(|repository| repository.permissions) {
@@ -35,9 +36,9 @@ async fn check(fleet: &Fleet, source: &WorkSource) -> Result<WorkSourceCheck, Po
         }
         _ => {}
     }
-    if listing.issues.is_empty() && !client.has_label(ready).await? {
+    if listing.issues.is_empty() && client.labels_named(ready).await?.is_empty() {
         let fix = "create it there, or correct `work_source.labels.ready`".into();
-        warnings.push((format!("{repo} has no label `{ready}` of its own"), fix));
+        warnings.push((format!("{repo} has no label `{ready}`"), fix));
     }
     let found = format!(
         "the issues of {repo} can be read; open ones with the label `{ready}`: {}",

@@ -2,21 +2,29 @@
 
 use std::collections::BTreeSet;
 
+use drover_config::Secrets;
+
 use super::link::PollError;
 use super::memory::{IssueMemory, PullMemory};
 use super::prompt::{self, MAX_TEXT_BYTES};
 use super::tracker::Tracker;
 use super::trust::Trust;
-use crate::forge::{FailedCheck, ForgeError, Mergeability, PullState, Remark};
+use crate::forge::{FailedCheck, ForgeError, Mergeability, PullState, Remark, RemarkKind};
 use crate::git::{Commit, Mirror, Remote};
 use crate::job::Assignment;
 use crate::launcher::LaunchContext;
 
+/// The start of a conflict's key. Only a new commit deals with one, whatever a job has said.
+pub(super) const CONFLICT: &str = "conflict:";
 /// How many failed checks get their logs read.
 const MAX_LOGS: usize = 5;
 
-/// Each piece has a key, by which it starts only one job.
-pub(super) struct Feedback(Vec<(String, Piece)>);
+pub(super) struct Feedback {
+    /// Each has a key, by which it starts only one job.
+    pieces: Vec<(String, Piece)>,
+    /// Whether there is a conflict that a job has been given, and has left.
+    pub conflict_remains: bool,
+}
 
 enum Piece {
     Conflict,
@@ -36,7 +44,8 @@ impl Feedback {
         let mut remarks = client.reviews(number).await?;
         remarks.extend(client.comments(number).await?);
         remarks.retain(|remark| is_new(&remark.key) && !memory.pull.untrusted.contains(&remark.key));
-        let (remarks, ignored) = Trust::new(client, &tracker.source.allow).sort(remarks).await?;
+        let (mut remarks, ignored) = Trust::new(client, &tracker.source.allow).sort(remarks).await?;
+        remarks.retain(says_something);
         memory.pull.untrusted.extend(ignored.iter().map(|remark| remark.key.clone()));
         ignored
             .into_iter()
@@ -46,9 +55,11 @@ impl Feedback {
 
         let mut pieces: Vec<_> =
             remarks.into_iter().map(|remark| (remark.key.clone(), Piece::Remark(remark))).collect();
-        let Some(head) = pull.head.commit() else { return Ok(Self(pieces)) };
-        let conflict = format!("conflict:{head}");
-        if is_new(&conflict) && has_conflict(tracker, &mut memory.pull, pull).await? {
+        let Some(head) = pull.head.commit() else { return Ok(Self { pieces, conflict_remains: false }) };
+        let conflict = format!("{CONFLICT}{head}");
+        let has_conflict = has_conflict(tracker, &mut memory.pull, pull).await?;
+        let conflict_remains = has_conflict && assignment.attempted.contains(&conflict);
+        if has_conflict {
             pieces.insert(0, (conflict, Piece::Conflict));
         }
         for check in failed_checks(tracker, memory, &head).await? {
@@ -58,22 +69,22 @@ impl Feedback {
         }
         // What is new must fit, or it would start one job after another.
         pieces.sort_by_key(|(key, _)| assignment.attempted.contains(key));
-        Ok(Self(pieces))
+        Ok(Self { pieces, conflict_remains })
     }
 
     pub fn keys(&self) -> BTreeSet<String> {
-        self.0.iter().map(|(key, _)| key.clone()).collect()
+        self.pieces.iter().map(|(key, _)| key.clone()).collect()
     }
 
     pub fn has_conflict(&self) -> bool {
-        self.0.iter().any(|(_, piece)| matches!(piece, Piece::Conflict))
+        self.pieces.iter().any(|(_, piece)| matches!(piece, Piece::Conflict))
     }
 
     /// The text for the model, and the keys of what is in it. What does not fit is left for the next job.
     pub async fn into_text(self, tracker: &Tracker) -> Result<(String, Vec<String>), PollError> {
         let (secrets, mut logs_read) = (&tracker.fleet.secrets, 0);
         let (mut text, mut keys) = (String::new(), Vec::new());
-        for (key, piece) in self.0 {
+        for (key, piece) in self.pieces {
             if text.len() > MAX_TEXT_BYTES {
                 break;
             }
@@ -94,6 +105,12 @@ impl Feedback {
         }
         Ok((text.trim_end().to_owned(), keys))
     }
+}
+
+/// A bot's comment may be nothing but hidden markup.
+fn says_something(remark: &Remark) -> bool {
+    matches!(remark.kind, RemarkKind::ChangeRequest)
+        || !prompt::body_of(remark, &Secrets::default()).is_empty()
 }
 
 /// A token may lack the right to either kind, which must not keep reviews from being answered.

@@ -1,4 +1,4 @@
-//! Takes an assignment one step further: through its job, and then through the life of its pull request.
+//! Follows an issue's pull request: starts a job for its feedback, and cleans up once it has ended.
 
 use std::time::Duration;
 
@@ -6,134 +6,58 @@ use tokio::time::Instant;
 
 use super::feedback::Feedback;
 use super::link::{IssueJob, PollError};
-use super::memory::{IssueMemory, Memory};
+use super::memory::IssueMemory;
 use super::prompt;
-use super::report::{self, Activity};
-use super::show::{close, is_relabelled, show};
+use super::report::{self, Activity, Unfollowed};
 use super::tracker::Tracker;
 use crate::forge::{Issue, PullState};
 use crate::git::Branch;
-use crate::job::{Assignment, ExitReason, Job, JobId, JobStatus, LabelState, PullRequest, Stage};
+use crate::job::{Assignment, JobId, PullRequest, Stage};
 use crate::refusal::RefusalCode;
 
 /// How long feedback must have stayed the same, so that what arrives together is one job.
 const QUIET: Duration = Duration::from_secs(3);
 
-pub(super) async fn advance(
-    tracker: &Tracker,
-    memory: &mut Memory,
-    mut assignment: Assignment,
-) -> Result<(), PollError> {
-    let issue = tracker.issues.issue(assignment.number).await?;
-    let mut activity = Activity::default();
-    if let Some(id) = assignment.job().cloned() {
-        match tracker.link.read(move |tables| tables.job(&id)).await? {
-            Some(job) if !job.status.is_final() => {
-                if let Some(why) = reason_to_cancel(tracker, &assignment, issue.as_ref()).await? {
-                    tracker.link.cancel(job.id, format!("cancelled because {why}"));
-                    return Ok(());
-                }
-                activity.job_is_running = job.status == JobStatus::Running;
-            }
-            ended => {
-                note_ending(&mut assignment, ended.as_ref());
-                tracker.link.save(&mut assignment, None).await?;
-                memory.note_ending(ended.and_then(|job| job.exit_reason));
-            }
-        }
-    }
-    let Some(issue) = issue else { return close(tracker, &mut assignment).await };
-    // A job's end is shown first, so that nothing about the pull request can hold that up.
-    if assignment.stage == Stage::Following && assignment.labels.state != LabelState::Removed {
-        show(tracker, &mut assignment, Some(&issue), activity).await?;
-    }
-    if assignment.stage == Stage::Following {
-        activity = follow(tracker, memory.of(issue.number), &mut assignment, &issue).await?;
-    }
-    show(tracker, &mut assignment, Some(&issue), activity).await
-}
-
-async fn reason_to_cancel(
-    tracker: &Tracker,
-    assignment: &Assignment,
-    issue: Option<&Issue>,
-) -> Result<Option<String>, PollError> {
-    let Some(issue) = issue else { return Ok(Some("its issue was deleted or moved".into())) };
-    let (labels, is_follow_up) = (&assignment.labels, assignment.rounds > 0);
-    let removed = |label| Some(format!("the label `{label}` was removed"));
-    Ok(match &assignment.pull {
-        Some(pull)
-            if is_follow_up
-                && !tracker.pulls()?.pull_state(pull.number).await?.is_some_and(|pull| pull.is_open()) =>
-        {
-            Some("its pull request was merged or closed".into())
-        }
-        _ if !issue.is_open() => Some("its issue was closed".into()),
-        _ if labels.state == LabelState::Added && !issue.has_label(&labels.in_progress) => {
-            removed(&labels.in_progress)
-        }
-        _ if is_follow_up => None,
-        _ if !issue.has_label(&labels.ready) || is_relabelled(tracker, assignment).await? => {
-            removed(&labels.ready)
-        }
-        _ => None,
-    })
-}
-
-fn note_ending(assignment: &mut Assignment, job: Option<&Job>) {
-    let Some(job) = job else { return assignment.end_with("**The job's record is gone.**".into()) };
-    let pull = job
-        .pull_request_url
-        .clone()
-        .and_then(|url| Some(PullRequest { number: url.rsplit('/').next()?.parse().ok()?, url }));
-    assignment.pull = pull.or(assignment.pull.take());
-    if job.status == JobStatus::Completed {
-        assignment.handled.append(&mut assignment.attempted);
-    }
-    assignment.is_over_budget = job.exit_reason == Some(ExitReason::Budget);
-    assignment.end_with(report::of_job(job, &assignment.labels.ready));
-}
-
-async fn follow(
+pub(super) async fn follow(
     tracker: &Tracker,
     memory: &mut IssueMemory,
     assignment: &mut Assignment,
     issue: &Issue,
 ) -> Result<Activity, PollError> {
     let Some(PullRequest { number, url }) = assignment.pull.clone() else { return Ok(Activity::default()) };
-    let pending = memory.pull.pending.take();
-    let last_word = match tracker.pulls()?.pull_state(number).await? {
-        Some(pull) if pull.is_open() && !issue.is_open() => "is no longer followed, as this issue is closed",
-        Some(pull) if pull.is_open() && tracker.agent.publish.is_none() => {
-            "is no longer followed, as the agent does not publish"
-        }
+    let why = match tracker.pulls()?.pull_state(number).await? {
+        Some(pull) if pull.is_open() && !issue.is_open() => Unfollowed::IssueClosed,
+        Some(pull) if pull.is_open() && tracker.agent.publish.is_none() => Unfollowed::NotPublishing,
         Some(pull) if pull.is_open() => {
-            if assignment.is_over_budget || assignment.rounds >= tracker.source.max_rounds {
-                return Ok(Activity::default());
-            }
-            let feedback = Feedback::gather(tracker, memory, assignment, (number, &pull)).await?;
-            let keys = &feedback.keys() - &assignment.attempted;
-            let since =
-                pending.filter(|(known, _)| *known == keys).map_or_else(Instant::now, |(_, since)| since);
-            memory.pull.pending = (!keys.is_empty()).then_some((keys, since));
-            if memory.pull.pending.is_none() || since.elapsed() < QUIET {
-                return Ok(Activity::default());
-            }
-            return start_follow_up(tracker, assignment, &pull, feedback).await;
+            return answer_feedback(tracker, memory, assignment, (number, &pull)).await;
         }
-        Some(pull) if pull.is_merged => {
-            delete_branch(tracker, &pull).await?;
-            assignment.pull = None;
-            "is merged"
-        }
-        _ => {
-            assignment.pull = None;
-            "was closed without a merge"
-        }
+        Some(pull) if pull.is_merged => delete_branch(tracker, &pull).await.map(|()| Unfollowed::Merged)?,
+        _ => Unfollowed::Closed,
     };
-    assignment.outcome += &format!("\n\n**The pull request {last_word}:** {url}");
+    assignment.pull.take_if(|_| matches!(why, Unfollowed::Merged | Unfollowed::Closed));
+    assignment.outcome += &report::of_pull(why, &url, &assignment.labels.ready);
     assignment.stage = Stage::Closing;
     tracker.link.save(assignment, None).await.map(|()| Activity::default())
+}
+
+async fn answer_feedback(
+    tracker: &Tracker,
+    memory: &mut IssueMemory,
+    assignment: &mut Assignment,
+    (number, pull): (u64, &PullState),
+) -> Result<Activity, PollError> {
+    let pending = memory.pull.pending.take();
+    if assignment.is_over_budget || assignment.rounds >= tracker.source.max_rounds {
+        return Ok(Activity::default());
+    }
+    let feedback = Feedback::gather(tracker, memory, assignment, (number, pull)).await?;
+    let keys = &feedback.keys() - &assignment.attempted;
+    let since = pending.filter(|(known, _)| *known == keys).map_or_else(Instant::now, |(_, since)| since);
+    memory.pull.pending = (!keys.is_empty()).then_some((keys, since));
+    if memory.pull.pending.is_none() || since.elapsed() < QUIET {
+        return Ok(Activity { conflict_remains: feedback.conflict_remains, ..Activity::default() });
+    }
+    start_follow_up(tracker, assignment, pull, feedback).await
 }
 
 async fn start_follow_up(

@@ -6,6 +6,7 @@
 
 mod access;
 mod actor;
+mod advance;
 mod feedback;
 mod follow;
 mod link;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::follow::advance;
+use super::advance::advance;
 use super::link::{Link, PollError};
 use super::memory::Memory;
 use super::report::Activity;
@@ -152,10 +152,13 @@ impl Poll<'_> {
         };
         labelled.retain(|number| !is_busy(number) && !self.memory.of(*number).is_settled);
         self.status.waiting = labelled.len();
-        for number in labelled.into_iter().take(MAX_ISSUES_SCREENED) {
+        for (index, number) in labelled.into_iter().take(MAX_ISSUES_SCREENED).enumerate() {
             self.status.waits_for = self.reason_to_wait().await;
             if self.status.waits_for.is_some() {
                 break;
+            }
+            if index == 0 {
+                self.tracker.issues.check_not_archived().await?;
             }
             let before = self.memory.of(number).problem.take();
             let result = self.take_issue(number).await;

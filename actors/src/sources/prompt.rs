@@ -2,7 +2,7 @@
 
 use drover_config::{Agent, Secrets, WorkSource};
 
-use crate::forge::{FailedCheck, Issue, Remark, RemarkKind, readable, visible};
+use crate::forge::{FailedCheck, Issue, Remark, RemarkKind, Writer, readable, visible};
 use crate::support::text::shorten;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -45,9 +45,9 @@ pub(super) fn for_feedback(agent: &Agent, source: &WorkSource, number: u64, base
 }
 
 /// The issue, with as many of its latest comments as fit.
-pub(super) fn issue_text(issue: &Issue, comments: &[Remark], secrets: &Secrets) -> String {
+pub(super) fn issue_text(issue: &Issue, writer: Writer, comments: &[Remark], secrets: &Secrets) -> String {
     let title = start(visible(&issue.title), MAX_NAME_BYTES, secrets);
-    let body = markdown(issue.body.as_deref().unwrap_or_default(), secrets);
+    let body = markdown(issue.body.as_deref().unwrap_or_default(), writer, secrets);
     let mut room = MAX_TEXT_BYTES;
     let fits = |text: &String| room.checked_sub(text.len()).map(|left| room = left).is_some();
     let mut parts: Vec<_> =
@@ -60,18 +60,28 @@ pub(super) fn issue_text(issue: &Issue, comments: &[Remark], secrets: &Secrets) 
     parts.join("\n\n")
 }
 
-pub(super) fn remark(Remark { author, kind, body, .. }: &Remark, secrets: &Secrets) -> String {
+pub(super) fn remark(remark @ Remark { author, kind, .. }: &Remark, secrets: &Secrets) -> String {
     let heading = match kind {
         RemarkKind::Comment => format!("Comment by {author}:"),
         RemarkKind::ChangeRequest => format!("Review by {author}, who asks for changes:"),
-        RemarkKind::OnLine { path, line, hunk } => {
-            let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
+        RemarkKind::OnLine { path, lines, hunk } => {
+            let line = match lines {
+                Some((first, last)) if first != last => format!(", lines {first} to {last}"),
+                Some((_, last)) => format!(", line {last}"),
+                None => String::new(),
+            };
             let (path, hunk) =
                 (start(visible(path), MAX_NAME_BYTES, secrets), end(hunk, MAX_HUNK_BYTES, secrets));
             format!("Comment by {author} on {path}{line}:\n```diff\n{hunk}\n```")
         }
     };
-    format!("--- {heading}\n{}", markdown(body, secrets))
+    let earlier =
+        remark.answers.as_ref().map(|earlier| self::remark(earlier, secrets) + "\n\n").unwrap_or_default();
+    format!("{earlier}--- {heading}\n{}", body_of(remark, secrets))
+}
+
+pub(super) fn body_of(remark: &Remark, secrets: &Secrets) -> String {
+    markdown(&remark.body, Writer::Trusted, secrets)
 }
 
 pub(super) fn failed_check(check: &FailedCheck, log: Option<&str>, secrets: &Secrets) -> String {
@@ -86,8 +96,8 @@ fn own_prompt(agent: &Agent) -> Option<&str> {
 }
 
 /// It is cut before it is rendered too, since Gitea takes a text of any size.
-fn markdown(text: &str, secrets: &Secrets) -> String {
-    start(readable(&start(text.to_owned(), 4 * MAX_BODY_BYTES, secrets)), MAX_BODY_BYTES, secrets)
+fn markdown(text: &str, writer: Writer, secrets: &Secrets) -> String {
+    start(readable(&start(text.to_owned(), 4 * MAX_BODY_BYTES, secrets), writer), MAX_BODY_BYTES, secrets)
 }
 
 fn start(mut text: String, limit: usize, secrets: &Secrets) -> String {
@@ -111,7 +121,7 @@ mod tests {
     fn a_long_issue_keeps_its_start_and_its_latest_comments() {
         let long = |word: &str| format!("{word} {}", "é".repeat(MAX_BODY_BYTES));
         let issue = json!({
-            "number": 1, "title": "T\u{200b}", "body": long("body hunter2-hunter2"), "state": "open",
+            "id": 1, "number": 1, "title": "T\u{200b}", "body": long("body hunter2-hunter2"), "state": "open",
             "updated_at": "2027-01-01T00:00:00Z", "user": null,
         });
         let comment = |word| Remark {
@@ -119,10 +129,12 @@ mod tests {
             author: Default::default(),
             kind: RemarkKind::Comment,
             body: long(word),
+            answers: None,
         };
         let secrets = Secrets::default().with([("KEY".into(), "hunter2-hunter2".into())]).unwrap();
         let text = issue_text(
             &serde_json::from_value(issue).unwrap(),
+            Writer::Trusted,
             &["first", "second", "third", "fourth"].map(comment),
             &secrets,
         );

@@ -14,6 +14,16 @@ const MAX_ERROR_BYTES: usize = 4_000;
 pub(super) struct Activity {
     pub job_is_running: bool,
     pub feedback_waits_for_budget: bool,
+    pub conflict_remains: bool,
+}
+
+/// Why a pull request is no longer followed.
+#[derive(Clone, Copy)]
+pub(super) enum Unfollowed {
+    Merged,
+    Closed,
+    IssueClosed,
+    NotPublishing,
 }
 
 pub(super) fn marker(assignment: &Assignment) -> String {
@@ -45,6 +55,8 @@ pub(super) fn comment(assignment: &Assignment, source: &WorkSource, activity: Ac
                 format!("Feedback there starts no more jobs, as `max_rounds` is {max_rounds}. {again}")
             } else if activity.feedback_waits_for_budget {
                 "Its feedback waits, as the day's budget is spent.".into()
+            } else if activity.conflict_remains {
+                "**It still conflicts with its base.** A comment there starts a job that tries again.".into()
             } else {
                 "A review, a comment, a failed check or a conflict there starts a follow-up job.".into()
             };
@@ -55,8 +67,12 @@ pub(super) fn comment(assignment: &Assignment, source: &WorkSource, activity: Ac
     format!("{text}\n\n{}", marker(assignment))
 }
 
-/// How a job has ended. `ready` is the label that starts another.
-pub(super) fn of_job(job: &Job, ready: &str) -> String {
+/// How the assignment's job has ended.
+pub(super) fn of_job(job: &Job, assignment: &Assignment) -> String {
+    let again = match assignment.rounds {
+        0 => format!("Add the label `{}` to start another.", assignment.labels.ready),
+        _ => "Its feedback goes along with the next.".into(),
+    };
     let reason = job.exit_reason.map(|reason| reason.to_string()).unwrap_or_default();
     let headline = match (job.status, &job.changes) {
         (JobStatus::Completed, Some(changes)) if changes.published => {
@@ -68,9 +84,9 @@ pub(super) fn of_job(job: &Job, ready: &str) -> String {
         (JobStatus::Completed, Some(_)) => "**The job has completed,** and pushed nothing.".into(),
         (JobStatus::Completed, None) => "**The job has completed.**".into(),
         (JobStatus::Cancelled, _) => {
-            format!("**The job was cancelled.** Add the label `{ready}` to start another.")
+            format!("**The job was cancelled.** {again}")
         }
-        _ => format!("**The job has failed** (`{reason}`). Add the label `{ready}` to start another."),
+        _ => format!("**The job has failed** (`{reason}`). {again}"),
     };
     let (said, limit) = match &job.error {
         Some(error) => (error.as_str(), MAX_ERROR_BYTES),
@@ -82,6 +98,18 @@ pub(super) fn of_job(job: &Job, ready: &str) -> String {
         "{headline}\n\n{}\n\n<sub>`{id}` of the drover agent `{agent}`, ${cost:.2}{rest}</sub>",
         quote(said, limit)
     )
+}
+
+/// What follows the last job's report.
+pub(super) fn of_pull(why: Unfollowed, url: &str, ready: &str) -> String {
+    let again = format!("\n\nTo go on, reopen what is closed, and add the label `{ready}`.");
+    let (state, advice) = match why {
+        Unfollowed::Merged => ("is merged", ""),
+        Unfollowed::Closed => ("was closed without a merge", &*again),
+        Unfollowed::IssueClosed => ("is no longer followed, as this issue was closed", &*again),
+        Unfollowed::NotPublishing => ("is no longer followed, as the agent does not publish", ""),
+    };
+    format!("\n\n**The pull request {state}:** {url}{advice}")
 }
 
 pub(super) fn of_edited_issue(ready: &str) -> String {

@@ -9,7 +9,7 @@ use super::memory::IssueMemory;
 use super::tracker::Tracker;
 use super::trust::Trust;
 use super::{prompt, report};
-use crate::forge::{EventKind, Issue, IssueEvent, LastEdit, Listed, is_same_label};
+use crate::forge::{EventKind, Issue, IssueEvent, LastEdit, Listed, Writer, is_same_label};
 use crate::job::{Assignment, JobId, Stage};
 
 /// A forge counts whole seconds, so an issue can change again without a new time of update.
@@ -17,7 +17,7 @@ const SAME_UPDATE: Duration = Duration::from_secs(2);
 /// How long GitHub may take to list an event.
 const EVENT_LAG: Duration = Duration::from_secs(120);
 /// What a person does this soon after setting the label, such as setting another, is part of the same act.
-const SAME_ACT: SignedDuration = SignedDuration::from_secs(5);
+const SAME_ACT: SignedDuration = SignedDuration::from_secs(1);
 
 /// Why an issue is passed over.
 enum Passed {
@@ -61,16 +61,23 @@ pub(super) async fn take(
         }
     };
     memory.ignored = None;
-    let mut assignment = Assignment::new(&agent.name, source, number, events[0].id, earlier);
+    let mut assignment = Assignment::new(&agent.name, source, (number, issue.id), events[0].id, earlier);
+    if assignment.version == 0 && tracker.has_had_another_issue(number).await? {
+        assignment.set_apart();
+    }
     let job = if is_as_labelled(tracker, memory, &mut trust, &issue, &events).await? {
         let (comments, mut ignored) = trust.sort(issues.comments(number).await?).await?;
         ignored.pop().into_iter().for_each(|last| memory.ignore(&agent.name, number, last.why));
+        let writer = match trust.objection_to(&issue.author).await? {
+            None => Writer::Trusted,
+            Some(_) => Writer::Outsider(source.forge),
+        };
         let id = JobId::mint();
         assignment.begin(id.clone());
         Some(IssueJob {
             id,
             prompt: prompt::for_issue(agent, source, number),
-            outside_text: ("issue", prompt::issue_text(&issue, &comments, &tracker.fleet.secrets)),
+            outside_text: ("issue", prompt::issue_text(&issue, writer, &comments, &tracker.fleet.secrets)),
             reference: tracker.reference_to(number),
         })
     } else {

@@ -56,6 +56,12 @@ impl Tracker {
         self.link.read(move |tables| tables.assignments_of_issue(&repo, number)).await
     }
 
+    /// Whether the agent has had an issue of this number in another repository.
+    pub async fn has_had_another_issue(&self, number: u64) -> Result<bool, PollError> {
+        let agent = self.agent.name.clone();
+        self.link.read(move |tables| tables.has_assignment(&agent, number)).await
+    }
+
     /// The words by which a pull request names the issue. On the same forge, they close it at the merge.
     pub fn reference_to(&self, number: u64) -> String {
         let repo = &self.source.repo;

@@ -48,12 +48,19 @@ impl<'a> Trust<'a> {
     /// Parts the remarks of trusted people from the others. Those of a crowd's earliest people are in neither part.
     pub async fn sort(&mut self, remarks: Vec<Remark>) -> Result<(Vec<Remark>, Vec<Ignored>), PollError> {
         let (mut trusted, mut ignored) = (Vec::new(), Vec::new());
-        for remark in remarks.into_iter().rev() {
+        for mut remark in remarks.into_iter().rev() {
             if self.known.len() >= MAX_PEOPLE && !self.known.contains_key(&remark.author) {
                 continue;
             }
             match self.objection_to(&remark.author).await? {
-                None => trusted.push(remark),
+                None => {
+                    if let Some(earlier) = &remark.answers
+                        && self.objection_to(&earlier.author).await?.is_some()
+                    {
+                        remark.answers = None;
+                    }
+                    trusted.push(remark);
+                }
                 Some(why) => {
                     let why = format!("ignored a comment or a review by {}, {why}", remark.author);
                     ignored.push(Ignored { key: remark.key, why });

@@ -9,8 +9,8 @@ use crate::job::{Assignment, Stage};
 impl Tables<'_> {
     /// Stores the next version of an assignment. False if that is not the next, or if another agent has its labelling.
     pub fn save_assignment(&self, assignment: &Assignment) -> Result<bool> {
-        let Assignment { repo, number, agent, version, labelling, stage, .. } = assignment;
-        let (is_open, subject) = (*stage != Stage::Closed, assignment.subject());
+        let Assignment { repo, number, agent, version, labelling, stage, subject, .. } = assignment;
+        let is_open = *stage != Stage::Closed;
         let values = params![
             repo,
             number.cast_signed(),
@@ -18,7 +18,7 @@ impl Tables<'_> {
             version,
             labelling.to_string(),
             is_open,
-            Word(&subject),
+            Word(subject),
             Word(assignment.job()),
             Json(assignment)
         ];
@@ -31,7 +31,7 @@ impl Tables<'_> {
         };
         let is_saved = self.sql.execute(sql, values)? > 0;
         // It may have outlasted its jobs for this assignment's sake.
-        if !is_open && let Some(session) = self.latest_session(agent, Some(&subject))? {
+        if !is_open && let Some(session) = self.latest_session(agent, Some(subject))? {
             self.forget_session(&session.id.to_string())?;
         }
         Ok(is_saved)
@@ -45,6 +45,12 @@ impl Tables<'_> {
     /// Every agent's assignment for one issue.
     pub fn assignments_of_issue(&self, repo: &str, number: u64) -> Result<Vec<Assignment>> {
         self.assignments_where("repo = ? AND number = ?", params![repo, number.cast_signed()])
+    }
+
+    /// Whether the agent has one for an issue of this number, in any repository.
+    pub fn has_assignment(&self, agent: &str, number: u64) -> Result<bool> {
+        let sql = "SELECT 1 FROM assignments WHERE agent = ? AND number = ?";
+        self.sql.prepare_cached(sql)?.exists(params![agent, number.cast_signed()])
     }
 
     /// Closes all, without a word on their issues.
@@ -83,7 +89,7 @@ mod tests {
             ("a", 9, 3, true),
         ] {
             let assignment =
-                Assignment { version, ..Assignment::new(&agent.into(), &source, 1, labelling, None) };
+                Assignment { version, ..Assignment::new(&agent.into(), &source, (1, 1), labelling, None) };
             let saved = store.transact(move |tables| tables.save_assignment(&assignment)).await.unwrap();
             assert_eq!(saved, is_saved, "{agent} {labelling} {version}");
         }

@@ -53,7 +53,7 @@ impl Requests<'_> {
             created_at: now(),
             agent: self.context.agent(&assignment.agent)?.clone(),
             schedule: None,
-            subject: Some(assignment.subject()),
+            subject: Some(assignment.subject.clone()),
             source: Source::Issue { assignment: Box::new(assignment), reference },
             prompt,
             outside_text: Some(OutsideText { tag, text }),

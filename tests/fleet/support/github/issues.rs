@@ -9,6 +9,8 @@ use super::{Call, State};
 #[derive(Default)]
 pub struct Issues {
     all: Vec<Issue>,
+    /// The type of the error that GraphQL answers with.
+    pub graphql_error: Option<&'static str>,
     /// It counts the changes, each of which takes a second and gets an id.
     clock: i64,
 }
@@ -72,6 +74,9 @@ impl Issues {
 
     pub(super) fn last_edit(&self, request: &Value) -> Value {
         assert!(request["query"].as_str().unwrap().contains("{ lastEditedAt }"));
+        if let Some(kind) = self.graphql_error {
+            return json!({"errors": [{"type": kind, "message": kind}]});
+        }
         let edited = self.get(request["variables"]["number"].as_u64().unwrap()).edited;
         json!({"data": {"repository": {"issue": {"lastEditedAt": edited.map(time)}}}})
     }
@@ -98,7 +103,7 @@ impl Issues {
     fn describe(&self, number: u64) -> Value {
         let Issue { author, body, updated, is_pull, .. } = self.get(number);
         let mut issue = json!({
-            "number": number, "state": "open", "title": "A task", "body": body, "user": {"login": author},
+            "id": number, "number": number, "state": "open", "title": "A task", "body": body, "user": {"login": author},
             "labels": self.labels(number), "updated_at": time(*updated),
         });
         if *is_pull {

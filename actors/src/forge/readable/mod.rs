@@ -1,0 +1,18 @@
+//! Turns people's Markdown into the text that a reader of the page sees. Whoever labelled an issue has read only that.
+//!
+//! It is rendered first, and the text is taken from the HTML. So whatever Markdown does not show is left out without
+//! being named here.
+
+mod html;
+mod markdown;
+#[cfg(test)]
+mod tests;
+mod visible;
+mod writer;
+
+pub(crate) use visible::visible;
+pub(crate) use writer::Writer;
+
+pub(crate) fn readable(text: &str, writer: Writer) -> String {
+    html::to_text(&markdown::to_html(text, writer), writer)
+}
