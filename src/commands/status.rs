@@ -179,7 +179,7 @@ fn print_agent(status: &Status, agent: &AgentStatus) -> Result<()> {
         let last = source
             .poll
             .last_poll_at
-            .map_or("not polled yet".into(), |time| format!("last {}", relative(time)));
+            .map_or("not polled yet".into(), |time| format!("last at {}", output::date_time(time)));
         facts.field(
             "issues",
             Some(format_args!("`{}` in {}, every {} ({last})", source.label, source.repo, source.interval)),

@@ -109,6 +109,7 @@ fn only_a_trusted_persons_label_counts() {
     let supervisor = world.agent("a", &source(&gitea, "")).start();
     world.source_says("a", "issue 1: ignored, as it was labelled by alice, who has no write access");
     assert_has(world.run(&["status"]).stdout, "labelled by alice");
+    assert_has(world.run(&["status", "a"]).stdout, "`ready` in team/app, every 1s (last at 20");
     drop(supervisor);
 
     // Gitea tells only an administrator about other people's access.
