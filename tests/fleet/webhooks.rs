@@ -109,6 +109,18 @@ fn a_filter_picks_the_call_its_subject_and_what_the_model_reads() {
 }
 
 #[test]
+fn a_form_may_be_signed_as_its_payload_as_gitea_does() {
+    let mut world = World::new();
+    let (_supervisor, address) = listening(&mut world);
+    let headers = [SIGNED, "Content-Type: application/x-www-form-urlencoded"];
+    let call = |form| http(&address, "POST /hooks/a/in", &headers, form);
+    assert_eq!(call("payload=Hello%2C+World%3F").status, 401);
+    let prompt = call("payload=Hello%2C+World%21&more=unsigned").json()["job"]["prompt"].take();
+    assert_has(&prompt, BODY);
+    assert_lacks(&prompt, "unsigned");
+}
+
+#[test]
 fn a_redelivery_runs_again_only_if_its_job_has_failed() {
     let mut world = World::new();
     world.defaults = "verify: {command: 'test -e mended', attempts: 1}".into();

@@ -27,13 +27,18 @@ pub(super) struct Taken {
     pub subject: Option<String>,
 }
 
+/// The field `payload` of a form, or else the whole body.
+pub(super) fn payload(headers: &HeaderMap, body: &[u8]) -> String {
+    // curl calls any body a form, so the type alone does not tell.
+    let kind = headers.get("content-type").and_then(|kind| kind.to_str().ok());
+    let is_form = kind.is_some_and(|kind| kind.contains("x-www-form-urlencoded"));
+    let field = form_urlencoded::parse(body).next().filter(|(name, _)| is_form && name == "payload");
+    field.map_or_else(|| String::from_utf8_lossy(body), |(_, value)| value).into_owned()
+}
+
 impl Call {
-    pub fn new(headers: &HeaderMap, body: &[u8]) -> Self {
+    pub fn new(headers: &HeaderMap, text: String) -> Self {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
-        // curl calls any body a form, so the type alone does not tell.
-        let is_form = header("content-type").is_some_and(|kind| kind.contains("x-www-form-urlencoded"));
-        let payload = form_urlencoded::parse(body).next().filter(|(name, _)| is_form && name == "payload");
-        let text = payload.map_or_else(|| String::from_utf8_lossy(body), |(_, value)| value).into_owned();
         let json: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default();
         let events = [json["object_kind"].as_str()].into_iter().chain(EVENT_HEADERS.map(header));
         let action = json["action"].as_str().or(json["object_attributes"]["action"].as_str());
@@ -155,7 +160,8 @@ mod tests {
         let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
         let mut filter = WebhookFilter::default();
         set(&mut filter);
-        Call::new(&headers.collect(), body.as_bytes()).apply(&filter)
+        let headers = headers.collect();
+        Call::new(&headers, payload(&headers, body.as_bytes())).apply(&filter)
     }
 
     #[test]

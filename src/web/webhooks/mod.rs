@@ -21,7 +21,7 @@ use sha2::Sha256;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::call::Call;
+use self::call::{Call, payload};
 use super::BoundListener;
 use super::error::HttpError;
 use super::guard::{bearer, constant_time_eq, hex};
@@ -101,7 +101,11 @@ async fn receive(
     }
     let late = |_| HttpError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive within 15 s");
     let (body, _permit) = tokio::time::timeout(BODY_DEADLINE, webhooks.read(body)).await.map_err(late)??;
-    if signature.is_some_and(|signature| !is_signed(&body, secret, signature)) {
+    let payload = payload(&headers, &body);
+    // GitHub signs a form as it is sent, and Gitea signs the payload in it.
+    let matches =
+        |signature| [&body, payload.as_bytes()].iter().any(|signed| is_signed(signed, secret, signature));
+    if !signature.is_none_or(matches) {
         return Err(webhooks
             .refuse("the signature does not match; it is `sha256=` and the body's HMAC-SHA256 in hex"));
     }
@@ -120,7 +124,7 @@ async fn receive(
         ));
     }
     let filter = found.map(|found| found.filter.clone()).unwrap_or_default();
-    let taken = match Call::new(&headers, &body).apply(&filter) {
+    let taken = match Call::new(&headers, payload).apply(&filter) {
         Ok(taken) => taken,
         Err(why) => {
             tracing::info!(agent, schedule, "skipped a webhook: {why}");
