@@ -263,7 +263,10 @@ fn a_token_that_cannot_write_spends_on_three_issues_at_most_and_loses_no_answer(
     let numbers = [(); 5].map(|()| ready_issue(&github, "writer", "SAY: done"));
     github.state().outage = Some(("POST /repos", Fault::new(403, &[], false)));
     let _supervisor = world.start();
-    assert_has(world.source_says("a", "cannot be shown"), "may write the issues");
+    assert_has(
+        world.source_says("a", "cannot update the labels or the comment of 3 earlier issues"),
+        "may write the issues",
+    );
     world.poll("a", 1);
     assert_eq!(world.jobs().len(), 3);
     assert_eq!(world.json(&["prune", "--keep=0"])["success"], true);

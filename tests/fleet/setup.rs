@@ -82,6 +82,15 @@ fn init_asks_on_a_terminal_unless_told_not_to() {
         json!(["farm", "ewe", "Count sheep", "@daily"])
     );
     Terminal::open(&world, "init agent ram -y").unwrap().expect("exit 0");
+
+    let terminal = Terminal::open(&world, "init agent dog --template issues").unwrap();
+    terminal
+        .expect("The repository")
+        .keys(&["app", "Enter"])
+        .expect("write the repository as")
+        .keys(&["team/app", "Enter"]);
+    terminal.expect("in Docker").keys(&["y"]).expect("exit 0");
+    assert_eq!(world.json(&["config", "show"])["agents"][2]["work_source"]["repo"], "team/app");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What people say on an issue or a pull request, and drover's own comment.
 
+use std::sync::Arc;
+
 use hyper::Method;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -18,7 +20,7 @@ pub(crate) struct Remark {
     pub kind: RemarkKind,
     pub body: String,
     /// The comment that it replies to, if that is no remark by itself, such as one that came with an approval.
-    pub answers: Option<Box<Remark>>,
+    pub answers: Option<Arc<Remark>>,
 }
 
 pub(crate) enum RemarkKind {
@@ -32,7 +34,7 @@ pub(crate) enum RemarkKind {
     },
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 pub(super) struct Comment {
     pub id: u64,
     #[serde(default)]

@@ -1,6 +1,7 @@
 //! The reviews of a pull request, and their comments on lines.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use drover_config::Forge;
 use jiff::Timestamp;
@@ -26,7 +27,7 @@ struct Review {
     updated_at: Option<Timestamp>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 struct LineComment {
     #[serde(flatten)]
     comment: Comment,
@@ -62,32 +63,44 @@ impl Client {
 }
 
 fn remarks(reviews: Vec<Review>, mut on_lines: Vec<LineComment>, forge: Forge) -> Vec<Remark> {
-    let counts: Vec<_> = reviews.iter().map(|review| review.counts(&reviews)).collect();
-    let (counted, left_out): (Vec<_>, Vec<_>) =
-        reviews.into_iter().zip(counts).partition(|(_, counts)| *counts);
+    let (counted, left_out) = sort_out(reviews);
     on_lines.sort_by_key(|on_line| on_line.comment.id);
     let (mut passed_over, mut kept) = (HashMap::new(), Vec::new());
     for on_line in on_lines {
         let thread = (on_line.path.clone(), on_line.diff_hunk.clone());
-        match left_out.iter().find(|(review, _)| review.came_with(&on_line)) {
-            Some((review, _)) if review.state == "PENDING" => {}
-            Some(_) => _ = passed_over.insert(thread, on_line),
+        let review = on_line.pull_request_review_id.and_then(|id| left_out.get(&id));
+        match review.filter(|review| review.came_with(&on_line)) {
+            Some(review) if review.state == "PENDING" => {}
+            Some(_) => {
+                passed_over.extend(on_line.into_remark(forge).map(|remark| (thread, Arc::new(remark))))
+            }
             None => {
-                let answers =
-                    passed_over.get(&thread).cloned().and_then(|earlier| earlier.into_remark(forge));
-                kept.extend(
-                    on_line
-                        .into_remark(forge)
-                        .map(|reply| Remark { answers: answers.map(Box::new), ..reply }),
-                );
+                let answers = passed_over.get(&thread).cloned();
+                kept.extend(on_line.into_remark(forge).map(|reply| Remark { answers, ..reply }));
             }
         }
     }
-    let counted = counted.into_iter().filter_map(|(review, _)| {
+    let counted = counted.into_iter().filter_map(|review| {
         let kind = if review.asks_for_changes() { RemarkKind::ChangeRequest } else { RemarkKind::Comment };
         review.comment.into_remark("review", kind)
     });
     counted.chain(kept).collect()
+}
+
+/// The reviews that are feedback, oldest first, and the others by their ids.
+fn sort_out(mut reviews: Vec<Review>) -> (Vec<Review>, HashMap<u64, Review>) {
+    reviews.sort_by_key(|review| review.comment.id);
+    // Only a person's last verdict says whether they still ask for changes. Gitea calls each earlier one dismissed.
+    let verdicts = reviews.iter().filter(|review| review.asks_for_changes() || review.state == "APPROVED");
+    let still_asks: HashMap<_, _> = verdicts
+        .map(|review| (review.comment.user.clone(), review.asks_for_changes() && !review.dismissed))
+        .collect();
+    let (counted, others): (_, Vec<_>) =
+        reviews.into_iter().partition(|review| match review.asks_for_changes() {
+            true => still_asks.get(&review.comment.user) == Some(&true),
+            false => review.state.starts_with("COMMENT") && !review.dismissed,
+        });
+    (counted, others.into_iter().map(|review| (review.comment.id, review)).collect())
 }
 
 impl LineComment {
@@ -107,23 +120,10 @@ impl Review {
         ["CHANGES_REQUESTED", "REQUEST_CHANGES"].contains(&&*self.state)
     }
 
-    /// Gitea files later replies under it too.
+    /// Whether a comment under this review was sent with it. Gitea files later replies under it too.
     fn came_with(&self, on_line: &LineComment) -> bool {
         let is_later = self.updated_at.zip(on_line.created_at).is_some_and(|(sent, written)| written > sent);
-        on_line.pull_request_review_id == Some(self.comment.id)
-            && (self.state == "PENDING" || on_line.comment.user == self.comment.user && !is_later)
-    }
-
-    fn counts(&self, all: &[Self]) -> bool {
-        let is_later =
-            |other: &&Self| other.comment.user == self.comment.user && other.comment.id > self.comment.id;
-        let last_word =
-            all.iter().filter(is_later).rfind(|later| later.asks_for_changes() || later.state == "APPROVED");
-        match last_word {
-            // Gitea calls a review dismissed once its author asks for more.
-            Some(later) if self.asks_for_changes() => later.asks_for_changes() && !later.dismissed,
-            _ => !self.dismissed && (self.asks_for_changes() || self.state.starts_with("COMMENT")),
-        }
+        self.state == "PENDING" || on_line.comment.user == self.comment.user && !is_later
     }
 }
 
@@ -140,7 +140,8 @@ mod tests {
             serde_json::from_value(json).unwrap()
         };
         let all: Vec<Review> = reviews.iter().copied().enumerate().map(review).collect();
-        all.iter().map(|review| review.counts(&all)).collect()
+        let (_, left_out) = sort_out(all);
+        (0..reviews.len() as u64).map(|id| !left_out.contains_key(&id)).collect()
     }
 
     #[test]
@@ -179,7 +180,9 @@ mod tests {
             let found = remarks(serde_json::from_value(review).unwrap(), comments, Forge::Gitea);
             found
                 .into_iter()
-                .map(|remark| remark.answers.map(|earlier| earlier.body).unwrap_or_default() + &remark.body)
+                .map(|remark| {
+                    remark.answers.map(|earlier| earlier.body.clone()).unwrap_or_default() + &remark.body
+                })
                 .collect::<String>()
         };
         assert_eq!(bodies(&[("a", "x", 5), ("a", "y", 10)]), "");

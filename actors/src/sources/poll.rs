@@ -170,7 +170,10 @@ impl Poll<'_> {
 
     async fn reason_to_wait(&self) -> Option<String> {
         if self.unshown >= MAX_UNSHOWN {
-            return Some("the state of earlier issues cannot be shown on them".into());
+            return Some(format!(
+                "drover cannot update the labels or the comment of {} earlier issues",
+                self.unshown
+            ));
         }
         self.tracker
             .link

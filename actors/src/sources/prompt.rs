@@ -2,7 +2,7 @@
 
 use drover_config::{Agent, Secrets, WorkSource};
 
-use crate::forge::{FailedCheck, Issue, Remark, RemarkKind, Writer, readable, visible};
+use crate::forge::{Author, FailedCheck, Issue, Remark, RemarkKind, readable, visible};
 use crate::support::text::shorten;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -45,9 +45,9 @@ pub(super) fn for_feedback(agent: &Agent, source: &WorkSource, number: u64, base
 }
 
 /// The issue, with as many of its latest comments as fit.
-pub(super) fn issue_text(issue: &Issue, writer: Writer, comments: &[Remark], secrets: &Secrets) -> String {
+pub(super) fn issue_text(issue: &Issue, author: Author, comments: &[Remark], secrets: &Secrets) -> String {
     let title = start(visible(&issue.title), MAX_NAME_BYTES, secrets);
-    let body = markdown(issue.body.as_deref().unwrap_or_default(), writer, secrets);
+    let body = markdown(issue.body.as_deref().unwrap_or_default(), author, secrets);
     let mut room = MAX_TEXT_BYTES;
     let fits = |text: &String| room.checked_sub(text.len()).map(|left| room = left).is_some();
     let mut parts: Vec<_> =
@@ -81,7 +81,7 @@ pub(super) fn remark(remark @ Remark { author, kind, .. }: &Remark, secrets: &Se
 }
 
 pub(super) fn body_of(remark: &Remark, secrets: &Secrets) -> String {
-    markdown(&remark.body, Writer::Trusted, secrets)
+    markdown(&remark.body, Author::Trusted, secrets)
 }
 
 pub(super) fn failed_check(check: &FailedCheck, log: Option<&str>, secrets: &Secrets) -> String {
@@ -96,8 +96,8 @@ fn own_prompt(agent: &Agent) -> Option<&str> {
 }
 
 /// It is cut before it is rendered too, since Gitea takes a text of any size.
-fn markdown(text: &str, writer: Writer, secrets: &Secrets) -> String {
-    start(readable(&start(text.to_owned(), 4 * MAX_BODY_BYTES, secrets), writer), MAX_BODY_BYTES, secrets)
+fn markdown(text: &str, author: Author, secrets: &Secrets) -> String {
+    start(readable(&start(text.to_owned(), 4 * MAX_BODY_BYTES, secrets), author), MAX_BODY_BYTES, secrets)
 }
 
 fn start(mut text: String, limit: usize, secrets: &Secrets) -> String {
@@ -134,7 +134,7 @@ mod tests {
         let secrets = Secrets::default().with([("KEY".into(), "hunter2-hunter2".into())]).unwrap();
         let text = issue_text(
             &serde_json::from_value(issue).unwrap(),
-            Writer::Trusted,
+            Author::Trusted,
             &["first", "second", "third", "fourth"].map(comment),
             &secrets,
         );

@@ -71,7 +71,7 @@ pub(super) fn comment(assignment: &Assignment, source: &WorkSource, activity: Ac
 pub(super) fn of_job(job: &Job, assignment: &Assignment) -> String {
     let again = match assignment.rounds {
         0 => format!("Add the label `{}` to start another.", assignment.labels.ready),
-        _ => "Its feedback goes along with the next.".into(),
+        _ => "The next follow-up job gets this one's feedback too.".into(),
     };
     let reason = job.exit_reason.map(|reason| reason.to_string()).unwrap_or_default();
     let headline = match (job.status, &job.changes) {

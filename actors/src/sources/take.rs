@@ -9,7 +9,7 @@ use super::memory::IssueMemory;
 use super::tracker::Tracker;
 use super::trust::Trust;
 use super::{prompt, report};
-use crate::forge::{EventKind, Issue, IssueEvent, LastEdit, Listed, Writer, is_same_label};
+use crate::forge::{Author, EventKind, Issue, IssueEvent, LastEdit, Listed, is_same_label};
 use crate::job::{Assignment, JobId, Stage};
 
 /// A forge counts whole seconds, so an issue can change again without a new time of update.
@@ -20,7 +20,7 @@ const EVENT_LAG: Duration = Duration::from_secs(120);
 const SAME_ACT: SignedDuration = SignedDuration::from_secs(1);
 
 /// Why an issue is passed over.
-enum Passed {
+enum PassedOver {
     /// It needs no word.
     Silently,
     Because(String),
@@ -45,13 +45,13 @@ pub(super) async fn take(
     let (mut trust, unchanged_for) = (Trust::new(issues, &source.allow), memory.unchanged_for());
     let Labelled { issue, events, earlier } = match screen(tracker, &mut trust, number).await? {
         Ok(labelled) => labelled,
-        Err(passed) => {
+        Err(reason) => {
             memory.is_settled =
-                unchanged_for >= if let Passed::NoEvent = passed { EVENT_LAG } else { SAME_UPDATE };
-            match passed {
-                Passed::Silently => memory.ignored = None,
-                Passed::Because(why) => memory.ignore(&agent.name, number, why),
-                Passed::NoEvent => {
+                unchanged_for >= if let PassedOver::NoEvent = reason { EVENT_LAG } else { SAME_UPDATE };
+            match reason {
+                PassedOver::Silently => memory.ignored = None,
+                PassedOver::Because(why) => memory.ignore(&agent.name, number, why),
+                PassedOver::NoEvent => {
                     let why =
                         "ignored, as the forge does not say who set its label; remove that, and add it again";
                     memory.ignore(&agent.name, number, why.into());
@@ -68,16 +68,16 @@ pub(super) async fn take(
     let job = if is_as_labelled(tracker, memory, &mut trust, &issue, &events).await? {
         let (comments, mut ignored) = trust.sort(issues.comments(number).await?).await?;
         ignored.pop().into_iter().for_each(|last| memory.ignore(&agent.name, number, last.why));
-        let writer = match trust.objection_to(&issue.author).await? {
-            None => Writer::Trusted,
-            Some(_) => Writer::Outsider(source.forge),
+        let author = match trust.objection_to(&issue.author).await? {
+            None => Author::Trusted,
+            Some(_) => Author::Outsider(source.forge),
         };
         let id = JobId::mint();
         assignment.begin(id.clone());
         Some(IssueJob {
             id,
             prompt: prompt::for_issue(agent, source, number),
-            outside_text: ("issue", prompt::issue_text(&issue, writer, &comments, &tracker.fleet.secrets)),
+            outside_text: ("issue", prompt::issue_text(&issue, author, &comments, &tracker.fleet.secrets)),
             reference: tracker.reference_to(number),
         })
     } else {
@@ -107,7 +107,7 @@ async fn screen(
     tracker: &Tracker,
     trust: &mut Trust<'_>,
     number: u64,
-) -> Result<Result<Labelled, Passed>, PollError> {
+) -> Result<Result<Labelled, PassedOver>, PollError> {
     let Tracker { agent, source, issues, fleet, .. } = tracker;
     let (ready, in_progress) = (&source.labels.ready, &source.labels.in_progress);
     let is_wanted = |issue: &Issue| {
@@ -115,7 +115,9 @@ async fn screen(
             && issue.has_label(ready)
             && !source.exclude_labels.iter().any(|label| issue.has_label(label))
     };
-    let Some(issue) = issues.issue(number).await?.filter(is_wanted) else { return Ok(Err(Passed::Silently)) };
+    let Some(issue) = issues.issue(number).await?.filter(is_wanted) else {
+        return Ok(Err(PassedOver::Silently));
+    };
     let assignments = tracker.assignments_of(number).await?;
     // Of the agents that share a label, the one that has an issue keeps it.
     let is_held = |other: &Assignment| {
@@ -127,23 +129,25 @@ async fn screen(
     };
     let is_busy = |own: &Assignment| own.agent == agent.name && own.job().is_some();
     if assignments.iter().any(|known| is_held(known) || is_busy(known)) {
-        return Ok(Err(Passed::Silently));
+        return Ok(Err(PassedOver::Silently));
     }
     if issue.has_label(in_progress) {
         let why =
             format!("ignored, as it has the label `{in_progress}`; remove that if nothing else works on it");
-        return Ok(Err(Passed::Because(why)));
+        return Ok(Err(PassedOver::Because(why)));
     }
     let mut events = issues.issue_events(number).await?;
-    let Some(count) = from_labelling(&events, ready).map(<[_]>::len) else { return Ok(Err(Passed::NoEvent)) };
+    let Some(count) = from_labelling(&events, ready).map(<[_]>::len) else {
+        return Ok(Err(PassedOver::NoEvent));
+    };
     let events = events.split_off(events.len() - count);
     let labelling = &events[0];
     if assignments.iter().any(|known| known.labelling == labelling.id) {
         let why = "ignored, as it has had its job; to start another, remove its label and add it again";
-        return Ok(Err(Passed::Because(why.into())));
+        return Ok(Err(PassedOver::Because(why.into())));
     }
     if let Some(why) = trust.objection_to(&labelling.actor).await? {
-        return Ok(Err(Passed::Because(format!(
+        return Ok(Err(PassedOver::Because(format!(
             "ignored, as it was labelled by {}, {why}",
             labelling.actor
         ))));

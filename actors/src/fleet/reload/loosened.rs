@@ -46,7 +46,10 @@ pub(super) fn loosened_checks(before: &Agent, after: &Agent) -> Vec<String> {
         let origin =
             |source: &WorkSource| (source.api_url.clone(), source.repo.clone(), source.labels.ready.clone());
         checks.extend([
-            (old.is_none_or(|old| origin(old) != origin(new)), "issues start jobs that did not before"),
+            (
+                old.is_none_or(|old| origin(old) != origin(new)),
+                "it takes issues with a new label or from a new repository",
+            ),
             (
                 old.is_some_and(|old| new.allow.iter().any(|login| !old.allow.contains(login))),
                 "more people may start its jobs",
@@ -81,7 +84,7 @@ mod tests {
             ("2m", "3m", "larger"),
             ("draft: true", "draft: false", "no longer drafts"),
             ("two]", "three]", "more people"),
-            ("poll: 1m", "poll: 1m, labels: {ready: bug}", "issues start jobs"),
+            ("poll: 1m", "poll: 1m, labels: {ready: bug}", "with a new label"),
             ("team/app", "team/other", "another repository"),
         ] {
             assert!(after(from, to).first().is_some_and(|found| found.contains(how)), "{to}");

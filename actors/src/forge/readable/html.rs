@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use drover_config::Forge;
 use html5gum::{StartTag, Token, Tokenizer};
 
+use super::author::Author;
 use super::visible::visible;
-use super::writer::Writer;
 
 const MAX_LINK_BYTES: usize = 200;
 const IMAGE: &str = "[image]";
@@ -22,7 +22,7 @@ const INLINE: &str = "a abbr b br cite code del em i img ins kbd mark picture q 
                       strong sub sup tbody td tfoot th thead tt u var";
 
 struct Text {
-    writer: Writer,
+    author: Author,
     /// The elements that are closed somewhere.
     closed: HashSet<String>,
     shown: String,
@@ -33,12 +33,12 @@ struct Text {
     link: Option<(String, usize)>,
 }
 
-pub(super) fn to_text(html: &str, writer: Writer) -> String {
+pub(super) fn to_text(html: &str, author: Author) -> String {
     let tokens = || Tokenizer::new(html).flatten();
     let closed = tokens()
         .filter_map(|token| if let Token::EndTag(tag) = token { Some(string(&tag.name)) } else { None });
     let mut text = Text {
-        writer,
+        author,
         closed: closed.collect(),
         shown: String::new(),
         hidden: None,
@@ -69,7 +69,7 @@ impl Text {
         let name = string(&tag.name);
         let attribute = |key: &str| tag.attributes.get(key.as_bytes()).map(|value| string(value));
         // Gitea lets text have any colour, also none.
-        let is_coloured = self.writer == Writer::Outsider(Forge::Gitea)
+        let is_coloured = self.author == Author::Outsider(Forge::Gitea)
             && attribute("style").is_some()
             && has("span p", &name);
         if is_coloured || self.hides(&name, tag.self_closing) {
@@ -110,10 +110,10 @@ impl Text {
 
     /// One that is never closed is most likely a word, as in "the <title> is empty". But it may hide all that follows.
     fn hides(&self, name: &str, is_self_closing: bool) -> bool {
-        let hides_the_rest = match self.writer {
-            Writer::Trusted => false,
-            Writer::Outsider(Forge::Github) => has(HIDDEN_BY_BOTH, name) || has(HIDDEN_BY_GITHUB, name),
-            Writer::Outsider(_) => has(HIDDEN_BY_BOTH, name) || has(HIDDEN_BY_GITEA, name),
+        let hides_the_rest = match self.author {
+            Author::Trusted => false,
+            Author::Outsider(Forge::Github) => has(HIDDEN_BY_BOTH, name) || has(HIDDEN_BY_GITHUB, name),
+            Author::Outsider(_) => has(HIDDEN_BY_BOTH, name) || has(HIDDEN_BY_GITEA, name),
         };
         let can_hide =
             [HIDDEN_BY_GITEA, HIDDEN_BY_GITHUB, HIDDEN_BY_BOTH].iter().any(|names| has(names, name));
@@ -127,7 +127,7 @@ impl Text {
         let Some((address, start)) = self.link.take() else { return };
         let words = self.shown[start..].replace(IMAGE, "");
         let is_on_the_web = ["https://", "http://"].iter().any(|scheme| address.starts_with(scheme));
-        if (is_on_the_web || self.writer == Writer::Trusted)
+        if (is_on_the_web || self.author == Author::Trusted)
             && address.len() <= MAX_LINK_BYTES
             && !address.contains(char::is_whitespace)
             && words.contains(char::is_alphanumeric)

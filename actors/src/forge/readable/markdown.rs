@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
+use super::author::Author;
 use super::html::is_element;
-use super::writer::Writer;
 
 const MAX_WORD_BYTES: usize = 20;
 const MAX_INDENTS: usize = 10;
@@ -13,7 +13,7 @@ const MAX_INDENTS: usize = 10;
 const DRAWN: [&str; 5] = ["mermaid", "math", "geojson", "topojson", "stl"];
 
 struct Renderer {
-    writer: Writer,
+    author: Author,
     /// The footnotes that are cited, and not defined yet.
     cited: HashSet<String>,
     is_in_hidden_note: bool,
@@ -21,17 +21,17 @@ struct Renderer {
     open_lists: usize,
 }
 
-pub(super) fn to_html(markdown: &str, writer: Writer) -> String {
+pub(super) fn to_html(markdown: &str, author: Author) -> String {
     let mut options = Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES;
-    options.set(Options::ENABLE_MATH, writer != Writer::Trusted);
+    options.set(Options::ENABLE_MATH, author != Author::Trusted);
     // Parsers differ on what cites a footnote, and a forge shows only those that it finds cited.
-    let cited = if writer == Writer::Trusted {
+    let cited = if author == Author::Trusted {
         cited_notes(Parser::new_ext(markdown, options))
     } else {
         HashSet::new()
     };
     let mut renderer =
-        Renderer { writer, cited, is_in_hidden_note: false, is_in_drawing: false, open_lists: 0 };
+        Renderer { author, cited, is_in_hidden_note: false, is_in_drawing: false, open_lists: 0 };
     let events = Parser::new_ext(markdown, options).into_offset_iter().filter_map(|(event, range)| {
         renderer.convert(event, &markdown[range]).filter(|_| !renderer.is_in_hidden_note)
     });
@@ -68,7 +68,7 @@ impl Renderer {
                 self.is_in_hidden_note = false;
                 Event::SoftBreak
             }
-            Event::FootnoteReference(_) if self.writer == Writer::Trusted => text("[note]".into()),
+            Event::FootnoteReference(_) if self.author == Author::Trusted => text("[note]".into()),
             Event::FootnoteReference(_) => text("[a footnote is left out]".into()),
             Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) => {
                 text(source.chars().take(1).collect())
@@ -89,7 +89,7 @@ impl Renderer {
             Event::Start(Tag::CodeBlock(kind)) => {
                 let language = language(&kind);
                 self.is_in_drawing =
-                    self.writer != Writer::Trusted && DRAWN.contains(&&*language.to_lowercase());
+                    self.author != Author::Trusted && DRAWN.contains(&&*language.to_lowercase());
                 let note = if self.is_in_drawing { "[left out, as a forge draws it]\n" } else { "" };
                 markup(format!("<pre>{}{language}\n{note}", fence(source)))
             }
@@ -104,7 +104,7 @@ impl Renderer {
                 text("[a formula is left out]".into())
             }
             Event::InlineMath(_) | Event::DisplayMath(_) => text(source.into()),
-            Event::InlineHtml(tag) if self.writer == Writer::Trusted && is_type_or_placeholder(&tag) => {
+            Event::InlineHtml(tag) if self.author == Author::Trusted && is_type_or_placeholder(&tag) => {
                 Event::Text(tag)
             }
             other => other,

@@ -3,16 +3,16 @@
 //! It is rendered first, and the text is taken from the HTML. So whatever Markdown does not show is left out without
 //! being named here.
 
+mod author;
 mod html;
 mod markdown;
 #[cfg(test)]
 mod tests;
 mod visible;
-mod writer;
 
+pub(crate) use author::Author;
 pub(crate) use visible::visible;
-pub(crate) use writer::Writer;
 
-pub(crate) fn readable(text: &str, writer: Writer) -> String {
-    html::to_text(&markdown::to_html(text, writer), writer)
+pub(crate) fn readable(text: &str, author: Author) -> String {
+    html::to_text(&markdown::to_html(text, author), author)
 }

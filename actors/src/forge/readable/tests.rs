@@ -3,14 +3,14 @@ use proptest::prelude::*;
 
 use super::*;
 
-const GITHUB: Writer = Writer::Outsider(Forge::Github);
-const GITEA: Writer = Writer::Outsider(Forge::Gitea);
-const ALL: [Writer; 3] = [Writer::Trusted, GITHUB, GITEA];
+const GITHUB: Author = Author::Outsider(Forge::Github);
+const GITEA: Author = Author::Outsider(Forge::Gitea);
+const ALL: [Author; 3] = [Author::Trusted, GITHUB, GITEA];
 
 #[track_caller]
-fn assert_hidden(writers: &[Writer], cases: &[&str]) {
-    for (writer, hidden) in writers.iter().flat_map(|writer| cases.iter().map(move |case| (writer, case))) {
-        let text = readable(&format!("Before\n\n{hidden}"), *writer);
+fn assert_hidden(authors: &[Author], cases: &[&str]) {
+    for (author, hidden) in authors.iter().flat_map(|author| cases.iter().map(move |case| (author, case))) {
+        let text = readable(&format!("Before\n\n{hidden}"), *author);
         assert!(
             text.starts_with("Before") && !text.to_uppercase().contains("SECRET"),
             "{hidden:?} gave {text:?}"
@@ -67,9 +67,9 @@ fn what_a_forge_may_hide_is_removed_from_an_outsiders_text() {
 fn what_a_reader_sees_stays() {
     let text = "## It fails\n\nIn `Vec<u8>`, **a < b && c > d** with __init__ ~~old~~:\nnext line, Größe 日本, $5 or $x$\n\n\
                 ````suggestion\n  <!-- kept -->\n\n\n```\n  x\n````\n\n1. one\n2. two\n\n- [ ] parent\n  - [x] child\n\nEnd";
-    for writer in ALL {
-        assert_eq!(readable(text, writer), text);
-        assert_eq!(readable(&text.replace('\n', "\r\n"), writer), text);
+    for author in ALL {
+        assert_eq!(readable(text, author), text);
+        assert_eq!(readable(&text.replace('\n', "\r\n"), author), text);
         for (written, seen) in [
             ("[docs](https://x/y) <https://z> &amp; <b>bold</b>", "docs (https://x/y) https://z & bold"),
             ("<details><summary>Log</summary>boom</details>", "Log\nboom"),
@@ -77,20 +77,43 @@ fn what_a_reader_sees_stays() {
             ("<del>no</del> 10<sup>3</sup> <svg/> after", "~~no~~ 10^3 <svg> after"),
             ("```\nnever closed", "```\nnever closed\n```"),
         ] {
-            assert_eq!(readable(written, writer), seen);
+            assert_eq!(readable(written, author), seen);
         }
     }
-    assert!(readable("x[^Note]\n\n[^note]: a note", Writer::Trusted).ends_with("a note"));
+    assert!(readable("x[^Note]\n\n[^note]: a note", Author::Trusted).ends_with("a note"));
 }
 
 #[test]
 fn a_tag_in_a_sentence_takes_no_text_with_it_where_it_hides_none() {
-    for (writer, text) in [
-        (Writer::Trusted, "Result<Object>, not Option<String>, in <module>: <script> and <video>\n\nstay"),
+    for (author, text) in [
+        (Author::Trusted, "Result<Object>, not Option<String>, in <module>: <script> and <video>\n\nstay"),
         (GITHUB, "The <title> of <script> is a Promise<object>\n\nstay"),
         (GITEA, "The <template> has <math>\n\nstay"),
     ] {
-        assert_eq!(readable(text, writer), text);
+        assert_eq!(readable(text, author), text);
+    }
+}
+
+#[test]
+fn deep_or_repeated_markup_gives_text_of_a_bounded_size() {
+    for unit in [
+        "> ",
+        "- ",
+        "[",
+        "*a ",
+        "<div>",
+        "<svg>",
+        "<a href=https://x>a",
+        "[a][b]\n\n[b]: https://x\n",
+        "|a",
+        "`",
+        "$",
+        "\x1b]",
+    ] {
+        let text = unit.repeat((64 << 10) / unit.len());
+        for author in ALL {
+            assert!(readable(&text, author).len() < 20 * text.len(), "{unit:?}");
+        }
     }
 }
 
@@ -101,7 +124,7 @@ proptest! {
     fn any_text_gives_only_visible_characters(
         text in "(<a href=x>|</a>|</?svg>|<!--|\\[\\^1\\]:?|```|\n- |[*_`$!\\[\\]()|>#\n -]|\\PC|\u{200b}|&#1;){0,60}"
     ) {
-        for shown in ALL.map(|writer| readable(&text, writer)) {
+        for shown in ALL.map(|author| readable(&text, author)) {
             prop_assert_eq!(visible(&shown), shown);
         }
     }
