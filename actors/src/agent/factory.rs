@@ -55,7 +55,10 @@ async fn in_container(
             Ok(Arc::new(HostLauncher::new(context).await?))
         }
         Ok(Err(StartError::NoEngine(failure) | StartError::Failed(failure))) => Err(failure),
-        Err(_) => Err(ExitReason::Sandbox.because("the container's actor crashed while starting it")),
+        Err(_) => {
+            context.job.guard.abstain();
+            Err(ExitReason::Sandbox.because("the container's actor crashed while starting it"))
+        }
     }
 }
 

@@ -50,7 +50,7 @@ impl Jobs {
     /// Ends a job one of whose actors has crashed.
     pub fn fail(&self, guard: &JobGuard, failure: Failure) {
         tracing::error!(job = %guard.id(), "{failure}");
-        guard.conclude(failure.clone());
+        guard.note_crash(failure.clone());
         self.stop(guard.id(), failure, true);
     }
 }

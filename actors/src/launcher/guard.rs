@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 
 use crate::actor::Reporter;
 use crate::gateway::Pass;
-use crate::job::{Answer, Approval, JobId, Outcome, Progress};
+use crate::job::{Answer, Approval, Failure, JobId, Outcome, Progress};
 use crate::usage::Meter;
 
 /// What a job or a standby reports to the FleetSupervisor.
@@ -37,13 +37,15 @@ pub(crate) struct JobGuard(Arc<GuardState>);
 
 struct GuardState {
     id: JobId,
-    outcome: OnceLock<Outcome>,
+    /// What the job says of itself. `None` if it has abstained.
+    outcome: OnceLock<Option<Outcome>>,
+    crash: OnceLock<Failure>,
     reporter: Reporter<JobEvent>,
 }
 
 impl JobGuard {
     pub fn new(id: JobId, reporter: Reporter<JobEvent>) -> Self {
-        Self(Arc::new(GuardState { id, outcome: OnceLock::new(), reporter }))
+        Self(Arc::new(GuardState { id, outcome: OnceLock::new(), crash: OnceLock::new(), reporter }))
     }
 
     pub fn id(&self) -> &JobId {
@@ -55,13 +57,65 @@ impl JobGuard {
     }
 
     /// Sets the outcome. The first one stands.
-    pub fn conclude(&self, outcome: impl Into<Outcome>) {
-        self.0.outcome.get_or_init(|| outcome.into());
+    pub fn conclude(&self, outcome: Outcome) {
+        self.0.outcome.get_or_init(|| Some(outcome));
+    }
+
+    /// Leaves the outcome to a supervisor, since the job's ContainerActor is gone. The job sees only the symptom, and
+    /// may see it before the supervisor hears of the crash.
+    pub fn abstain(&self) {
+        self.0.outcome.get_or_init(|| None);
+    }
+
+    /// Names a crash of one of the job's actors. It is the outcome of a job that gives none.
+    pub fn note_crash(&self, crash: Failure) {
+        self.0.crash.get_or_init(|| crash);
     }
 }
 
 impl Drop for GuardState {
     fn drop(&mut self) {
-        self.reporter.report(JobEvent::Ended(self.outcome.take().map(Box::new)));
+        let outcome = self.outcome.take().flatten().or(self.crash.take().map(Outcome::from));
+        self.reporter.report(JobEvent::Ended(outcome.map(Box::new)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+    use crate::job::ExitReason;
+
+    fn fail(guard: &JobGuard) {
+        guard.conclude(ExitReason::Error.because("claude was lost").into());
+    }
+
+    fn crash(guard: &JobGuard) {
+        guard.note_crash(ExitReason::Sandbox.because("an actor crashed"));
+    }
+
+    fn reason_after(steps: &[fn(&JobGuard)]) -> Option<ExitReason> {
+        let (sender, events) = mpsc::channel();
+        let guard = JobGuard::new(JobId::mint(), Reporter::new(move |event| drop(sender.send(event))));
+        steps.iter().for_each(|step| step(&guard));
+        drop(guard);
+        let Ok(JobEvent::Ended(outcome)) = events.try_recv() else { panic!("the job has not ended") };
+        outcome.map(|outcome| outcome.reason())
+    }
+
+    #[test]
+    fn a_crash_is_the_outcome_whether_it_is_heard_of_before_or_after_its_symptom() {
+        let abstain = JobGuard::abstain;
+        for steps in [[crash, abstain, fail], [abstain, crash, fail], [abstain, fail, crash]] {
+            assert_eq!(reason_after(&steps), Some(ExitReason::Sandbox));
+        }
+        assert_eq!(reason_after(&[abstain, fail]), None, "the fleet names an AgentActor's crash");
+    }
+
+    #[test]
+    fn a_crash_does_not_hide_a_failure_of_the_jobs_own() {
+        assert_eq!(reason_after(&[fail, crash]), Some(ExitReason::Error));
+        assert_eq!(reason_after(&[crash, fail]), Some(ExitReason::Error));
     }
 }

@@ -113,3 +113,11 @@ async fn the_fallback_does_not_cover_a_crash_of_the_containers_actor() {
     let crash = ExitReason::Sandbox.because("the container's actor crashed while starting it");
     assert_eq!(made.prepare().await, (Err(crash), vec![]));
 }
+
+#[tokio::test]
+async fn a_job_whose_containers_actor_is_gone_leaves_its_outcome_to_the_supervisor() {
+    let Made { assignment, request, mut events, _fleet } = make(DOCKER, false).await;
+    drop(request);
+    Actor::spawn(None, RuntimeActor, assignment).await.unwrap();
+    assert!(matches!(events.recv().await, Some(JobEvent::Ended(None))));
+}
