@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::secrets::Secrets;
+use crate::secrets::embedded::secrets_in_line;
 use crate::tree::{self, Origin};
 
 /// The most problems that are listed; the rest are only counted.
@@ -41,7 +42,7 @@ pub struct Problem {
     pub line: Option<usize>,
     /// Such as `schedules.daily.cron`.
     pub key: Option<String>,
-    /// The line as written.
+    /// The line as written, without what looks like a secret.
     pub text: Option<String>,
 }
 
@@ -184,8 +185,11 @@ fn locate((severity, position, diagnostic): (Severity, Position, Diagnostic), se
             (origin.file().to_owned(), line, key.filter(|key| !key.is_empty()), text)
         }
     };
+    let written = text.iter().flat_map(|line| secrets_in_line(line)).map(|value| (String::new(), value));
+    let written = Secrets::default().with(written).unwrap_or_default();
     let shown = |text: &str, limit: usize| {
         let text = secrets.redact(text.trim());
+        let text = written.redact(&text);
         match text.char_indices().nth(limit) {
             Some((end, _)) => format!("{}…", &text[..end]),
             None => text.into_owned(),

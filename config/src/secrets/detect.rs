@@ -69,6 +69,12 @@ pub(crate) fn is_word(value: &str) -> bool {
         && (is_all(u8::is_ascii_lowercase) || is_all(u8::is_ascii_uppercase))
 }
 
+/// Whether a value has the shape of a GitHub or Gitea token.
+pub(crate) fn is_forge_token(value: &str) -> bool {
+    ["ghp_", "gho_", "ghs_", "ghu_", "github_pat_"].iter().any(|start| value.starts_with(start))
+        || value.len() >= 32 && value.chars().all(|c| c.is_ascii_hexdigit())
+}
+
 /// The token of an `Authorization` header, or any other value as it is.
 pub(crate) fn without_scheme(value: &str) -> &str {
     const SCHEMES: [&str; 4] = ["bearer ", "basic ", "token ", "bot "];

@@ -7,12 +7,13 @@ use serde::Serialize;
 use super::docker::folder_in_workspace;
 use super::http_url::http_url;
 use super::repository::{Address, Location};
-use super::{ContainerPath, Docker, Forge};
+use super::{ContainerPath, Docker, Forge, SecretKind};
 use crate::environment::is_variable_name;
 use crate::macros::keyword_enum;
 use crate::problem::{Diagnostic, diagnostic};
 use crate::read::{Field, Read, Section};
 use crate::schema_parts;
+use crate::secrets::detect::is_forge_token;
 
 keyword_enum!(#[non_exhaustive] Skip, "something that a checkout can skip" { Submodules = "submodules", Lfs = "lfs" });
 
@@ -111,13 +112,14 @@ fn branch(text: &str) -> Result<String, Diagnostic> {
         .ok_or_else(|| diagnostic(format!("`{text}` cannot name a branch"), help))
 }
 
-/// The name of a variable. The error does not repeat the text, which may well be the token itself.
+/// The name of a forge token's variable. The error does not repeat other text, which may well be the token itself.
 pub(super) fn variable(text: &str) -> Result<String, Diagnostic> {
-    let is_token =
-        ["ghp_", "gho_", "ghs_", "ghu_", "github_pat_"].iter().any(|start| text.starts_with(start))
-            || text.len() >= 32 && text.chars().all(|c| c.is_ascii_hexdigit());
+    if SecretKind::ALL.iter().any(|kind| kind.variable() == text) {
+        let message = format!("{text} is for the model, and must not be sent to a forge");
+        return Err(diagnostic(message, "name the variable that holds the forge's token"));
+    }
     let help = "write only the variable's name, such as `GITHUB_TOKEN`, without `${}`";
-    (is_variable_name(text) && !is_token)
+    (is_variable_name(text) && !is_forge_token(text))
         .then(|| text.to_owned())
         .ok_or_else(|| diagnostic("`token_env` is not the name of a variable", help))
 }

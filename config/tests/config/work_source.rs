@@ -64,6 +64,39 @@ fn its_token_is_private_under_any_name() {
 }
 
 #[test]
+fn a_token_that_is_written_out_is_not_shown_with_its_mistake() {
+    let (github, gitea) =
+        ("ghp_16C7e42F292c6912E7710c838347Ae178B4a", "9f2b6c1e0d8a47f3b5c6d7e8f9a0b1c2d3e4f5a6");
+    for token in [github, gitea, "other-T0KEN-shape"] {
+        let mut mistakes = vec![
+            format!("  auth:\n    token: {token}"),
+            format!("  auth: {{token: '{token}'}}"),
+            format!("  url: https://me:{token}@git.example"),
+        ];
+        if !token.starts_with("other") {
+            mistakes.extend([format!("  auth: {{token_env: {token}}}"), format!("  auth: [{token}")]);
+        }
+        for mistake in mistakes {
+            let source = format!("name: a\nwork_source:\n  type: github\n  repo: a/b\n  poll: 1m\n{mistake}");
+            let shown = agent(source).load().err().unwrap().to_string();
+            assert!(!shown.contains(token) && shown.contains("a.yaml:"), "{shown}");
+        }
+    }
+    let errors = agent("name: a\ndocker:\n  auth: brokker").errors();
+    assert_eq!(errors[0].text.as_deref(), Some("auth: brokker"));
+}
+
+#[test]
+fn the_models_key_is_sent_to_no_forge() {
+    for keys in [
+        "work_source: {type: github, repo: a/b, poll: 1m, auth: {token_env: ANTHROPIC_API_KEY}}",
+        "checkout: {repo: 'https://github.com/a/b', token_env: CLAUDE_CODE_OAUTH_TOKEN}",
+    ] {
+        agent(format!("name: a\n{keys}")).is_refused_with("must not be sent to a forge");
+    }
+}
+
+#[test]
 fn no_agent_waits_for_the_label_that_another_sets() {
     let fleet = "agents: [{path: a.yaml}, {path: a.yaml, overrides: {name: b, work_source: {labels: {ready: agent-working, in_progress: x}}}}]";
     let agent = "name: a\nwork_source: {type: github, repo: a/b, poll: 1m}";
