@@ -1,6 +1,6 @@
 //! A scripted stand-in for the Messages API, so that the real `claude` runs with no account.
 //!
-//! The latest prompt that holds directives is the script, one directive to a line:
+//! The latest prompt that holds directives is the script, one directive to a line, quoted with `> ` or not:
 //!
 //! | Directive | The model |
 //! |---|---|
@@ -72,7 +72,8 @@ impl<'a> Progress<'a> {
             if block["type"] == "tool_result" {
                 progress.results.push(blocks(&block["content"]).iter().map(text).collect());
             }
-            let directives = text(block).lines().filter_map(|line| line.split_once(": "));
+            let directives =
+                text(block).lines().filter_map(|line| line.trim_start_matches("> ").split_once(": "));
             let script: Vec<_> = directives.filter(|(verb, _)| VERBS.contains(verb)).collect();
             if !script.is_empty() {
                 let scripts_seen = progress.scripts_seen + 1;

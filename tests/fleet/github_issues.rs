@@ -109,9 +109,9 @@ fn an_issue_gets_a_pull_request_whose_reviews_checks_and_conflict_are_answered()
         "asks for changes",
         "helper[bot] on b, lines 5 to 7",
         "a nit",
-        "jenkins has failed:\\n2 failed",
+        "jenkins has failed:\\n> 2 failed",
         "Tests fail",
-        "log:\\nFAIL b\\n",
+        "log:\\n> FAIL b\\n",
         "merge origin/main",
     ] {
         assert_has(&second["prompt"], part);

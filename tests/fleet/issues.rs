@@ -28,7 +28,8 @@ fn an_issue_is_answered_once_in_one_comment_and_again_when_it_is_labelled_again(
     assert_has(&shown, "> Turn 1, @\u{200b}alice closes #\u{200b}2");
     let job = world.issue_job(number, 0);
     assert_eq!([&job["triggerType"], &job["subject"]], ["issue", "issue-1"]);
-    for part in ["comes from outside", "Title: A task", "Größe", " ab ", "Comment by bob:\\nfrom a writer"]
+    for part in
+        ["comes from outside", "Title: A task", "\\n> Größe", " ab ", "Comment by bob:\\nfrom a writer"]
     {
         assert_has(&job["prompt"], part);
     }

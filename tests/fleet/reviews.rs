@@ -90,7 +90,7 @@ fn a_failed_check_starts_one_job_and_follow_ups_end_at_max_rounds() {
     set_status(&gitea, &first, "lint", "error", "no linter");
     gitea.shows(1, "> It is flaky");
     let prompt = world.issue_job(1, 1)["prompt"].take();
-    assert_has(&prompt, "The check lint has failed:\\nno linter");
+    assert_has(&prompt, "The check lint has failed:\\n> no linter");
     assert_lacks(&prompt, "HIDDEN");
     set_status(&gitea, &first, "test", "failure", "SAY: run again");
     assert_eq!(jobs_in_the_end(&world), 2);
