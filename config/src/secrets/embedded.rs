@@ -18,8 +18,18 @@ pub(crate) fn embedded_secrets(text: &str) -> Vec<String> {
 /// What looks like a secret in a line of a config file. The fleet knows none that stands under a mistaken key.
 pub(crate) fn secrets_in_line(line: &str) -> impl Iterator<Item = String> {
     let words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    let tokens = words.filter(|word| is_forge_token(word)).map(String::from);
-    line.split(['{', '}']).flat_map(embedded_secrets).filter(|value| !is_word(value)).chain(tokens)
+    let tokens = words.filter(|word| is_forge_token(word));
+    let passwords = line.split_whitespace().filter_map(bare_password);
+    // A keyword or the name of a variable is more likely to be the mistake than a secret.
+    let values =
+        line.split(['{', '}']).flat_map(embedded_secrets).filter(|value| !value.split('_').all(is_word));
+    values.chain(tokens.chain(passwords).map(String::from))
+}
+
+/// The password in `user:password@host`, an address without its scheme.
+pub(crate) fn bare_password(address: &str) -> Option<&str> {
+    let (login, _) = address.split('/').next()?.rsplit_once('@')?;
+    Some(login.split_once(':')?.1)
 }
 
 /// Whether a value only points at a secret, as `$TOKEN` in a command does.

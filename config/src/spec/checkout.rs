@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use url::Url;
 
 use super::docker::folder_in_workspace;
 use super::http_url::http_url;
@@ -56,7 +57,7 @@ impl Checkout {
             checkout.field_with_schema(key, String::schema)?.parse(parse)
         };
         let (base, token_env) = (parsed("base", branch), parsed("token_env", variable));
-        let api_url = parsed("api_url", http_url).map(|url| api_root(&url, forge));
+        let api_url = parsed("api_url", forge_url).map(|url| api_root(&url, forge));
         let cache = checkout
             .field_with_schema("cache", || schema_parts::list(String::schema()))
             .and_then(|folders| folders.list(|folder| folder.parse(cache_folder)));
@@ -122,6 +123,19 @@ pub(super) fn variable(text: &str) -> Result<String, Diagnostic> {
     (is_variable_name(text) && !is_forge_token(text))
         .then(|| text.to_owned())
         .ok_or_else(|| diagnostic("`token_env` is not the name of a variable", help))
+}
+
+/// The address of a forge or of its API. The token has a key of its own, and routes are appended to this.
+pub(super) fn forge_url(text: &str) -> Result<String, Diagnostic> {
+    let address = http_url(text)?;
+    if Url::parse(text).is_ok_and(|url| url.password().is_some() || !url.username().is_empty()) {
+        let help = "take it out, and name the token's variable in `token_env`";
+        return Err(diagnostic("the address holds a credential", help));
+    }
+    if text.contains(['?', '#']) {
+        return Err(diagnostic("a forge's address cannot hold `?` or `#`", "remove that, and all after it"));
+    }
+    Ok(address)
 }
 
 /// People give Gitea's own address as often as that of its API.

@@ -7,6 +7,7 @@ use url::Url;
 use crate::macros::keyword_enum;
 use crate::problem::{Diagnostic, diagnostic};
 use crate::read::{Field, Read};
+use crate::secrets::embedded::bare_password;
 
 /// A user name of this length is taken for a token.
 const MIN_TOKEN_LENGTH: usize = 20;
@@ -56,6 +57,9 @@ impl Address {
         }
         if !text.contains("://") && !is_like_scp(text) {
             return Ok(field.resolve(text)?.to_string_lossy().into_owned());
+        }
+        if bare_password(text).is_some() {
+            return Err(bad("it has a password, and no scheme"));
         }
         let url = as_url(text).map_err(|error| bad(&error.to_string()))?;
         match url.scheme() {

@@ -3,8 +3,7 @@
 use serde::Serialize;
 use serde_json::json;
 
-use super::checkout::{api_root, variable};
-use super::http_url::http_url;
+use super::checkout::{api_root, forge_url, variable};
 use super::repository::{GITHUB_API, Location};
 use super::{Checkout, Forge};
 use crate::environment::Environment;
@@ -129,11 +128,7 @@ impl WorkSource {
 
     fn api_url(source: &mut Section, forge: Option<Forge>, checkout: Option<&Checkout>) -> Option<String> {
         if let Some(field) = source.field_with_schema("url", String::schema) {
-            let url = field.parse(http_url)?;
-            if url::Url::parse(&url).is_ok_and(|url| url.password().is_some() || !url.username().is_empty()) {
-                let help = "take it out, and name the token's variable in `auth.token_env`";
-                field.error(diagnostic("the address holds a credential", help));
-            }
+            let url = field.parse(forge_url)?;
             return Some(if Location::of(&url).is_github_com() {
                 GITHUB_API.into()
             } else {

@@ -72,6 +72,10 @@ fn a_token_that_is_written_out_is_not_shown_with_its_mistake() {
             format!("  auth:\n    token: {token}"),
             format!("  auth: {{token: '{token}'}}"),
             format!("  url: https://me:{token}@git.example"),
+            format!("  url: me:{token}@git.example"),
+            format!("  url: https://git.example/?token={token}"),
+            format!("checkout: {{repo: 'me:{token}@git.example/a/b'}}"),
+            format!("checkout: {{repo: a/b, api_url: 'https://me:{token}@git.example'}}"),
         ];
         if !token.starts_with("other") {
             mistakes.extend([format!("  auth: {{token_env: {token}}}"), format!("  auth: [{token}")]);
@@ -82,8 +86,9 @@ fn a_token_that_is_written_out_is_not_shown_with_its_mistake() {
             assert!(!shown.contains(token) && shown.contains("a.yaml:"), "{shown}");
         }
     }
-    let errors = agent("name: a\ndocker:\n  auth: brokker").errors();
-    assert_eq!(errors[0].text.as_deref(), Some("auth: brokker"));
+    for line in ["auth: brokker", "tokenenv: GITEA_TOKEN"] {
+        assert_eq!(agent(format!("name: a\ndocker:\n  {line}")).errors()[0].text.as_deref(), Some(line));
+    }
 }
 
 #[test]
