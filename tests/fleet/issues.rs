@@ -304,3 +304,29 @@ fn labels_that_displace_each_other_cancel_nothing_and_an_archive_costs_nothing()
     gitea.shows(1, "has completed");
     assert_eq!((gitea.labels(1).len(), world.jobs().len()), (0, 1));
 }
+
+#[test]
+fn jobs_that_fail_at_once_do_not_use_up_the_labelled_issues() {
+    let mut world = World::new();
+    let Some(gitea) = Gitea::for_issues(&mut world) else { return };
+    (0..6).for_each(|_| gitea.label(Writer, gitea.open_issue(Writer, "SAY: done"), "ready"));
+    world.write("faults/clock", "2027-01-01T00:00:00Z");
+    world.agent("a", &source(&gitea, "")).fake_claude("exit 1");
+    let _supervisor = world.start();
+    world.source_says(
+        "a",
+        "the last 3 jobs have failed, so the next is not taken before 2027-01-01T00:00:15Z",
+    );
+    assert_eq!((world.jobs().len(), gitea.labels(4)), (3, vec!["ready".to_owned()]));
+
+    world.write("faults/clock", "2027-01-01T00:00:15Z");
+    world.source_says(
+        "a",
+        "the last 4 jobs have failed, so the next is not taken before 2027-01-01T00:00:45Z",
+    );
+    assert_eq!(world.jobs().len(), 4);
+
+    world.fake_claude("init; result");
+    world.write("faults/clock", "2027-01-01T00:00:45Z");
+    gitea.shows(6, "has completed");
+}

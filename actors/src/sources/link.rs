@@ -75,6 +75,13 @@ impl Link {
         Ok(self.store.transact(query).await?)
     }
 
+    /// Those of the jobs that have not ended.
+    pub async fn unfinished(&self, ids: Vec<JobId>) -> Result<Vec<JobId>, PollError> {
+        let read = move |tables: &Tables| ids.iter().map(|id| tables.job(id)).collect();
+        let jobs: Vec<_> = self.read(read).await?;
+        Ok(jobs.into_iter().flatten().filter(|job| !job.status.is_final()).map(|job| job.id).collect())
+    }
+
     pub async fn check_room(&self) -> Result<(), Refusal> {
         self.ask(ConnectorEvent::CheckRoom).await
     }

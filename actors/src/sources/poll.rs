@@ -13,7 +13,7 @@ use super::show::show;
 use super::take::take;
 use super::tracker::{ConnectorSetup, Tracker};
 use crate::forge::{ForgeError, Listing};
-use crate::job::{Assignment, LabelState, Stage};
+use crate::job::{Assignment, JobId, LabelState, Stage};
 use crate::policy::polling::PollResult;
 use crate::refusal::RefusalCode;
 use crate::status::PollStatus;
@@ -50,6 +50,8 @@ struct Poll<'a> {
     tracker: &'a Tracker,
     memory: &'a mut Memory,
     status: &'a mut PollStatus,
+    /// The jobs that had not ended when it began, and those that it has started for new issues.
+    jobs: Vec<JobId>,
     unanswered: usize,
     unshown: usize,
 }
@@ -111,7 +113,8 @@ impl Poller {
         self.memory.issues.retain(|number, _| known.contains(number));
         self.listing.issues.iter().for_each(|listed| self.memory.of(listed.number).see(listed));
 
-        let mut poll = Poll { tracker, memory: &mut self.memory, status, unanswered: 0, unshown: 0 };
+        let jobs = self.link.unfinished(open.iter().filter_map(Assignment::job).cloned().collect()).await?;
+        let mut poll = Poll { tracker, memory: &mut self.memory, status, jobs, unanswered: 0, unshown: 0 };
         poll.advance_assignments(&open).await?;
         poll.take_issues(&open, labelled).await
     }
@@ -154,7 +157,7 @@ impl Poll<'_> {
         self.status.waiting = labelled.len();
         for (index, number) in labelled.into_iter().take(MAX_ISSUES_SCREENED).enumerate() {
             self.status.waits_for = self.reason_to_wait().await;
-            if self.status.waits_for.is_some() {
+            if self.status.waits_for.is_some() || self.has_a_job_ended().await? {
                 break;
             }
             if index == 0 {
@@ -184,9 +187,15 @@ impl Poll<'_> {
             .or(self.memory.reason_to_wait())
     }
 
+    /// Its end may be the failure after which issues wait. It sets off the next poll, which counts it.
+    async fn has_a_job_ended(&self) -> Result<bool, PollError> {
+        Ok(self.tracker.link.unfinished(self.jobs.clone()).await? != self.jobs)
+    }
+
     async fn take_issue(&mut self, number: u64) -> Result<(), PollError> {
         let shown = match take(self.tracker, self.memory.of(number), number).await? {
             Some(mut assignment) if assignment.job().is_some() => {
+                self.jobs.extend(assignment.job().cloned());
                 show(self.tracker, &mut assignment, None, Activity::default()).await
             }
             Some(refused) => advance(self.tracker, self.memory, refused).await,
