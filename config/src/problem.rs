@@ -8,8 +8,7 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::secrets::Secrets;
-use crate::secrets::embedded::secrets_in_line;
+use crate::secrets::{Secrets, SecretsInLine};
 use crate::tree::{self, Origin};
 
 /// The most problems that are listed; the rest are only counted.
@@ -185,14 +184,12 @@ fn locate((severity, position, diagnostic): (Severity, Position, Diagnostic), se
             (origin.file().to_owned(), line, key.filter(|key| !key.is_empty()), text)
         }
     };
-    let written = text.iter().flat_map(|line| secrets_in_line(line)).map(|value| (String::new(), value));
-    let written = Secrets::default().with(written).unwrap_or_default();
+    let in_line = SecretsInLine::find(text.as_deref().unwrap_or_default());
     let shown = |text: &str, limit: usize| {
-        let text = secrets.redact(text.trim());
-        let text = written.redact(&text);
+        let text = in_line.redact(&secrets.redact(text.trim()));
         match text.char_indices().nth(limit) {
             Some((end, _)) => format!("{}…", &text[..end]),
-            None => text.into_owned(),
+            None => text,
         }
     };
     let (message, help) = (shown(&diagnostic.message, 1000), shown(&diagnostic.help, 1000));

@@ -1,6 +1,6 @@
 //! Finds the secrets inside a value that is not itself one, such as a URL, a command or some JSON.
 
-use super::detect::{is_forge_token, is_setting, is_word, looks_secret, without_scheme};
+use super::detect::{is_setting, is_word, looks_secret, without_scheme};
 use crate::environment::is_variable_name;
 
 /// The limit on a value of several words, so that a long text is read in linear time.
@@ -13,17 +13,6 @@ pub(crate) fn embedded_secrets(text: &str) -> Vec<String> {
     found.extend(logins(text).chain(flag_values(text)).map(String::from));
     found.retain(|secret| !is_reference(secret));
     found
-}
-
-/// What looks like a secret in a line of a config file. The fleet knows none that stands under a mistaken key.
-pub(crate) fn secrets_in_line(line: &str) -> impl Iterator<Item = String> {
-    let words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    let tokens = words.filter(|word| is_forge_token(word));
-    let passwords = line.split_whitespace().filter_map(bare_password);
-    // A keyword or the name of a variable is more likely to be the mistake than a secret.
-    let values =
-        line.split(['{', '}']).flat_map(embedded_secrets).filter(|value| !value.split('_').all(is_word));
-    values.chain(tokens.chain(passwords).map(String::from))
 }
 
 /// The password in `user:password@host`, an address without its scheme.

@@ -2,6 +2,7 @@
 
 pub(crate) mod detect;
 pub(crate) mod embedded;
+mod in_line;
 mod sealed;
 mod spelling;
 
@@ -11,6 +12,7 @@ use std::fmt;
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, BuildError, MatchKind};
+pub(crate) use in_line::SecretsInLine;
 pub use sealed::SealedText;
 use serde_json::Value;
 pub use spelling::escape_sequence;

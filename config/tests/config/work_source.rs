@@ -92,6 +92,13 @@ fn a_token_that_is_written_out_is_not_shown_with_its_mistake() {
 }
 
 #[test]
+fn a_huge_line_of_tokens_shows_none_of_them() {
+    let tokens: String = (0..20_000).map(|number| format!("ghp_{number:036} ")).collect();
+    let shown = agent(format!("name: a\ntokens: {tokens}")).errors()[0].to_string();
+    assert!(shown.contains("| tokens: [redacted] [redacted]") && !shown.contains("ghp_"), "{shown}");
+}
+
+#[test]
 fn the_models_key_is_sent_to_no_forge() {
     for keys in [
         "work_source: {type: github, repo: a/b, poll: 1m, auth: {token_env: ANTHROPIC_API_KEY}}",
