@@ -56,7 +56,7 @@ async fn in_container(
         }
         Ok(Err(StartError::NoEngine(failure) | StartError::Failed(failure))) => Err(failure),
         Err(_) => {
-            context.job.guard.abstain();
+            context.job.guard.leave_to_supervisor();
             Err(ExitReason::Sandbox.because("the container's actor crashed while starting it"))
         }
     }

@@ -37,7 +37,7 @@ pub(crate) struct JobGuard(Arc<GuardState>);
 
 struct GuardState {
     id: JobId,
-    /// What the job says of itself. `None` if it has abstained.
+    /// What the job says of itself. `None` if it has left that to a supervisor.
     outcome: OnceLock<Option<Outcome>>,
     crash: OnceLock<Failure>,
     reporter: Reporter<JobEvent>,
@@ -63,7 +63,7 @@ impl JobGuard {
 
     /// Leaves the outcome to a supervisor, since the job's ContainerActor is gone. The job sees only the symptom, and
     /// may see it before the supervisor hears of the crash.
-    pub fn abstain(&self) {
+    pub fn leave_to_supervisor(&self) {
         self.0.outcome.get_or_init(|| None);
     }
 
@@ -106,11 +106,11 @@ mod tests {
 
     #[test]
     fn a_crash_is_the_outcome_whether_it_is_heard_of_before_or_after_its_symptom() {
-        let abstain = JobGuard::abstain;
-        for steps in [[crash, abstain, fail], [abstain, crash, fail], [abstain, fail, crash]] {
+        let leave = JobGuard::leave_to_supervisor;
+        for steps in [[crash, leave, fail], [leave, crash, fail], [leave, fail, crash]] {
             assert_eq!(reason_after(&steps), Some(ExitReason::Sandbox));
         }
-        assert_eq!(reason_after(&[abstain, fail]), None, "the fleet names an AgentActor's crash");
+        assert_eq!(reason_after(&[leave, fail]), None, "the fleet names an AgentActor's crash");
     }
 
     #[test]

@@ -187,7 +187,8 @@ impl Poll<'_> {
             .or(self.memory.reason_to_wait())
     }
 
-    /// Its end may be the failure after which issues wait. It sets off the next poll, which counts it.
+    /// If one has, no more issues are taken until its end is counted, since it may be one failure too many. A job's
+    /// end starts the next poll at once.
     async fn has_a_job_ended(&self) -> Result<bool, PollError> {
         Ok(self.tracker.link.unfinished(self.jobs.clone()).await? != self.jobs)
     }

@@ -158,7 +158,7 @@ impl Launcher for Lease {
         self.set_pass(None);
         let (reply, cause) = oneshot::channel();
         self.container_actor.report(LeaseEvent::Release { reason, reply });
-        cause.await.inspect_err(|_| self.context.job.guard.abstain()).ok()?
+        cause.await.inspect_err(|_| self.context.job.guard.leave_to_supervisor()).ok()?
     }
 }
 
