@@ -2,6 +2,7 @@
 
 mod layer;
 mod secrets;
+mod stages;
 mod variables;
 mod walk;
 

@@ -9,7 +9,7 @@ use indexmap::map::Entry;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::layer;
+use super::{layer, stages};
 use crate::environment::Environment;
 use crate::problem::{Position, Report, diagnostic};
 use crate::read::{Field, Section};
@@ -37,6 +37,8 @@ struct Walk<'a> {
     /// The agent files parsed so far, since many agents can share one and differ in their overrides.
     agent_files: HashMap<PathBuf, Option<Node>>,
     agent_references: usize,
+    /// The agents that have stages, each with its merged tree.
+    with_stages: Vec<(AgentName, Node)>,
     memory_limit: Option<Size>,
 }
 
@@ -64,6 +66,9 @@ pub(super) fn from_root(file: &Path, environment: &Environment, report: &Report)
     let scope =
         Scope { fleet_path: Vec::new(), defaults: None, zone: Zone(TimeZone::system()), has_subscription };
     walk.found.settings = walk.parse(file, Position::file(file, None)).map(|root| walk.fleet(&root, scope));
+    for (name, merged) in &walk.with_stages {
+        stages::link(&mut walk.found.agents, name, merged, report);
+    }
     walk.found
 }
 
@@ -82,6 +87,7 @@ impl<'a> Walk<'a> {
             fleet_files: HashSet::new(),
             agent_files: HashMap::new(),
             agent_references: 0,
+            with_stages: Vec::new(),
             memory_limit: None,
         }
     }
@@ -180,6 +186,10 @@ impl<'a> Walk<'a> {
             reference
                 .field
                 .error(diagnostic(message, "raise `limits.memory`, or lower the agent's `docker.memory`"));
+        }
+        self.found.files.extend(agent.output_schema.as_ref().and_then(|schema| schema.file.clone()));
+        if agent.schedules.values().any(|schedule| !schedule.then.is_empty()) {
+            self.with_stages.push((agent.name.clone(), merged));
         }
         match self.found.agents.entry(agent.name.clone()) {
             Entry::Vacant(entry) => drop(entry.insert(Arc::new(agent))),

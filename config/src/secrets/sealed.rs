@@ -58,6 +58,10 @@ impl Secrets {
 }
 
 impl SealedText {
+    pub fn followed_by(&self, more: Self) -> Self {
+        Self([self.0.clone(), more.0].concat())
+    }
+
     /// Whether it can only be opened to the text that was sealed. That is not so for secrets that format 1 stored.
     pub fn is_checked(&self) -> bool {
         !self.0.iter().any(|piece| matches!(piece, Piece::Secret(_)))

@@ -8,8 +8,9 @@ use serde::Serialize;
 
 use super::runtime::Feature;
 use super::{
-    AgentName, Billing, Checkout, ClaudeOptions, Docker, HookAction, Hooks, Name, PermissionMode, Publish,
-    RuntimeKind, Schedule, SecretKind, SettingSource, Verify, WorkSource, Zone,
+    AgentName, Billing, Checkout, ClaudeOptions, Docker, HookAction, Hooks, Name, OutputSchema,
+    PermissionMode, Publish, Retry, RuntimeKind, Schedule, SecretKind, SettingSource, Verify, WorkSource,
+    Zone,
 };
 use crate::environment::Environment;
 use crate::macros::keyword_enum;
@@ -45,6 +46,8 @@ pub struct Agent {
     /// `None` unless it has `poll`.
     pub work_source: Option<Box<WorkSource>>,
     pub default_prompt: Option<String>,
+    pub output_schema: Option<Box<OutputSchema>>,
+    pub retry: Option<Box<Retry>>,
     pub runtime: RuntimeKind,
     /// Why `runtime: auto` chose as it did.
     #[serde(rename = "runtimeReason")]
@@ -186,6 +189,11 @@ impl Agent {
             verify: with_short_form(agent, "verify", schema_parts::text, Verify::read),
             publish: with_short_form(agent, "publish", Publish::short_form_schema, Publish::read),
             default_prompt: agent.get("default_prompt"),
+            output_schema: agent.get("output_schema").map(Box::new),
+            retry: agent
+                .field_with_schema("retry", || section_schema(|field| drop(Retry::read(field))))
+                .and_then(Retry::read)
+                .map(Box::new),
             runtime,
             runtime_reason,
             billing,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::WebhookFilter;
+use super::{Stage, WebhookFilter};
 use crate::macros::{keyword_enum, serialize_as_text};
 use crate::problem::{Diagnostic, diagnostic};
 use crate::read::{Field, Read, Section, did_you_mean};
@@ -25,6 +25,8 @@ pub struct Schedule {
     pub resume_session: bool,
     pub catch_up: bool,
     pub gate: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub then: Vec<Stage>,
     #[serde(flatten)]
     pub filter: Box<WebhookFilter>,
 }
@@ -62,6 +64,7 @@ impl Schedule {
             let resume_session = schedule.get("resume_session").unwrap_or(resumes_by_default);
             let catch_up = schedule.get("catch_up").unwrap_or(true);
             let gate = schedule.get("gate");
+            let then = schedule.or_default("then");
             let filter = Box::new(WebhookFilter::read(schedule));
             if let Some(kind @ (Timing::Webhook | Timing::Chat)) = &timing {
                 let instead =
@@ -74,7 +77,7 @@ impl Schedule {
                     schedule.ignore(key, "only a webhook schedule has calls to filter");
                 }
             }
-            Some(Self { timing: timing?, prompt, enabled, resume_session, catch_up, gate, filter })
+            Some(Self { timing: timing?, prompt, enabled, resume_session, catch_up, gate, then, filter })
         })
     }
 }
@@ -89,6 +92,7 @@ impl From<Timing> for Schedule {
             resume_session: false,
             catch_up: true,
             gate: None,
+            then: Vec::new(),
             filter: Box::default(),
         }
     }

@@ -75,13 +75,16 @@ impl Node {
         matches!(self.value, Value::Null)
     }
 
-    /// Lays `upper` over this node. Maps merge; lists and scalars replace.
+    /// Lays `upper` over this node. Maps merge; lists and scalars replace, and so does a JSON Schema.
     pub fn merge(&mut self, upper: &Node, nulls: Nulls) {
         if let Some(upper_entries) = upper.entries()
             && let Some(entries) = self.entries_mut()
         {
             for (key, upper_entry) in upper_entries {
                 match entries.get_mut(key) {
+                    Some(entry) if &**key == "output_schema" && !upper_entry.node.is_null() => {
+                        *entry = upper_entry.clone()
+                    }
                     Some(entry) => entry.node.merge(&upper_entry.node, nulls),
                     None => drop(entries.insert(key.clone(), upper_entry.clone())),
                 }

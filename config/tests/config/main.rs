@@ -3,6 +3,7 @@
 mod checkout;
 mod inputs;
 mod load;
+mod pipelines;
 mod secrets;
 mod support;
 mod work_source;
