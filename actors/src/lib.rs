@@ -56,7 +56,8 @@ pub use import::Imported;
 pub use interactive::resume_session;
 pub use job::{
     Answer, Approval, ChangedFile, Denial, Event, ExitReason, HookResult, HookStatus, Job, JobChanges, JobId,
-    JobRequest, JobStatus, LogLine, Origin, Place, SessionRequest, TriggerType, Verification,
+    JobRequest, JobStatus, LogLine, Origin, Place, Run, RunJob, RunStage, SessionRequest, TriggerType,
+    Verification,
 };
 pub use launcher::docker::{
     ContainerState, ContainerSummary, EngineFacts, Shell, build_default_image, check_workspace, containers,

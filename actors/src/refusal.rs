@@ -46,6 +46,9 @@ pub enum RefusalCode {
     StoreError,
     InvalidSubject = 22,
     NoDiff,
+    InvalidIdempotencyKey,
+    CannotRerun,
+    UnsupportedRuntime,
     // serde needs it to be last, and its number is public.
     #[serde(other)]
     Error = 21,
@@ -67,6 +70,10 @@ impl Refusal {
 
     pub fn prompt_too_long() -> Self {
         RefusalCode::InvalidPrompt.because("the prompt is over the limit of 4 MiB")
+    }
+
+    pub(crate) fn no_such_job(id: &JobId) -> Self {
+        RefusalCode::JobNotFound.because(format!("there is no job {id}"))
     }
 
     pub(crate) fn job_was_forgotten(id: &JobId) -> Self {

@@ -87,7 +87,7 @@ impl Schedules {
         }
         let schedule = agent.schedules.get(name)?;
         let able_since =
-            record.free_since().map_or(active_since, |free_since| free_since.max(active_since)).min(now);
+            record.free_since.map_or(active_since, |free_since| free_since.max(active_since)).min(now);
         let (position, action) = match decide(schedule, record.cursor.as_ref(), able_since, now) {
             Decision::WaitUntil(time) => return Some(time),
             Decision::Never => return None,

@@ -26,7 +26,9 @@ pub(crate) fn briefing(agent: &Agent, branch: Option<&Branch>, dropped_change: b
             base.iter()
                 .map(|(base, _)| format!("The branch is meant for origin/{base}, which you may merge.")),
         );
-        lines.push("Begin your final answer with a title for the change, on a line of its own.".into());
+        if agent.output_schema.is_none() {
+            lines.push("Begin your final answer with a title for the change, on a line of its own.".into());
+        }
     }
     if let Some(publish) = agent.publish.as_ref().filter(|publish| !publish.protected.is_empty()) {
         lines.push(format!(

@@ -49,7 +49,7 @@ impl JobClone {
         let cannot = |why: String| ExitReason::Setup.because(why);
         let mirror = Mirror::of(Remote::new(&context, spec));
         let (refs, ()) = tokio::join!(mirror.fetch(), cache::restore(&context, launcher, spec));
-        let refs = refs.map_err(cannot)?;
+        let refs = refs?;
         let in_repository = Start::in_repository(&context, spec, &mirror, &refs).await.map_err(cannot)?;
         let objects =
             context.state.create_mirror_objects(&spec.repo).map_err(|error| cannot(error.to_string()))?;
@@ -70,7 +70,7 @@ impl JobClone {
             earlier.and_then(|work| Some(work).zip(in_repository.after(work, &clone.context)))
         {
             match clone.begin_at(launcher, start).await {
-                Err(why) if earlier.job != *clone.context.job.id() => clone
+                Err(why) if !earlier.is_own => clone
                     .context
                     .job
                     .warn(format!("the job starts without the change of {}: {why}", earlier.job)),

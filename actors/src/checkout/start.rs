@@ -16,11 +16,14 @@ pub(crate) struct Earlier {
     pub dropped: Option<JobId>,
 }
 
-/// A change that a job may have to build on: that of its subject's last job, or its own from before a usage limit.
+/// A change that a job may have to build on: that of its subject's last job, or its own from before a usage limit
+/// or a retry.
 #[derive(Clone)]
 pub(crate) struct EarlierWork {
     pub job: JobId,
     pub changes: JobChanges,
+    /// Whether it counts as a part of the job's own change.
+    pub is_own: bool,
 }
 
 pub(super) struct Start {
@@ -55,13 +58,13 @@ impl Start {
 
     /// The start from work that was never pushed. `None` if there is none.
     pub fn after(&self, earlier: &EarlierWork, context: &LaunchContext) -> Option<Self> {
-        let EarlierWork { job, changes } = earlier;
+        let EarlierWork { job, changes, is_own } = earlier;
         let head = changes
             .head_commit
             .as_deref()
             .and_then(Commit::parse)
             .filter(|_| !changes.published && !changes.is_empty())?;
-        let start = match job == context.job.id() {
+        let start = match is_own {
             true => changes.base_commit.as_deref().and_then(Commit::parse),
             false => Some(head.clone()),
         };

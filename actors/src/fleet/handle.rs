@@ -8,6 +8,7 @@ use drover_config::{Environment, Fleet, Login, Retention};
 use futures_util::{Stream, stream};
 use ractor::rpc::CallResult;
 use ractor::{Actor, ActorRef};
+use tokio::sync::oneshot;
 
 use super::context::{Context, Mode};
 use super::jobs::JobTable;
@@ -20,7 +21,7 @@ use super::reply::Reply;
 use super::supervision::recovery;
 use super::supervisor::{FleetSupervisor, Setup};
 use crate::actor::tell;
-use crate::job::{Answer, Approval, Job, JobId, JobRequest};
+use crate::job::{Answer, Approval, Job, JobId, JobRequest, UserMessage};
 use crate::refusal::{Refusal, RefusalCode};
 use crate::status::{Host, Status};
 use crate::store::{History, PauseScope, Pruned, StateDir, Store};
@@ -70,7 +71,7 @@ impl FleetHandle {
 
     /// Returns once the job is committed to the queue. It has another id than the request if that was taken.
     pub async fn submit(&self, request: JobRequest) -> Result<Job, Refusal> {
-        self.write(|reply| Request::Submit(request.clone(), reply)).await
+        self.write(|reply| Request::Submit(Box::new(request.clone()), reply)).await
     }
 
     /// Returns once the job has ended, however long that takes.
@@ -81,6 +82,30 @@ impl FleetHandle {
     /// Returns once nothing of the job is left.
     pub async fn cancel(&self, job: JobId, force: bool) -> Result<Job, Refusal> {
         self.write(|reply| Request::Cancel { job: job.clone(), force, reply }).await
+    }
+
+    /// Cancels the whole run that `job` is in. Returns once nothing of that is left.
+    pub async fn cancel_run(&self, job: JobId, force: bool) -> Result<(), Refusal> {
+        for stopping in self.write(|reply| Request::CancelRun { job: job.clone(), force, reply }).await? {
+            self.wait(stopping).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns once the job's `claude` has the message. The job then does not complete before that is answered.
+    pub async fn send(&self, job: JobId, text: String) -> Result<(), Refusal> {
+        if text.trim().is_empty() || text.len() > JobRequest::MAX_PROMPT_BYTES {
+            return Err(RefusalCode::InvalidPrompt.because("a message is text of up to 4 MiB, and not empty"));
+        }
+        let (accepted, acceptance) = oneshot::channel();
+        let send = |reply| Request::Send(job.clone(), UserMessage { text, accepted }, reply);
+        self.call(send, Some(CALL_DEADLINE)).await?;
+        acceptance.await.map_err(|_| {
+            RefusalCode::JobNotRunning.because(format!(
+                "the message came too late, as {job} has answered or ended; \
+                 `drover trigger AGENT --resume {job}` carries on in its session"
+            ))
+        })
     }
 
     pub async fn set_paused(&self, scope: PauseScope, paused: bool) -> Result<(), Refusal> {

@@ -11,7 +11,7 @@ use super::reload::{Changes, LoadResult};
 use super::reply::Reply;
 use crate::agent::AgentEvent;
 use crate::hooks::Attempt;
-use crate::job::{Answer, Approval, Job, JobId, JobRequest};
+use crate::job::{Answer, Approval, Job, JobId, JobRequest, UserMessage};
 use crate::sources::ConnectorEvent;
 use crate::status::Live;
 use crate::store::{PauseScope, Pruned};
@@ -31,7 +31,7 @@ pub(super) enum Query {
 
 /// Any other message from a handle.
 pub(super) enum Request {
-    Submit(JobRequest, Reply<Job>),
+    Submit(Box<JobRequest>, Reply<Job>),
     /// Answered when the job has ended.
     Wait(JobId, Reply<Job>),
     Cancel {
@@ -39,6 +39,14 @@ pub(super) enum Request {
         force: bool,
         reply: Reply<Job>,
     },
+    /// Cancels the run of this job. Answered at once, with the jobs that have yet to stop.
+    CancelRun {
+        job: JobId,
+        force: bool,
+        reply: Reply<Vec<JobId>>,
+    },
+    /// Answered when the message is on its way.
+    Send(JobId, UserMessage, Reply<()>),
     SetPaused(PauseScope, bool, Reply<()>),
     Answer(String, Answer, Reply<Approval>),
     /// Prune one batch.

@@ -16,6 +16,7 @@ mod pauses;
 mod pruner;
 pub(crate) mod reload;
 mod reply;
+mod runs;
 mod supervision;
 mod supervisor;
 mod writer;

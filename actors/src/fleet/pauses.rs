@@ -1,4 +1,4 @@
-//! Keeps jobs back while their credential is used up or rejected.
+//! Keeps jobs back while their credential is used up or rejected, and retries during their backoff.
 //!
 //! Usage limits are stored. Rejections are not, since a restart is a good moment for another try.
 
@@ -22,6 +22,8 @@ pub(crate) struct Pauses {
     login: Option<Login>,
     timer: Option<Task>,
     reading_login: Option<Task>,
+    /// Rings at the next end of a backoff.
+    backoff: Option<Task>,
 }
 
 pub(crate) enum PauseEvent {
@@ -35,6 +37,7 @@ pub(crate) enum PauseEvent {
 pub(crate) enum Pause {
     UsageLimit(Timestamp),
     Rejected(Timestamp),
+    Backoff(Timestamp),
 }
 
 impl Pauses {
@@ -46,11 +49,15 @@ impl Pauses {
             login,
             timer: None,
             reading_login: None,
+            backoff: None,
         }
     }
 
     /// The pause that a queued job is under.
     pub fn of(&self, context: &Context, agent: &Agent, options: &LaunchOptions) -> Option<Pause> {
+        if let Some(until) = options.retry.as_ref().and_then(|retry| retry.backoff_until(now())) {
+            return Some(Pause::Backoff(until));
+        }
         if self.is_empty() {
             return None;
         }
@@ -63,6 +70,13 @@ impl Pauses {
             }
             None => None,
         }
+    }
+
+    /// Sets an alarm for the first backoff to end after `since`, which is when the latest round over `queue` began.
+    pub fn watch_backoffs<'a>(&mut self, queue: impl Iterator<Item = &'a LaunchOptions>, since: Timestamp) {
+        let ends = queue.filter_map(|options| Some(options.retry.as_ref()?.backoff.end));
+        let next = ends.filter(|end| *end > since).min();
+        self.backoff = next.map(|end| Task::alarm(&self.events, end, PauseEvent::Review));
     }
 
     /// Notes a launch. Returns the rejected credential that it tries, if any.
@@ -181,6 +195,7 @@ impl Pause {
                 "its credential was rejected; one job tries again at {}, or after `drover reload`",
                 local(until).strftime("%T %Z")
             ),
+            Self::Backoff(until) => format!("it is a retry, and due at {}", local(until).strftime("%T %Z")),
         }
     }
 }

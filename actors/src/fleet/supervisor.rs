@@ -142,12 +142,16 @@ impl State {
     async fn on_request(&mut self, request: Request) {
         match request {
             Request::Submit(request, reply) => {
-                answer(reply, self.requests().submit(request).await);
+                answer(reply, self.requests().submit(*request).await);
                 // A one-off owner takes on earlier owners' hooks only once it has been asked for a job.
                 let _ = self.outbox.load(&self.context).await;
             }
             Request::Wait(job, reply) => self.dispatcher().wait(job, reply).await,
             Request::Cancel { job, force, reply } => self.dispatcher().cancel(job, force, reply).await,
+            Request::CancelRun { job, force, reply } => {
+                answer(reply, self.dispatcher().cancel_run(job, "cancelled on request".into(), force).await)
+            }
+            Request::Send(job, message, reply) => answer(reply, self.dispatcher().send(job, message).await),
             Request::SetPaused(scope, paused, reply) => answer(reply, self.set_paused(scope, paused).await),
             Request::Answer(id, decision, reply) => answer(reply, self.jobs.answer_approval(&id, decision)),
             Request::Prune(keep, reply) => {
@@ -205,7 +209,8 @@ impl State {
             ConnectorEvent::Save(assignment, job, reply) => {
                 drop(reply.send(self.requests().save_assignment(*assignment, job).await));
             }
-            ConnectorEvent::Cancel(job, why) => self.dispatcher().cancel_because(job, why).await,
+            // If this fails, the connector asks again at its next poll.
+            ConnectorEvent::Cancel(job, why) => drop(self.dispatcher().cancel_run(job, why, false).await),
             ConnectorEvent::Polled(wake, status) => self.connectors.on_polled(agent, wake, *status),
         }
     }

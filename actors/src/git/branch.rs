@@ -48,8 +48,9 @@ impl Branch {
     pub const PREFIX: &str = "drover/";
 
     pub fn name_for(context: &LaunchContext) -> String {
-        let last_part =
-            context.subject.as_ref().map_or_else(|| context.job.id().to_string(), |subject| subject.slug());
+        // A retry must find what an earlier attempt has pushed.
+        let job = context.first_attempt.as_ref().unwrap_or(context.job.id());
+        let last_part = context.subject.as_ref().map_or_else(|| job.to_string(), |subject| subject.slug());
         // No part of a ref's name may end in `.lock`.
         format!("{}{}/{last_part}", Self::PREFIX, context.agent.name).replace(".lock/", "-lock/")
     }

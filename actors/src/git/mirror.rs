@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::branch::{Branch, Commit};
 use super::command::{Git, GitError};
 use super::remote::{Remote, is_denial};
+use crate::job::{ExitReason, Failure};
 use crate::support::turns;
 
 const RETRIES: u32 = 4;
@@ -34,7 +35,7 @@ impl<'a> Mirror<'a> {
     }
 
     /// Brings the mirror up to date, and returns what it then holds.
-    pub async fn fetch(&self) -> Result<Refs, String> {
+    pub async fn fetch(&self) -> Result<Refs, Failure> {
         let mut pauses = self.remote.pauses(RETRIES);
         loop {
             let error = match self.fetch_once().await {
@@ -42,11 +43,10 @@ impl<'a> Mirror<'a> {
                 Err(error) => error,
             };
             let Some(pause) = pauses.next().filter(|_| !is_denial(&error)) else {
-                return Err(format!(
-                    "cannot fetch {}: {}",
-                    self.remote.spec.repo,
-                    self.remote.explain(&error)
-                ));
+                let why = format!("cannot fetch {}: {}", self.remote.spec.repo, self.remote.explain(&error));
+                return Err(ExitReason::Setup
+                    .because(why)
+                    .transient_if(!self.remote.is_local() && !is_denial(&error)));
             };
             self.remote.context.job.notice(format!("fetching again, after: {error}"));
             tokio::time::sleep(pause).await;

@@ -35,9 +35,14 @@ impl<'a> Remote<'a> {
         Self { context, spec }
     }
 
-    /// The pauses between tries, `count` at most. A local path has no transient failures.
+    /// Whether it is a path, which has no transient failures.
+    pub fn is_local(&self) -> bool {
+        self.spec.repo.starts_with('/')
+    }
+
+    /// The pauses between tries, `count` at most.
     pub fn pauses(&self, count: u32) -> impl Iterator<Item = Duration> + use<> {
-        let count = if self.spec.repo.starts_with('/') { 0 } else { count };
+        let count = if self.is_local() { 0 } else { count };
         (0..count).map(|retry| Duration::from_secs(1 << retry))
     }
 

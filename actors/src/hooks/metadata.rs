@@ -12,8 +12,7 @@ use jiff::Timestamp;
 use rustix::fs::{Mode, OFlags, openat};
 use serde_json::value::RawValue;
 
-use super::condition;
-use crate::support::json;
+use crate::support::{condition, json};
 use crate::workspace::Workspace;
 
 /// A JSON object, redacted and kept as text.

@@ -2,7 +2,6 @@
 
 mod actor;
 mod chat;
-mod condition;
 mod deliver;
 mod error;
 mod http;

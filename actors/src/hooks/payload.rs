@@ -9,10 +9,10 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::condition;
 use super::metadata::{self, Metadata};
 use crate::job::{Approval, ExitReason, Job, JobStatus};
 use crate::store::{HookTarget, NewHook};
+use crate::support::condition;
 use crate::workspace::Workspace;
 
 /// What bears on a job's hooks, beside the job.
@@ -21,6 +21,8 @@ pub(crate) struct HookFacts {
     pub metadata: Option<Arc<Metadata>>,
     /// The `on_error` actions that have already told of the cause of this failure.
     pub alerted: Vec<SealedText>,
+    /// Whether another attempt has been queued.
+    pub will_retry: bool,
 }
 
 #[derive(Serialize)]
@@ -57,6 +59,8 @@ pub(crate) fn after_job(
             payload["job"]["completedAt"] = job.finished_at.map(iso).into();
             payload["job"]["durationMs"] =
                 ((job.duration_seconds.unwrap_or(0.0) * 1000.0).round() as u64).into();
+            payload["job"]["transient"] = job.transient.into();
+            payload["job"]["willRetry"] = extra.will_retry.into();
             payload["result"] = json!({"success": event == HookEvent::Completed, "output": job.summary.as_deref().unwrap_or_default()});
             job.error.iter().for_each(|error| payload["result"]["error"] = error.as_str().into());
             payload
@@ -102,6 +106,10 @@ fn base_payload(event: HookEvent, agent: &Agent, job: &Job) -> Value {
     let optional = [
         ("scheduleName", json!(job.schedule)),
         ("subject", json!(job.subject)),
+        ("runId", json!(job.run_id)),
+        ("parentId", json!(job.parent_id)),
+        ("attempt", json!(job.attempt)),
+        ("output", json!(job.output)),
         ("changes", json!(job.changes)),
         ("verification", json!(job.verification)),
         ("pullRequestUrl", json!(job.pull_request_url)),
@@ -149,6 +157,8 @@ fn hooks_for(
             Err(format!("`on_events` does not list {event}"))
         } else if let Some(why) = hook.when.as_deref().and_then(unmet) {
             Err(why)
+        } else if list == "on_error" && extra.will_retry {
+            Err("the job is retried".into())
         } else if list == "on_error" && extra.alerted.contains(&action) {
             Err("it has already told of this credential's failure".into())
         } else {

@@ -2,6 +2,7 @@
 
 use drover_config::Secrets;
 use jiff::Timestamp;
+use serde_json::Value;
 use uuid::Uuid;
 
 use super::approval::Denial;
@@ -24,6 +25,8 @@ const MAX_DENIED_WEIGHT: usize = 256 << 10;
 pub(crate) struct Outcome {
     pub failure: Option<Failure>,
     pub summary: Option<String>,
+    /// What it has answered under `output_schema`.
+    pub output: Option<Value>,
     pub usage: Option<Usage>,
     pub denials: Vec<Denial>,
     /// The usage limit that it met, if its reset is known.
@@ -51,7 +54,7 @@ impl Outcome {
 
     /// Makes it a failure, whatever the agent has answered.
     pub fn fail(&mut self, failure: Failure) {
-        (self.failure, self.summary) = (Some(failure), None);
+        (self.failure, self.summary, self.output) = (Some(failure), None, None);
     }
 
     /// Whether the job has failed for a usage limit that it could wait out.
@@ -69,6 +72,7 @@ impl Outcome {
     pub fn redact(&mut self, secrets: &Secrets) {
         let message = self.failure.as_mut().map(|failure| &mut failure.message);
         message.into_iter().chain(&mut self.summary).for_each(|text| secrets.redact_in_place(text));
+        self.output.iter_mut().for_each(|output| secrets.redact_json(output));
         for denial in &mut self.denials {
             secrets.redact_in_place(&mut denial.tool);
             secrets.redact_json(&mut denial.input);

@@ -1,6 +1,9 @@
 //! A job while it waits for its launch.
 
+use std::ops::Range;
+
 use drover_config::AgentName;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::id::JobId;
@@ -38,6 +41,22 @@ pub(crate) struct LaunchOptions {
     /// The words by which its pull request names its issue.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issue: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Box<RetryState>>,
+    /// The session that was asked for, if drover has since put another in its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requested_session: Option<SessionChoice>,
+}
+
+/// What a job that `retry` has queued knows of the attempts before it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct RetryState {
+    /// The attempt that somebody asked for.
+    pub first: JobId,
+    /// How many attempts have failed, from that one on.
+    pub failures: u32,
+    /// The time that it waits out.
+    pub backoff: Range<Timestamp>,
 }
 
 /// The session of a job that had none yet when it was asked for.
@@ -58,7 +77,33 @@ impl LaunchOptions {
             follows: None,
             only_publishes: false,
             issue: None,
+            retry: None,
+            requested_session: None,
         }
+    }
+
+    pub fn switch_session(&mut self, session: SessionChoice) {
+        self.requested_session.get_or_insert(self.session);
+        (self.session, self.follows) = (session, None);
+    }
+
+    /// The options as they were before any launch, wait or retry.
+    pub fn as_requested(&self) -> Self {
+        Self {
+            session: self.requested_session.unwrap_or(self.session),
+            requested_session: None,
+            waited: None,
+            only_publishes: false,
+            retry: None,
+            ..self.clone()
+        }
+    }
+}
+
+impl RetryState {
+    /// The end of its backoff. `None` if that is over, or if the clock has been set back to before it.
+    pub fn backoff_until(&self, now: Timestamp) -> Option<Timestamp> {
+        self.backoff.contains(&now).then_some(self.backoff.end)
     }
 }
 
@@ -71,4 +116,24 @@ pub(crate) struct UsageWaits {
     pub has_begun: bool,
     /// The model whose limit it met, if that was one model's.
     pub model: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The stored fixtures hold no retry.
+    #[test]
+    fn a_retry_of_format_7_is_read_whole() {
+        let stored = serde_json::json!({
+            "session": {"continue": "5a1f0c9e-3b7d-4c2a-9e61-0d8f4b7a2c35"}, "requested_session": "latest",
+            "no_sandbox": false, "verbatim": true, "unattended": true,
+            "retry": {
+                "first": "job-2027-01-01-aaaaaa", "failures": 2,
+                "backoff": {"start": "2027-01-01T12:00:00Z", "end": "2027-01-01T12:02:10.5Z"},
+            },
+        });
+        let options: LaunchOptions = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(serde_json::json!(options), stored);
+    }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use drover_config::{AgentName, Billing, HookEvent, RuntimeKind};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use uuid::Uuid;
 
 use super::approval::Denial;
@@ -49,6 +50,18 @@ pub struct Job {
     pub agent: AgentName,
     pub schedule: Option<String>,
     pub subject: Option<String>,
+    /// The id of its run's first job, which may be its own.
+    pub run_id: JobId,
+    /// The job that it is another attempt at, or whose end has queued it.
+    pub parent_id: Option<JobId>,
+    /// 0 for a run's first job, and from 1 for the stages in `then`.
+    pub stage: u32,
+    /// The index of its item in `for_each`.
+    pub item: Option<u32>,
+    /// Which attempt at its step it is, from 1.
+    pub attempt: u32,
+    /// The end of its backoff, if it is a retry.
+    pub retry_at: Option<Timestamp>,
     pub status: JobStatus,
     pub trigger_type: TriggerType,
     pub created_at: Timestamp,
@@ -59,7 +72,10 @@ pub struct Job {
     pub duration_seconds: Option<f64>,
     pub exit_reason: Option<ExitReason>,
     pub summary: Option<String>,
+    pub output: Option<Value>,
     pub error: Option<String>,
+    /// Whether it has failed for a cause that may pass by itself.
+    pub transient: bool,
     pub session_id: Option<Uuid>,
     pub forked_from: Option<Uuid>,
     pub prompt: String,

@@ -1,10 +1,14 @@
 //! A job as a client asks for it.
 
+use drover_config::Agent;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::id::JobId;
 use super::record::Job;
+
+/// herdctl's prompt for an agent that has none.
+const FALLBACK_PROMPT: &str = "Execute your configured task";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,6 +39,13 @@ pub struct JobRequest {
     /// Whether an owner has accepted it before. It is then only looked for, and never queued anew.
     #[serde(default)]
     pub was_accepted: bool,
+    /// Whether that owner was a supervisor. What is left of the run then waits for the next one.
+    #[serde(default)]
+    pub was_supervised: bool,
+    /// Another request with this key, for the same agent, finds this one's job.
+    pub idempotency_key: Option<String>,
+    /// The job whose request it repeats. That then gives the schedule, prompt, subject and session.
+    pub rerun: Option<JobId>,
     #[serde(skip)]
     pub origin: Origin,
     /// The event that a webhook's call is about, such as `issues.labeled`. It is not quoted in the prompt.
@@ -71,6 +82,9 @@ impl JobRequest {
             session: SessionRequest::Latest,
             no_sandbox: false,
             was_accepted: false,
+            was_supervised: false,
+            idempotency_key: None,
+            rerun: None,
             origin: Origin::CommandLine,
             event: None,
         }
@@ -97,4 +111,10 @@ impl SessionRequest {
             (None, false) => Self::Latest,
         }
     }
+}
+
+/// The prompt that the config gives a job of this agent, whose schedule or stage may have its `own`.
+pub(crate) fn configured_prompt<'a>(agent: &'a Agent, own: Option<&'a str>) -> &'a str {
+    let written = [own, agent.default_prompt.as_deref()];
+    written.into_iter().flatten().find(|prompt| !prompt.trim().is_empty()).unwrap_or(FALLBACK_PROMPT)
 }

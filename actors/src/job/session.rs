@@ -51,6 +51,8 @@ pub(crate) struct WorkspaceId(pub PathBuf);
 pub(crate) enum SessionChoice {
     Latest,
     Fresh,
+    /// This session if it is fit to resume, and else a fresh one.
+    Continue(Uuid),
     Resume(Uuid),
     Fork(Uuid),
 }
@@ -78,8 +80,13 @@ impl SessionChoice {
     pub fn required(self) -> Option<Uuid> {
         match self {
             Self::Resume(id) | Self::Fork(id) => Some(id),
-            Self::Latest | Self::Fresh => None,
+            Self::Latest | Self::Fresh | Self::Continue(_) => None,
         }
+    }
+
+    /// The session that the job waits for while it is busy.
+    pub fn named(self) -> Option<Uuid> {
+        if let Self::Continue(id) = self { Some(id) } else { self.required() }
     }
 }
 

@@ -41,6 +41,14 @@ pub enum ExitReason {
 pub(crate) struct Failure {
     pub reason: ExitReason,
     pub message: String,
+    /// Whether its cause lies outside the job, and may pass by itself.
+    pub is_transient: bool,
+}
+
+impl Failure {
+    pub fn transient_if(self, is_transient: bool) -> Self {
+        Self { is_transient, ..self }
+    }
 }
 
 impl JobStatus {
@@ -51,7 +59,7 @@ impl JobStatus {
 
 impl ExitReason {
     pub(crate) fn because(self, message: impl Into<String>) -> Failure {
-        Failure { reason: self, message: message.into() }
+        Failure { reason: self, message: message.into(), is_transient: false }
     }
 
     pub fn status(self) -> JobStatus {

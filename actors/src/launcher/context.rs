@@ -24,6 +24,8 @@ pub(crate) struct LaunchContext {
     pub subject: Option<Subject>,
     /// The words by which its pull request names its issue.
     pub issue: Option<String>,
+    /// The job that it is a retry of, or of whose retries it is one.
+    pub first_attempt: Option<JobId>,
     pub budget: Budget,
     pub job: JobReporter,
 }
@@ -49,6 +51,7 @@ impl LaunchContext {
             workspace: Workspace::of(&agent),
             subject: None,
             issue: None,
+            first_attempt: None,
             fleet,
             agent,
             state,

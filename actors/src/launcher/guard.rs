@@ -3,11 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use drover_config::Login;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::actor::Reporter;
 use crate::gateway::Pass;
-use crate::job::{Answer, Approval, Failure, JobId, Outcome, Progress};
+use crate::job::{Answer, Approval, Failure, JobId, Outcome, Progress, UserMessage};
 use crate::usage::Meter;
 
 /// What a job or a standby reports to the FleetSupervisor.
@@ -26,6 +26,8 @@ pub(crate) enum JobEvent {
     ApprovalRequested(Box<Approval>, oneshot::Sender<Answer>),
     /// The approval with this id has been answered, has run out or was withdrawn.
     ApprovalClosed(String),
+    /// Its `claude` takes messages through this, until it has answered.
+    Listening(mpsc::UnboundedSender<UserMessage>),
     /// Nothing of the job is left. There is no outcome if a crash took it along.
     Ended(Option<Box<Outcome>>),
 }

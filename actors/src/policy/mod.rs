@@ -12,6 +12,8 @@ pub(crate) mod polling;
 pub(crate) mod queue;
 pub(crate) mod rejections;
 pub(crate) mod restart;
+pub(crate) mod retry;
+pub(crate) mod run;
 pub(crate) mod schedule;
 pub(crate) mod session;
 pub(crate) mod usage_limit;

@@ -3,6 +3,7 @@
 use std::io;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::git::Branch;
 use crate::job::{Denial, JobChanges, JobId, Outcome, Verification};
@@ -17,6 +18,7 @@ pub(crate) struct CheckedChange {
     pub changes: JobChanges,
     pub verification: Option<Verification>,
     pub summary: Option<String>,
+    pub output: Option<Value>,
     /// What the job has used since its latest launch.
     pub usage: Option<Usage>,
     pub denials: Vec<Denial>,
@@ -44,6 +46,7 @@ impl CheckedChange {
 
     /// The outcome of the launch that only publishes, if that goes well.
     pub fn answer(&self) -> Outcome {
-        Outcome { summary: self.summary.clone(), metadata: self.metadata.clone(), ..Outcome::default() }
+        let Self { summary, output, metadata, .. } = self.clone();
+        Outcome { summary, output, metadata, ..Outcome::default() }
     }
 }

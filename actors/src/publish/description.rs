@@ -1,14 +1,19 @@
 //! What a commit and a pull request say about a job.
 
+use serde_json::Value;
+
 use super::checked::CheckedChange;
 use crate::forge;
 use crate::launcher::LaunchContext;
 
 const MAX_ANSWER_BYTES: usize = 10_000;
 
-/// The title of a job's commit and of its pull request.
-pub(crate) fn title(context: &LaunchContext, summary: Option<&str>) -> String {
-    summary.and_then(forge::title).unwrap_or_else(|| format!("Changes by {}", context.agent.name))
+/// The title of a job's commit and of its pull request. The summary of a job with an `output` is only its JSON.
+pub(crate) fn title(context: &LaunchContext, summary: Option<&str>, output: Option<&Value>) -> String {
+    output
+        .map_or(summary, |output| output["title"].as_str())
+        .and_then(forge::title)
+        .unwrap_or_else(|| format!("Changes by {}", context.agent.name))
 }
 
 /// Text that only this job's section holds. What an agent writes has its `<` broken up.

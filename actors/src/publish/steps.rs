@@ -38,12 +38,16 @@ pub(crate) async fn publish(context: &LaunchContext, checked: &CheckedChange) ->
     else {
         return Ok(());
     };
-    let failed = |why: String| {
+    let failed = |failure: Failure| {
         let kept = head.as_ref().map(|_| format!(". `drover diff {}` shows the change", context.job.id()));
-        ExitReason::Publish.because(why + &kept.unwrap_or_default())
+        Failure {
+            reason: ExitReason::Publish,
+            message: failure.message + &kept.unwrap_or_default(),
+            ..failure
+        }
     };
     if checkout.repo != branch.repo {
-        return Err(failed("`checkout.repo` has changed since the job ran".into()));
+        return Err(failed(cannot("`checkout.repo` has changed since the job ran")));
     }
     if let Some(head) = &head {
         check_and_push(context, checkout, spec, branch, head).await.map_err(failed)?;
@@ -52,8 +56,10 @@ pub(crate) async fn publish(context: &LaunchContext, checked: &CheckedChange) ->
     }
     // An earlier job may have pushed the branch, and then have failed to propose it.
     if spec.opens_pull_request() && (head.is_some() || branch.was_ahead_of_base()) {
-        let cannot = |why| failed(format!("{} is pushed, but its pull request failed: {why}", branch.name));
-        propose(context, spec, checked).await.map_err(cannot)?;
+        propose(context, spec, checked).await.map_err(|failure| {
+            let message = format!("{} is pushed, but its pull request failed: {failure}", branch.name);
+            failed(Failure { message, ..failure })
+        })?;
     }
     Ok(())
 }
@@ -64,17 +70,17 @@ async fn check_and_push(
     spec: &Publish,
     branch: &Branch,
     head: &Commit,
-) -> Result<(), String> {
+) -> Result<(), Failure> {
     let (remote, files) = (Remote::new(context, checkout), context.state.change_files(context.job.id()));
     let rules = Rules { spec, secrets: credential::all_secrets(context), state: &context.state };
-    let unchecked = |error| format!("the change cannot be checked: {error}");
+    let unchecked = |error| cannot(format!("the change cannot be checked: {error}"));
     let quarantine = Quarantine::new(remote, branch).await.map_err(unchecked)?;
     quarantine.receive(&files.bundle, head).await.map_err(unchecked)?;
     if let Some(breach) = rules.first_breach(&quarantine, branch, head).await.map_err(unchecked)? {
         if let Breach::Secret(_) = breach {
             let _ = tokio::fs::remove_file(files.bundle).await;
         }
-        return Err(format!("the change is refused: {breach}"));
+        return Err(cannot(format!("the change is refused: {breach}")));
     }
 
     let mut pauses = remote.pauses(PUSH_RETRIES);
@@ -87,18 +93,23 @@ async fn check_and_push(
                 let mirror = Mirror::of(remote);
                 return match mirror.fetch().await?.tip(&branch.name) {
                     Some(tip) if mirror.is_ancestor(head, tip).await => Ok(()),
-                    _ => Err(format!(
+                    _ => Err(cannot(format!(
                         "someone has just pushed to {}, which stays as they left it",
                         branch.name
-                    )),
+                    ))),
                 };
             }
-            (Err(error), _) => return Err(format!("cannot push {}: {error}", branch.name)),
+            (Err(error), _) => {
+                let is_transient = matches!(error, PushError::NoAnswer(_)) && !remote.is_local();
+                return Err(
+                    cannot(format!("cannot push {}: {error}", branch.name)).transient_if(is_transient)
+                );
+            }
         }
     }
 }
 
-async fn propose(context: &LaunchContext, spec: &Publish, checked: &CheckedChange) -> Result<(), String> {
+async fn propose(context: &LaunchContext, spec: &Publish, checked: &CheckedChange) -> Result<(), Failure> {
     let branch = &checked.branch;
     let Some((base, _)) = branch.base.as_ref().filter(|(base, _)| *base != branch.name) else {
         context
@@ -106,11 +117,11 @@ async fn propose(context: &LaunchContext, spec: &Publish, checked: &CheckedChang
             .warn("there is no pull request, since the repository has no other branch to merge into".into());
         return Ok(());
     };
-    let client = Client::for_pulls(&context.agent, &context.fleet.environment)?;
+    let client = Client::for_pulls(&context.agent, &context.fleet.environment).map_err(cannot)?;
     let proposal = Proposal {
         branch: &branch.name,
         base,
-        title: &description::title(context, checked.summary.as_deref()),
+        title: &description::title(context, checked.summary.as_deref(), checked.output.as_ref()),
         draft: spec.draft,
         has_new_commits: !checked.changes.is_empty(),
         section: &description::section(context, checked),
@@ -129,9 +140,17 @@ async fn propose(context: &LaunchContext, spec: &Publish, checked: &CheckedChang
             {
                 retry_after(context, pause.max(wait.unwrap_or_default()), &why).await
             }
-            (Err(error), _) => return Err(error.to_string()),
+            (Err(error), _) => {
+                return Err(
+                    cannot(error.to_string()).transient_if(matches!(error, ForgeError::Transient { .. }))
+                );
+            }
         }
     }
+}
+
+fn cannot(why: impl Into<String>) -> Failure {
+    ExitReason::Publish.because(why)
 }
 
 async fn retry_after(context: &LaunchContext, pause: Duration, why: &str) {

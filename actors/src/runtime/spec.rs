@@ -37,6 +37,11 @@ impl RunSpec {
 
 pub(crate) enum PromptSource {
     Given(Prompt),
+    /// `prompt` has the session go on with its task. If the session is gone, a fresh one gets `task` itself.
+    CarryOn {
+        prompt: Prompt,
+        task: Prompt,
+    },
     /// `claude` starts ahead, and waits to be offered a job. Dropping the sender dismisses it.
     Standby(oneshot::Receiver<Offer>),
     /// `claude` has answered in an earlier launch, and all that is left is to publish the change.

@@ -10,7 +10,7 @@ use super::claude::{ActorLink, Attempt, PumpEvent, RunReport, Runtime, StopToken
 use super::command;
 use super::spec::{PromptSource, RunSpec, UsedBeforeWait};
 use crate::checkout::{EarlierWork, JobClone, briefing};
-use crate::job::{ExitReason, Failure, JobChanges, SessionPlan, Verification};
+use crate::job::{ExitReason, Failure, JobChanges, Outcome, SessionPlan, Verification};
 use crate::launcher::{LaunchContext, Launcher};
 use crate::publish::{self, CheckedChange};
 use crate::usage::Usage;
@@ -121,9 +121,9 @@ impl Steps {
         }
         let mut committed = None;
         if let Some(clone) = &mut done.clone {
-            let result = clone
-                .commit(launcher, &publish::title(context, done.report.outcome.summary.as_deref()))
-                .await;
+            let Outcome { summary, output, .. } = &done.report.outcome;
+            let result =
+                clone.commit(launcher, &publish::title(context, summary.as_deref(), output.as_ref())).await;
             // Whatever has kept this commit from being saved would do so again.
             done.has_unsaved_work = false;
             committed = Some(result?);
@@ -148,6 +148,7 @@ impl Steps {
             changes,
             verification,
             summary: outcome.summary.clone(),
+            output: outcome.output.clone(),
             usage: outcome.usage.clone(),
             denials: outcome.denials.clone(),
             cost_usd: used.cost_usd + self.usage(done).total.cost_usd,

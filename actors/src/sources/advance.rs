@@ -19,7 +19,7 @@ pub(super) async fn advance(
         tracker.issues.issue(assignment.number).await?.filter(|issue| issue.id == assignment.issue_id);
     let mut activity = Activity::default();
     if let Some(id) = assignment.job().cloned() {
-        match tracker.link.read(move |tables| tables.job(&id)).await? {
+        match tracker.link.read(move |tables| tables.latest_attempt(&id)).await? {
             Some(job) if !job.status.is_final() => {
                 if let Some(why) = reason_to_cancel(tracker, &assignment, issue.as_ref()).await? {
                     tracker.link.cancel(job.id, format!("cancelled because {why}"));

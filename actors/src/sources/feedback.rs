@@ -154,7 +154,7 @@ async fn merge_on_trial(tracker: &Tracker, pull: &PullState) -> Result<bool, Pol
     let state = tracker.link.store.state().clone();
     let context = LaunchContext::interactive(tracker.fleet.clone(), tracker.agent.clone(), state);
     let mirror = Mirror::of(Remote::new(&context, spec));
-    let refs = mirror.fetch().await.map_err(PollError::Config)?;
+    let refs = mirror.fetch().await.map_err(|failure| PollError::Config(failure.message))?;
     let Some((head, base)) = refs.tip(&pull.head.branch).zip(refs.tip(&pull.base.branch)) else {
         return Ok(false);
     };

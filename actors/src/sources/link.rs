@@ -75,11 +75,11 @@ impl Link {
         Ok(self.store.transact(query).await?)
     }
 
-    /// Those of the jobs that have not ended.
+    /// Those of the jobs that have not ended, or whose retry has not.
     pub async fn unfinished(&self, ids: Vec<JobId>) -> Result<Vec<JobId>, PollError> {
-        let read = move |tables: &Tables| ids.iter().map(|id| tables.job(id)).collect();
+        let read = move |tables: &Tables| ids.iter().map(|id| tables.latest_attempt(id)).collect();
         let jobs: Vec<_> = self.read(read).await?;
-        Ok(jobs.into_iter().flatten().filter(|job| !job.status.is_final()).map(|job| job.id).collect())
+        Ok(jobs.into_iter().flatten().filter(|job| !job.status.is_final()).map(|job| job.run_id).collect())
     }
 
     pub async fn check_room(&self) -> Result<(), Refusal> {

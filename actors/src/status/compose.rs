@@ -252,10 +252,7 @@ impl ScheduleStatus {
             status,
             last_run_at: record.last_job.as_ref().and_then(|job| job.started_at),
             next_run_at: next_run(schedule, record.cursor.as_ref(), now()).filter(|_| !record.paused),
-            last_error: record
-                .last_job
-                .filter(|job| job.status == JobStatus::Failed)
-                .and_then(|job| job.error),
+            last_error: record.last_job.map(|job| tables.error_of_run(&job)).transpose()?.flatten(),
             gate_is_broken: record.skip.as_ref().is_some_and(|skip| skip.gate_is_broken),
             last_skip: record.skip.map(|skip| skip.why),
         })

@@ -9,7 +9,7 @@ use super::error::StoreError;
 use super::schema;
 use super::state_dir::StateDir;
 use super::tables::{Tables, transact};
-use crate::job::{Job, JobId, JobStatus};
+use crate::job::{Job, JobId, JobStatus, Run};
 use crate::refusal::{Refusal, RefusalCode};
 
 pub struct History {
@@ -45,6 +45,16 @@ impl History {
 
     /// The newest `limit` jobs that pass the filter, newest first, and how many pass it.
     pub fn jobs(&self, filter: &JobFilter, limit: u32) -> Result<(Vec<Job>, u32), StoreError> {
+        self.jobs_in(None, filter, limit)
+    }
+
+    /// As [`Self::jobs`], and only of `run` if that is given.
+    pub fn jobs_in(
+        &self,
+        run: Option<&JobId>,
+        filter: &JobFilter,
+        limit: u32,
+    ) -> Result<(Vec<Job>, u32), StoreError> {
         // An absent term is left out, and not made always true, so that the indexes are used.
         let condition = [
             if filter.agent.is_some() { "agent = ?1" } else { "?1 IS NULL" },
@@ -54,9 +64,10 @@ impl History {
             } else {
                 "?3 IS NULL"
             },
+            if run.is_some() { "run_id = ?4" } else { "?4 IS NULL" },
         ]
         .join(" AND ");
-        let values = params![filter.agent, Word(filter.status), Word(&filter.after)];
+        let values = params![filter.agent, Word(filter.status), Word(&filter.after), Word(run)];
         self.read(|tables| {
             let jobs = tables.jobs_where(&format!("{condition} ORDER BY seq DESC LIMIT {limit}"), values)?;
             let total = format!("SELECT count(*) FROM jobs WHERE {condition}");
@@ -83,6 +94,17 @@ impl History {
 
     pub fn job(&self, id: &JobId) -> Result<Option<Job>, StoreError> {
         self.read(|tables| tables.job(id))
+    }
+
+    pub fn run(&self, id: &JobId) -> Result<Option<Run>, StoreError> {
+        self.read(|tables| tables.run(id))
+    }
+
+    /// The job that joined `job`'s run next after it.
+    pub fn next_in_run(&self, job: &Job) -> Result<Option<Job>, StoreError> {
+        let condition = "seq = (SELECT min(seq + 0) FROM jobs
+                                WHERE run_id = ? AND seq + 0 > (SELECT seq FROM jobs WHERE id = ?))";
+        self.read(|tables| tables.job_where(condition, [Word(&job.run_id), Word(&job.id)]))
     }
 
     /// The one job whose id starts or ends with `part`.

@@ -10,8 +10,8 @@ use super::columns::{Json, Time, Word, json, time, word};
 use super::outbox::HOOK_RESULTS;
 use super::tables::Tables;
 use crate::job::{
-    CredentialProblem, Denial, ExitReason, Job, JobId, LaunchOptions, Outcome, Progress, QueuedJob,
-    SessionChoice, TriggerType,
+    CredentialProblem, Denial, ExitReason, Job, JobId, LaunchOptions, Lineage, Outcome, PlannedStage,
+    Progress, QueuedJob, SessionChoice, TriggerType,
 };
 use crate::usage::Usage;
 
@@ -23,37 +23,55 @@ pub(crate) struct NewJob {
     pub delivery: Option<String>,
     pub runtime: RuntimeKind,
     pub prompt: SealedText,
+    /// The digest of the key that its request came with.
+    pub idempotency_key: Option<String>,
+    /// `None` if it begins a run.
+    pub lineage: Option<Lineage>,
+    /// The stages that its run is to have from now on. `None` leaves them as they are.
+    pub stages: Option<Vec<PlannedStage>>,
 }
 
 impl Tables<'_> {
     /// Stores a pending job. False if its id, or its scheduled run, is already taken.
     pub fn insert_job(&self, job: &NewJob) -> Result<bool> {
         let QueuedJob { id, agent, schedule, subject, options } = &job.queued;
-        let inserted = self.sql.execute(
+        let lineage = job.lineage.as_ref();
+        let mut insert = self.sql.prepare_cached(
             "INSERT INTO jobs (id, agent, schedule, due_at, trigger_type, status, created_at, runtime, options, prompt, delivery,
-                               subject)
-             VALUES (?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            params![
-                Word(id),
-                Word(agent),
-                schedule,
-                job.due_at.map(Time),
-                Word(job.trigger_type),
-                Time(job.created_at),
-                Word(job.runtime),
-                Json(options),
-                Json(&job.prompt),
-                job.delivery,
-                Word(subject)
-            ],
+                               subject, idempotency_key, parent_id, first_job, stage, item, attempt)
+             VALUES (?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, ?, ?14, ?15, ?16,
+                     (SELECT count(*) + 1 FROM jobs WHERE run_id = ?14 AND stage = ?15 AND item IS ?16))
+             ON CONFLICT DO NOTHING",
         )?;
+        let inserted = insert.execute(params![
+            Word(id),
+            Word(agent),
+            schedule,
+            job.due_at.map(Time),
+            Word(job.trigger_type),
+            Time(job.created_at),
+            Word(job.runtime),
+            Json(options),
+            Json(&job.prompt),
+            job.delivery,
+            Word(subject),
+            job.idempotency_key,
+            Word(lineage.map(|lineage| &lineage.parent)),
+            Word(lineage.map(|lineage| &lineage.run)),
+            lineage.map_or(0, |lineage| lineage.stage),
+            lineage.and_then(|lineage| lineage.item),
+        ])?;
+        if let Some(stages) = job.stages.as_ref().filter(|_| inserted == 1) {
+            let sql = "INSERT OR REPLACE INTO runs (id, stages) VALUES (?, ?)";
+            self.sql.execute(sql, params![Word(lineage.map_or(id, |lineage| &lineage.run)), Json(stages)])?;
+        }
         Ok(inserted == 1)
     }
 
-    /// The queue, or only `one` job of it.
-    pub fn queue(&self, one: Option<&JobId>) -> Result<Vec<QueuedJob>> {
+    /// The queue in the order of acceptance, or only the jobs of one `run` in it.
+    pub fn queue(&self, run: Option<&JobId>) -> Result<Vec<QueuedJob>> {
         let sql = "SELECT id, agent, schedule, subject, options FROM jobs
-                   WHERE status = 'pending' AND (?1 IS NULL OR id = ?1) ORDER BY seq";
+                   WHERE status = 'pending' AND (?1 IS NULL OR run_id = ?1) ORDER BY seq";
         let queued = |row: &Row| {
             let (id, agent, options) = (word(row, "id")?, word(row, "agent")?, json(row, "options")?);
             Ok(QueuedJob {
@@ -64,7 +82,7 @@ impl Tables<'_> {
                 options,
             })
         };
-        self.sql.prepare(sql)?.query_map([Word(one)], queued)?.collect()
+        self.sql.prepare(sql)?.query_map([Word(run)], queued)?.collect()
     }
 
     /// Marks a job as running, so that it is never run again. Returns its prompt, and when it first began.
@@ -135,7 +153,8 @@ impl Tables<'_> {
     pub fn finish_job(&self, id: &JobId, outcome: &Outcome, now: Timestamp) -> Result<Option<Job>> {
         self.book_usage(id, outcome, now)?;
         let changed = self.sql.execute(
-            "UPDATE jobs SET status = ?, exit_reason = ?, finished_at = ?, error = ?, summary = ?
+            "UPDATE jobs SET status = ?, exit_reason = ?, finished_at = ?, error = ?, summary = ?,
+                             output = ?, transient = ?
              WHERE id = ? AND status IN ('pending', 'running')",
             params![
                 Word(outcome.reason().status()),
@@ -143,6 +162,8 @@ impl Tables<'_> {
                 Time(now),
                 outcome.failure.as_ref().map(|failure| &failure.message),
                 outcome.summary,
+                outcome.output.as_ref().map(Json),
+                outcome.failure.as_ref().is_some_and(|failure| failure.is_transient),
                 Word(id)
             ],
         )?;
@@ -162,15 +183,12 @@ impl Tables<'_> {
     /// first time.
     pub fn requeue_to_publish(&self, id: &JobId, spending: &Outcome, now: Timestamp) -> Result<()> {
         let sql = "SELECT options FROM jobs WHERE id = ?";
-        let options: LaunchOptions = self.sql.query_row(sql, [Word(id)], |row| json(row, "options"))?;
+        let mut options: LaunchOptions = self.sql.query_row(sql, [Word(id)], |row| json(row, "options"))?;
         if !options.only_publishes {
             self.book_usage(id, spending, now)?;
         }
-        let options = LaunchOptions {
-            only_publishes: true,
-            issue: options.issue,
-            ..LaunchOptions::new(SessionChoice::Fresh)
-        };
+        options.switch_session(SessionChoice::Fresh);
+        (options.only_publishes, options.waited) = (true, None);
         let sql = "UPDATE jobs SET status = 'pending', options = ? WHERE id = ?";
         self.sql.execute(sql, params![Json(options), Word(id)]).map(drop)
     }
@@ -216,6 +234,10 @@ impl Tables<'_> {
         self.job(id)?.ok_or(rusqlite::Error::QueryReturnedNoRows)
     }
 
+    pub fn job_for_key(&self, agent: &str, idempotency_key: &str) -> Result<Option<Job>> {
+        self.job_where("agent = ? AND idempotency_key = ?", [agent, idempotency_key])
+    }
+
     /// The latest job of a webhook's delivery.
     pub fn job_for_delivery(&self, agent: &str, schedule: &str, delivery: &str) -> Result<Option<Job>> {
         self.job_where(
@@ -238,6 +260,10 @@ impl Tables<'_> {
         let Some(job) = last.filter(|job| job.exit_reason == Some(ExitReason::Auth)) else { return Ok(None) };
         let sql = "SELECT credential_problem FROM jobs WHERE id = ?";
         self.sql.query_row(sql, [Word(job.id)], |row| json(row, "credential_problem"))
+    }
+
+    pub fn last_job_in_session(&self, session: Uuid) -> Result<Option<Job>> {
+        self.job_where("session_id = ? ORDER BY started_at DESC, seq DESC", [Word(session)])
     }
 
     pub fn last_job_in(&self, container: &str) -> Result<Option<Job>> {
@@ -270,17 +296,19 @@ impl Tables<'_> {
         let (started_at, finished_at) = (time(row, "started_at")?, time(row, "finished_at")?);
         let milliseconds =
             started_at.zip(finished_at).map(|(start, end)| end.duration_since(start).as_millis().max(0));
-        let (mut usage, billing): (Option<Usage>, Option<Billing>) =
-            (json(row, "usage")?, word(row, "billing")?);
-        if let Some(metered) = json(row, "metered")? {
-            usage.get_or_insert_default().add(&metered);
-        }
+        let (usage, billing): (_, Option<Billing>) = (read_usage(row)?, word(row, "billing")?);
         Ok(Job {
             output_file: self.state.log_of(&id, row.get("imported")?),
             id,
             agent: word(row, "agent")?,
             schedule: row.get("schedule")?,
             subject: row.get("subject")?,
+            run_id: word(row, "run_id")?,
+            parent_id: word(row, "parent_id")?,
+            stage: row.get("stage")?,
+            item: row.get("item")?,
+            attempt: row.get("attempt")?,
+            retry_at: json::<LaunchOptions>(row, "options")?.retry.map(|retry| retry.backoff.end),
             status: word(row, "status")?,
             trigger_type: word(row, "trigger_type")?,
             created_at: row.get::<_, Time>("created_at")?.0,
@@ -290,7 +318,9 @@ impl Tables<'_> {
             duration_seconds: milliseconds.map(|milliseconds| milliseconds as f64 / 1000.0),
             exit_reason: word(row, "exit_reason")?,
             summary: row.get("summary")?,
+            output: json(row, "output")?,
             error: row.get("error")?,
+            transient: row.get("transient")?,
             session_id: word(row, "session_id")?,
             forked_from: word(row, "forked_from")?,
             prompt: json::<SealedText>(row, "prompt")?.to_string(),
@@ -313,4 +343,13 @@ impl Tables<'_> {
             pull_request_url: row.get("pull_request_url")?,
         })
     }
+}
+
+/// What has been booked for a job, and what it has used since.
+pub(super) fn read_usage(row: &Row) -> Result<Option<Usage>> {
+    let mut usage: Option<Usage> = json(row, "usage")?;
+    if let Some(metered) = json(row, "metered")? {
+        usage.get_or_insert_default().add(&metered);
+    }
+    Ok(usage)
 }

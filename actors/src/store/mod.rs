@@ -16,6 +16,7 @@ mod outbox;
 mod page;
 mod prune;
 mod room;
+mod runs;
 mod schedules;
 mod schema;
 mod sessions;

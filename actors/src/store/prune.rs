@@ -29,26 +29,46 @@ impl History {
 }
 
 impl Tables<'_> {
-    /// Removes up to `limit` jobs, oldest first. One stays whose hooks are still to be delivered, or whose end is
-    /// still to be told on its issue.
+    /// Removes whole runs, oldest first, until `limit` jobs are gone.
     pub fn prune(&self, keep: Retention, now: Timestamp, limit: u32, dry_run: bool) -> Result<Pruned> {
-        let (condition, bound) = match keep {
-            Retention::Age(age) => ("finished_at < ?", now.as_millisecond().saturating_sub(age.0.as_millis() as i64)),
+        let mut pruned = Pruned::default();
+        for run in self.old_runs(keep, now, limit)? {
+            if pruned.jobs.len() >= limit as usize {
+                break;
+            }
+            self.prune_run(&run, dry_run, &mut pruned)?;
+        }
+        Ok(pruned)
+    }
+
+    /// The runs of which `keep` covers no job. One stays whose hooks are still to be delivered, or whose end is still
+    /// to be told on its issue.
+    fn old_runs(&self, keep: Retention, now: Timestamp, limit: u32) -> Result<Vec<JobId>> {
+        let (is_old, bound) = match keep {
+            Retention::Age(age) => ("finished_at < ?1", now.as_millisecond().saturating_sub(age.0.as_millis() as i64)),
             Retention::Count(count) => (
                 "finished_at + 0 IS NOT NULL
-                 AND seq <= (SELECT seq FROM jobs WHERE finished_at + 0 IS NOT NULL ORDER BY seq DESC LIMIT 1 OFFSET ?)",
+                 AND seq <= (SELECT seq FROM jobs WHERE finished_at + 0 IS NOT NULL ORDER BY seq DESC LIMIT 1 OFFSET ?1)",
                 count.into(),
             ),
         };
-        let sql = format!(
-            "SELECT id, imported, session_id FROM jobs WHERE {condition}
-             AND id NOT IN (SELECT job FROM hooks WHERE status = 'pending')
-             AND id NOT IN (SELECT job FROM assignments WHERE is_open AND job IS NOT NULL) ORDER BY seq LIMIT ?"
+        let may_go = format!(
+            "{is_old} AND id NOT IN (SELECT job FROM hooks WHERE status = 'pending')
+             AND id NOT IN (SELECT job FROM assignments WHERE is_open AND job IS NOT NULL)"
         );
-        let old: Vec<(JobId, bool, Option<String>)> = (self.sql.prepare(&sql)?)
-            .query_map(params![bound, limit], |row| Ok((word(row, "id")?, row.get(1)?, row.get(2)?)))?
+        let sql = format!(
+            "SELECT id FROM jobs AS first WHERE {may_go} AND first_job IS NULL
+             AND NOT EXISTS (SELECT 1 FROM jobs WHERE run_id = first.id AND ({may_go}) IS NOT TRUE)
+             ORDER BY seq LIMIT ?2"
+        );
+        self.sql.prepare(&sql)?.query_map(params![bound, limit], |row| word(row, "id"))?.collect()
+    }
+
+    fn prune_run(&self, run: &JobId, dry_run: bool, pruned: &mut Pruned) -> Result<()> {
+        let sql = "SELECT id, imported, session_id FROM jobs WHERE run_id = ? ORDER BY seq";
+        let old: Vec<(JobId, bool, Option<String>)> = (self.sql.prepare_cached(sql)?)
+            .query_map([Word(run)], |row| Ok((word(row, "id")?, row.get(1)?, row.get(2)?)))?
             .collect::<Result<_>>()?;
-        let mut pruned = Pruned::default();
         for (id, imported, session) in old {
             let (log, change) = (self.state.log_of(&id, imported), self.state.change_files(&id));
             let files = [&[log.as_path()][..], &change.all()].concat();
@@ -63,7 +83,10 @@ impl Tables<'_> {
             }
             pruned.jobs.push(id);
         }
-        Ok(pruned)
+        if !dry_run {
+            self.sql.execute("DELETE FROM runs WHERE id = ?", [Word(run)])?;
+        }
+        Ok(())
     }
 
     /// When the newest finished job ended. An older one's end may be later, by a clock that was wrong.

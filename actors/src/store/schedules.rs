@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Result, params};
 use serde::{Deserialize, Serialize};
 
-use super::columns::Time;
+use super::columns::{Time, Word, time};
 use super::tables::Tables;
-use crate::job::Job;
+use crate::job::{Job, JobStatus};
 use crate::policy::schedule::Cursor;
 
 /// The schedules that a pause or a resume is for.
@@ -25,8 +25,11 @@ pub(crate) struct ScheduleRecord {
     /// Set if the last scheduled run was skipped.
     pub skip: Option<Skip>,
     pub paused: bool,
+    /// The first job of its latest scheduled run.
     pub last_job: Option<Job>,
-    /// One of its jobs is queued or running.
+    /// When the last job of that run ended.
+    pub free_since: Option<Timestamp>,
+    /// A job of one of its scheduled runs is queued or running.
     pub busy: bool,
 }
 
@@ -72,13 +75,25 @@ impl Tables<'_> {
         let busy = self
             .sql
             .prepare_cached(
-                "SELECT 1 FROM jobs INDEXED BY jobs_by_status
-                 WHERE status IN ('pending', 'running') AND agent = ? AND schedule = ? AND due_at IS NOT NULL",
+                "SELECT 1 FROM jobs
+                 WHERE id IN (SELECT run_id FROM jobs INDEXED BY jobs_unfinished WHERE status IN ('pending', 'running'))
+                 AND +agent = ? AND +schedule = ? AND +due_at IS NOT NULL",
             )?
             .exists(key)?;
         let last_job =
             self.job_where("agent = ? AND schedule = ? AND due_at IS NOT NULL ORDER BY due_at DESC", key)?;
-        Ok(ScheduleRecord { cursor, skip: skip.flatten(), paused, last_job, busy })
+        let free_since = self
+            .sql
+            .prepare_cached("SELECT max(finished_at + 0) AS end FROM jobs WHERE run_id = ?")?
+            .query_row([Word(last_job.as_ref().map(|job| &job.id))], |row| time(row, "end"))?;
+        Ok(ScheduleRecord { cursor, skip: skip.flatten(), paused, last_job, free_since, busy })
+    }
+
+    /// The error of the first job in `first`'s run whose failure no later attempt has superseded.
+    pub fn error_of_run(&self, first: &Job) -> Result<Option<String>> {
+        let jobs = self.jobs_of_run(&first.run_id)?;
+        let failed = jobs.iter().find(|job| job.status == JobStatus::Failed && !job.superseded);
+        Ok(failed.map(|job| self.existing_job(&job.id)).transpose()?.and_then(|job| job.error))
     }
 
     /// With an empty `schedule`, whether the agent as a whole is paused.
@@ -109,12 +124,5 @@ impl Tables<'_> {
             [agent, schedule],
         )?;
         self.sql.execute("INSERT INTO pauses VALUES (?, ?, ?)", params![agent, schedule, paused]).map(drop)
-    }
-}
-
-impl ScheduleRecord {
-    /// When its latest job ended.
-    pub fn free_since(&self) -> Option<Timestamp> {
-        self.last_job.as_ref()?.finished_at
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod awake;
 pub(crate) mod clock;
+pub(crate) mod condition;
 #[cfg(debug_assertions)]
 pub(crate) mod faults;
 pub(crate) mod files;

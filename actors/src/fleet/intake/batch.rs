@@ -1,4 +1,4 @@
-//! The one way into the queue.
+//! The one way into the queue for a job that is asked for.
 
 use drover_config::{Agent, AgentName};
 
@@ -20,6 +20,7 @@ pub(super) struct Batch<'a> {
 
 enum Entry {
     Requested(NewJob),
+    Rerun(NewJob),
     /// A scheduled run. It has no job if it is skipped.
     Scheduled(AgentName, CursorMove, Option<NewJob>),
     Assigned(Box<Assignment>, NewJob),
@@ -50,12 +51,16 @@ impl<'a> Batch<'a> {
 
     pub fn add(&mut self, submission: Submission) {
         let source = submission.source.clone();
-        let job = submission.into_job(&self.context.config().secrets);
+        let job = submission.into_job(self.context.config());
         self.entries.push(match source {
             Source::Schedule(cursor) => Entry::Scheduled(job.queued.agent.clone(), cursor, Some(job)),
             Source::Issue { assignment, .. } => Entry::Assigned(assignment, job),
             _ => Entry::Requested(job),
         });
+    }
+
+    pub fn add_rerun(&mut self, job: NewJob) {
+        self.entries.push(Entry::Rerun(job));
     }
 
     /// Adds a scheduled run that has no job.
@@ -78,9 +83,10 @@ impl<'a> Batch<'a> {
 impl Entry {
     fn job(&self) -> Option<&QueuedJob> {
         match self {
-            Self::Requested(job) | Self::Assigned(_, job) | Self::Scheduled(_, _, Some(job)) => {
-                Some(&job.queued)
-            }
+            Self::Requested(job)
+            | Self::Rerun(job)
+            | Self::Assigned(_, job)
+            | Self::Scheduled(_, _, Some(job)) => Some(&job.queued),
             Self::Scheduled(_, _, None) => None,
         }
     }
@@ -88,6 +94,10 @@ impl Entry {
     fn store(self, tables: &Tables) -> QueryResult<Option<(QueuedJob, Job)>> {
         let job = match self {
             Self::Requested(job) => job,
+            Self::Rerun(job) => {
+                job.lineage.iter().try_for_each(|lineage| tables.set_cancelled(&lineage.run, false))?;
+                job
+            }
             Self::Assigned(assignment, job) => {
                 // If the job's id is taken, the next poll comes with another.
                 if tables.job(&job.queued.id)?.is_some() || !tables.save_assignment(&assignment)? {

@@ -59,6 +59,7 @@ impl Requests<'_> {
             outside_text: Some(OutsideText { tag, text }),
             session: WantedSession::Choice(SessionChoice::Latest),
             no_sandbox: false,
+            idempotency_key: None,
         };
         let mut batch = Batch::new(self.context, self.jobs);
         batch.add(submission);

@@ -1,10 +1,12 @@
 //! How jobs get into the queue. Nothing is acknowledged before it is committed.
 //!
-//! Each kind of trigger makes a `Submission`, and a `Batch` is the one way from there into the queue.
+//! Each kind of trigger makes a `Submission`, and a `Batch` is the one way from there into the queue. Retries and
+//! stages are not asked for, and come from `runs`.
 
 mod batch;
 mod issues;
 mod requests;
+mod rerun;
 mod scheduled;
 mod sessions;
 mod submission;

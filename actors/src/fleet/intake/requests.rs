@@ -5,15 +5,18 @@ use std::sync::Arc;
 use drover_config::{Agent, Timing};
 
 use super::batch::Batch;
-use super::sessions;
-use super::submission::{OutsideText, Source, Submission, WantedSession, configured_prompt};
+use super::submission::{OutsideText, Source, Submission, WantedSession};
+use super::{rerun, sessions};
 use crate::fleet::context::{Context, find_schedule};
 use crate::fleet::jobs::JobTable;
 use crate::fleet::supervision::{Agents, Shutdown};
-use crate::job::{Job, JobRequest, JobStatus, Origin, SessionChoice, Subject};
+use crate::job::{Job, JobRequest, JobStatus, Origin, SessionChoice, Subject, configured_prompt};
 use crate::refusal::{Refusal, RefusalCode};
 use crate::store::Tables;
+use crate::support::text::digest;
 use crate::workspace::Workspace;
+
+const MAX_KEY_BYTES: usize = 200;
 
 /// The parts that decide on a request, lent for one message.
 pub(crate) struct Requests<'a> {
@@ -27,9 +30,18 @@ impl Requests<'_> {
     /// Returns the job once it is committed to the queue, or the one that the same request has made before.
     pub async fn submit(&mut self, mut request: JobRequest) -> Result<Job, Refusal> {
         self.take_on_unpublished().await?;
-        if let Some(known) = self.find_or_free_id(&mut request).await? {
-            return self.resubmit(known).await;
+        let is_for_supervisor = request.was_supervised;
+        let job = match self.find_or_free_id(&mut request).await? {
+            Some(known) => known,
+            None => self.accept(request).await?,
+        };
+        if !self.context.is_supervisor() && !is_for_supervisor {
+            self.take_on_run(&job).await?;
         }
+        Ok(job)
+    }
+
+    async fn accept(&mut self, request: JobRequest) -> Result<Job, Refusal> {
         let agent = &self.open_agent(&request.agent)?;
         let prompt = prompt(agent, &request)?;
         if let Origin::Webhook { delivery, .. } = &request.origin
@@ -44,7 +56,10 @@ impl Requests<'_> {
             return Err(refusal);
         }
         self.context.store().check_room().await?;
-        batch.add(submission(self.context, agent.clone(), request, prompt).await?);
+        match request.rerun.clone() {
+            Some(of) => batch.add_rerun(rerun::job(self.context, of, request).await?),
+            None => batch.add(submission(self.context, agent.clone(), request, prompt).await?),
+        }
         batch.commit().await?.pop().ok_or_else(|| RefusalCode::StoreError.because("the job was not stored"))
     }
 
@@ -73,6 +88,12 @@ impl Requests<'_> {
 
     /// Finds the job that this request has made before. Failing that, leaves it with an id that no job has.
     async fn find_or_free_id(&self, request: &mut JobRequest) -> Result<Option<Job>, Refusal> {
+        if let (Some(key), agent) = (idempotency_key(request)?, request.agent.clone())
+            && let Some(known) =
+                self.context.store().transact(move |tables| tables.job_for_key(&agent, &key)).await?
+        {
+            return Ok(Some(known));
+        }
         loop {
             let id = request.id.clone();
             match self.context.store().transact(move |tables| tables.job(&id)).await? {
@@ -84,17 +105,18 @@ impl Requests<'_> {
         }
     }
 
-    /// Takes on a job that an earlier owner queued. Its client has lost that owner, and has sent the request again.
-    async fn resubmit(&mut self, known: Job) -> Result<Job, Refusal> {
-        if known.status == JobStatus::Pending && !self.jobs.contains(&known.id) {
-            let id = known.id.clone();
-            self.jobs.enqueue(self.context.store().transact(move |tables| tables.queue(Some(&id))).await?);
-        }
-        Ok(known)
+    /// Has a one-off owner see `job`'s run to its end, with what an earlier owner has left of it in the queue.
+    async fn take_on_run(&mut self, job: &Job) -> Result<(), Refusal> {
+        let run = job.run_id.clone();
+        self.jobs.take_on_run(run.clone());
+        let mut queue = self.context.store().transact(move |tables| tables.queue(Some(&run))).await?;
+        queue.retain(|job| !self.jobs.contains(&job.id));
+        self.jobs.enqueue(queue);
+        Ok(())
     }
 
     /// Refuses a call that the schedule does not take, and finds the job of one that has been made before,
-    /// unless that job has failed.
+    /// unless that job and its retries have failed.
     async fn screen_webhook(
         &self,
         agent: &Agent,
@@ -115,6 +137,7 @@ impl Requests<'_> {
                 Some(delivery) => tables.job_for_delivery(&agent, &name, &delivery)?,
                 None => None,
             };
+            let earlier = earlier.map(|job| tables.latest_attempt(&job.id)).transpose()?.flatten();
             let earlier = earlier.filter(|job| job.status != JobStatus::Failed);
             Ok((earlier, tables.schedule(&agent, &name)?.paused))
         };
@@ -129,7 +152,8 @@ impl Requests<'_> {
 /// The request's own prompt, or else the configured one.
 fn prompt(agent: &Agent, request: &JobRequest) -> Result<String, Refusal> {
     let schedule = request.schedule.as_deref().map(|name| find_schedule(agent, name)).transpose()?;
-    let prompt = request.prompt.as_deref().unwrap_or_else(|| configured_prompt(agent, schedule));
+    let of_schedule = schedule.and_then(|schedule| schedule.prompt.as_deref());
+    let prompt = request.prompt.as_deref().unwrap_or_else(|| configured_prompt(agent, of_schedule));
     if prompt.trim().is_empty() {
         return Err(RefusalCode::InvalidPrompt.because("the prompt is empty"));
     }
@@ -142,12 +166,24 @@ fn prompt(agent: &Agent, request: &JobRequest) -> Result<String, Refusal> {
     })
 }
 
+/// The request's key as it is stored: a digest, since a script may build it from anything.
+fn idempotency_key(request: &JobRequest) -> Result<Option<String>, Refusal> {
+    match &request.idempotency_key {
+        Some(key) if key.trim().is_empty() || key.len() > MAX_KEY_BYTES => {
+            Err(RefusalCode::InvalidIdempotencyKey
+                .because(format!("an idempotency key is 1 to {MAX_KEY_BYTES} bytes, such as `deploy-4711`")))
+        }
+        key => Ok(key.as_ref().map(digest)),
+    }
+}
+
 async fn submission(
     context: &Context,
     agent: Arc<Agent>,
     request: JobRequest,
     prompt: String,
 ) -> Result<Submission, Refusal> {
+    let idempotency_key = idempotency_key(&request)?;
     let JobRequest { id, created_at, schedule, subject, session, no_sandbox, origin, .. } = request;
     if subject.as_ref().is_some_and(|subject| !context.config().secrets.found_in(subject).is_empty()) {
         return Err(RefusalCode::InvalidSubject
@@ -181,5 +217,6 @@ async fn submission(
         outside_text,
         session,
         no_sandbox,
+        idempotency_key,
     })
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use drover_config::{Agent, AgentName, Login, Schedule};
 
 use super::batch::Batch;
-use super::submission::{OutsideText, Source, Submission, WantedSession, configured_prompt};
+use super::submission::{OutsideText, Source, Submission, WantedSession};
 use crate::actor::{Panicked, Reporter, Task};
 use crate::agent::{AgentMsg, DueAction, ScheduledRun};
 use crate::fleet::context::{Context, find_schedule};
 use crate::fleet::jobs::JobTable;
 use crate::fleet::supervision::Agents;
-use crate::job::{JobId, SessionChoice};
+use crate::job::{JobId, SessionChoice, configured_prompt};
 use crate::refusal::Refusal;
 use crate::store::{CursorMove, PauseScope, Skip, StoreError};
 use crate::support::clock::now;
@@ -168,9 +168,10 @@ fn submission(agent: &Arc<Agent>, schedule: &Schedule, cursor: CursorMove, gate_
         schedule: Some(cursor.schedule.clone()),
         subject: None,
         source: Source::Schedule(cursor),
-        prompt: configured_prompt(agent, Some(schedule)).to_owned(),
+        prompt: configured_prompt(agent, schedule.prompt.as_deref()).to_owned(),
         outside_text: (!gate_output.is_empty()).then_some(outside_text),
         session: WantedSession::Choice(SessionChoice::of(schedule)),
         no_sandbox: false,
+        idempotency_key: None,
     }
 }

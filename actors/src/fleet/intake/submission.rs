@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use drover_config::{Agent, Schedule, Secrets};
+use drover_config::{Agent, Fleet};
 use jiff::Timestamp;
 
+use crate::fleet::runs;
 use crate::job::{
     Assignment, JobId, LaunchOptions, QueuedJob, SessionChoice, SessionOfJob, Subject, TriggerType,
 };
 use crate::store::{CursorMove, NewJob};
 use crate::support::text::quote_as_data;
-
-/// herdctl's prompt for an agent that has none.
-const FALLBACK_PROMPT: &str = "Execute your configured task";
 
 pub(super) struct Submission {
     pub id: JobId,
@@ -26,6 +24,8 @@ pub(super) struct Submission {
     pub outside_text: Option<OutsideText>,
     pub session: WantedSession,
     pub no_sandbox: bool,
+    /// The digest of a key that the client has chosen.
+    pub idempotency_key: Option<String>,
 }
 
 /// Where a job comes from, with the idempotency key that keeps it from being queued twice.
@@ -58,25 +58,25 @@ pub(super) enum WantedSession {
 
 impl Submission {
     /// The job as it is stored, with the secrets in its prompt sealed.
-    pub fn into_job(self, secrets: &Secrets) -> NewJob {
+    pub fn into_job(self, fleet: &Fleet) -> NewJob {
         let (session, follows) = match &self.session {
             WantedSession::Choice(choice) => (*choice, None),
             WantedSession::OfJob(job) => (SessionChoice::Fresh, Some(job.clone())),
         };
         let options = LaunchOptions {
-            session,
             follows,
             no_sandbox: self.no_sandbox,
             verbatim: self.outside_text.is_some(),
             unattended: !matches!(self.source, Source::CommandLine | Source::Dashboard),
-            waited: None,
-            only_publishes: false,
             issue: if let Source::Issue { reference, .. } = &self.source {
                 Some(reference.clone())
             } else {
                 None
             },
+            ..LaunchOptions::new(session)
         };
+        let schedule = self.schedule.as_ref().and_then(|name| self.agent.schedules.get(name));
+        let stages = schedule.map(|schedule| runs::plan(fleet, schedule)).filter(|stages| !stages.is_empty());
         let prompt = match &self.outside_text {
             Some(outside) => quote_as_data(&self.prompt, outside.tag, &outside.text),
             None => self.prompt,
@@ -101,7 +101,10 @@ impl Submission {
             },
             created_at: self.created_at,
             runtime: self.agent.runtime,
-            prompt: secrets.seal(&prompt),
+            prompt: fleet.secrets.seal(&prompt),
+            idempotency_key: self.idempotency_key,
+            lineage: None,
+            stages,
             trigger_type,
             due_at,
             delivery,
@@ -115,12 +118,6 @@ impl WantedSession {
     }
 }
 
-/// The prompt that the config gives a job of this agent and schedule.
-pub(super) fn configured_prompt<'a>(agent: &'a Agent, schedule: Option<&'a Schedule>) -> &'a str {
-    let written = [schedule.and_then(|schedule| schedule.prompt.as_deref()), agent.default_prompt.as_deref()];
-    written.into_iter().flatten().find(|prompt| !prompt.trim().is_empty()).unwrap_or(FALLBACK_PROMPT)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -128,19 +125,21 @@ mod tests {
     use crate::testing::{TestFleet, at};
 
     fn job(source: Source, session: WantedSession, outside: Option<&str>) -> NewJob {
+        let test = TestFleet::new("", &[("a", "")]);
         let submission = Submission {
             id: JobId::mint(),
             created_at: at(1),
-            agent: TestFleet::new("", &[("a", "")]).agent("a"),
+            agent: test.agent("a"),
             schedule: None,
             subject: None,
             prompt: "do it\n".into(),
             outside_text: outside.map(|text| OutsideText { tag: "body", text: text.into() }),
             no_sandbox: false,
+            idempotency_key: None,
             source,
             session,
         };
-        submission.into_job(&Secrets::default())
+        submission.into_job(&test.fleet)
     }
 
     fn fresh() -> WantedSession {

@@ -6,13 +6,13 @@ use std::time::Instant;
 use drover_config::Agent;
 use jiff::Timestamp;
 use jiff::civil::Date;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 use super::effect::{Effect, Effects};
 use super::work::Work;
 use crate::gateway::Pass;
 use crate::hooks::Metadata;
-use crate::job::{Answer, Approval, ExitReason, Failure, JobId, Outcome, Progress, QueuedJob};
+use crate::job::{Answer, Approval, ExitReason, Failure, JobId, Outcome, Progress, QueuedJob, UserMessage};
 use crate::launcher::JobEvent;
 use crate::policy::admission::Claim;
 use crate::policy::budget::Allowance;
@@ -30,6 +30,14 @@ pub(super) struct ActiveJob {
     pass: Option<Arc<Pass>>,
     /// The tool calls that wait for a person. They are not stored, since none outlasts its job's process.
     approvals: Vec<(Approval, oneshot::Sender<Answer>)>,
+    inbox: Inbox,
+}
+
+/// Where people's messages for the job go.
+enum Inbox {
+    /// They wait for its `claude` to begin.
+    Held(Vec<UserMessage>),
+    Claude(mpsc::UnboundedSender<UserMessage>),
 }
 
 /// What was settled when a job was launched.
@@ -105,7 +113,8 @@ impl ActiveJob {
                 (id, Phase::Saving(Ending { outcome: failure.into(), metadata: None }))
             }
         };
-        Self { launch, phase, guard_id, claim, container: None, pass: None, approvals: Vec::new() }
+        let (approvals, inbox) = (Vec::new(), Inbox::Held(Vec::new()));
+        Self { launch, phase, guard_id, claim, container: None, pass: None, approvals, inbox }
     }
 
     pub fn id(&self) -> &JobId {
@@ -149,6 +158,15 @@ impl ActiveJob {
     pub fn take_approval(&mut self, id: &str) -> Option<(Approval, oneshot::Sender<Answer>)> {
         let index = self.approvals().position(|approval| approval.id == id)?;
         Some(self.approvals.remove(index))
+    }
+
+    /// Passes a message on. One that comes too late is dropped, which tells its sender.
+    pub fn send(&mut self, message: UserMessage) {
+        match (&mut self.inbox, &self.phase) {
+            (Inbox::Held(held), Phase::Offered { .. } | Phase::Running) => held.push(message),
+            (Inbox::Claude(claude), Phase::Running) => _ = claude.send(message),
+            _ => {}
+        }
     }
 
     /// Tells it to stop. The first reason stands, and a later call can add `force`.
@@ -196,6 +214,11 @@ impl ActiveJob {
                 effects.push_back(Effect::AnnounceApproval(approval));
             }
             (_, JobEvent::ApprovalClosed(approval)) => drop(self.take_approval(&approval)),
+            (_, JobEvent::Listening(claude)) => {
+                if let Inbox::Held(held) = std::mem::replace(&mut self.inbox, Inbox::Claude(claude)) {
+                    held.into_iter().for_each(|message| self.send(message));
+                }
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use drover_config::Agent;
+use drover_config::{Agent, RuntimeKind};
 use jiff::civil::Date;
 
 use super::active::{ActiveJob, MetadataResult, Start};
@@ -25,12 +25,15 @@ use crate::fleet::reply::{Reply, answer};
 use crate::fleet::supervision::{Agents, Services};
 use crate::fleet::writer::{Write, Writer};
 use crate::hooks::Metadata;
-use crate::job::{Approval, Event, ExitReason, Failure, Job, JobId, JobStatus, Progress, QueuedJob};
+use crate::job::{
+    Approval, Event, ExitReason, Failure, Job, JobId, JobStatus, Progress, QueuedJob, UserMessage,
+};
 use crate::launcher::JobEvent;
 use crate::policy::admission::{Admission, Claim};
 use crate::policy::budget;
 use crate::refusal::{Refusal, RefusalCode};
 use crate::store::StoreError;
+use crate::support::clock::now;
 use crate::usage::Meter;
 
 /// The parts that a job touches on its way, lent for one message. It has no state of its own.
@@ -90,12 +93,29 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// Cancels a job for a connector, which asks again at its next poll if the job is still there.
-    pub async fn cancel_because(&mut self, id: JobId, why: String) {
-        let why = ExitReason::Cancelled.because(why);
-        match self.jobs.active(&id) {
-            Some(_) => self.jobs.stop(&id, why, false),
-            None => drop(self.cancel_queued(id, why).await),
+    /// Cancels the run of the job `id`. Returns the jobs that have been told to stop.
+    pub async fn cancel_run(&mut self, id: JobId, why: String, force: bool) -> Result<Vec<JobId>, Refusal> {
+        self.finisher().cancel_run(id, ExitReason::Cancelled.because(why), force).await
+    }
+
+    /// Passes a person's message on to an active job.
+    pub async fn send(&mut self, id: JobId, message: UserMessage) -> Result<(), Refusal> {
+        let (runtime, status) = match self.jobs.active(&id) {
+            Some(job) => (job.launch().agent.runtime, JobStatus::Running),
+            None => stored_job(self.context, id.clone()).await.map(|job| (job.runtime, job.status))?,
+        };
+        match (status, runtime) {
+            (JobStatus::Pending | JobStatus::Running, RuntimeKind::Cli) => {
+                Err(RefusalCode::UnsupportedRuntime.because(format!(
+                    "{id} uses the cli runtime, which takes no messages; give its agent `runtime: sdk`"
+                )))
+            }
+            (JobStatus::Pending, _) => Err(RefusalCode::JobNotRunning
+                .because(format!("{id} is still queued; send the message once it runs"))),
+            _ => {
+                self.jobs.send(&id, message);
+                Ok(())
+            }
         }
     }
 
@@ -111,6 +131,7 @@ impl Dispatcher<'_> {
 
     /// Makes one round over the queue, and starts standbys with what is left over.
     pub async fn dispatch(&mut self) {
+        let began = now();
         let mut round = self.view().round();
         while self.writer.outage().is_none()
             && let Some((job, step)) = round.next(self.jobs, |job| self.view().readiness(job))
@@ -119,6 +140,7 @@ impl Dispatcher<'_> {
             self.writer.check(result);
             self.apply_effects().await;
         }
+        self.pauses.watch_backoffs(self.jobs.queue().iter().map(|job| &job.options), began);
         let mut admission = round.into_admission(self.jobs);
         self.standbys.dismiss_timed_out();
         let result = self.start_standbys(&mut admission).await;
@@ -306,6 +328,6 @@ impl Dispatcher<'_> {
 }
 
 async fn stored_job(context: &Context, id: JobId) -> Result<Job, Refusal> {
-    let missing = RefusalCode::JobNotFound.because(format!("there is no job {id}"));
+    let missing = Refusal::no_such_job(&id);
     context.store().transact(move |tables| tables.job(&id)).await?.ok_or(missing)
 }

@@ -38,6 +38,6 @@ pub(super) enum Effect {
     ReadMetadata(JobId),
     /// Store the job's outcome.
     Save(JobId),
-    /// Follow up on a job of this agent that has left the table.
+    /// Follow up on a job of this agent that has left the table, or on the end of a run that it began.
     Finished(AgentName),
 }

@@ -6,12 +6,13 @@ use super::active::{ActiveJob, Ending};
 use super::table::JobTable;
 use crate::fleet::context::Context;
 use crate::fleet::outbox::Outbox;
-use crate::fleet::outcomes;
+use crate::fleet::outcomes::{self, Committed};
 use crate::fleet::pauses::{Pause, Pauses};
 use crate::fleet::reply::answer;
 use crate::hooks::HookFacts;
-use crate::job::{Event, Failure, JobId, Outcome, QueuedJob, SessionChoice};
+use crate::job::{Event, Failure, JobId, JobStatus, Outcome, QueuedJob, SessionChoice};
 use crate::policy::usage_limit::UsagePause;
+use crate::refusal::{Refusal, RefusalCode};
 use crate::store::{StoreError, Tables};
 use crate::support::clock::now;
 
@@ -27,6 +28,41 @@ impl Finisher<'_> {
     /// Ends a job that is still queued.
     pub async fn fail(&mut self, id: JobId, failure: Failure) -> Result<(), StoreError> {
         self.commit(id, failure.into(), HookFacts::default()).await
+    }
+
+    /// Cancels the run of the job `id`: ends what is queued, and stops what is active. Returns those that it stops.
+    pub async fn cancel_run(&mut self, id: JobId, why: Failure, force: bool) -> Result<Vec<JobId>, Refusal> {
+        let (fleet, failure) = (self.context.config().clone(), why.clone());
+        let cancel = move |tables: &Tables| {
+            let Some(run) = tables.job(&id)?.map(|job| job.run_id) else {
+                return Ok(Err(Refusal::no_such_job(&id)));
+            };
+            if !tables.has_unfinished_job(&run)? {
+                return Ok(Err(
+                    RefusalCode::JobNotRunning.because(format!("the run {run} has already ended"))
+                ));
+            }
+            tables.set_cancelled(&run, true)?;
+            let (mut ended, mut running) = (Vec::new(), Vec::new());
+            for job in tables.jobs_of_run(&run)? {
+                match job.status {
+                    JobStatus::Running => running.push(job.id),
+                    JobStatus::Pending => {
+                        let (outcome, facts) = (failure.clone().into(), HookFacts::default());
+                        ended.extend(outcomes::commit(tables, &fleet, &job.id, None, outcome, facts)?);
+                    }
+                    _ => {}
+                }
+            }
+            Ok(Ok((ended, running)))
+        };
+        self.context.store().free_reserve_if_full().await;
+        let (ended, running) = self.context.store().transact(cancel).await??;
+        running.iter().for_each(|id| self.jobs.stop(id, why.clone(), force));
+        for committed in ended {
+            self.follow_up(committed).await;
+        }
+        Ok(running)
     }
 
     /// Stores the outcome of an active job that has ended.
@@ -45,7 +81,7 @@ impl Finisher<'_> {
             self.context.store().transact(move |tables| tables.add_usage_pause(&stored)).await?;
             self.pauses.add_usage_limit(self.context, pause);
         }
-        let mut facts = HookFacts { metadata, alerted: Vec::new() };
+        let mut facts = HookFacts { metadata, ..HookFacts::default() };
         if let Some(account) = &outcome.rejected
             && launch.queued.options.unattended
         {
@@ -68,20 +104,32 @@ impl Finisher<'_> {
         let job = id.clone();
         store.free_reserve_if_full().await;
         let committed = store
-            .transact(move |tables| outcomes::commit(tables, &fleet, &job, ran_with, &outcome, &facts))
+            .transact(move |tables| outcomes::commit(tables, &fleet, &job, ran_with, outcome, facts))
             .await?;
 
-        let waiters = self.jobs.finish(&id);
-        let Some((job, hooks)) = committed else { return Ok(()) };
-        outcomes::announce(store, &job).await;
+        let Some(committed) = committed else {
+            self.jobs.finish(&id);
+            return Ok(());
+        };
         if let Some(account) = rejected {
-            self.pauses.on_rejected(self.context, account, &job.agent, &hooks);
+            self.pauses.on_rejected(self.context, account, &committed.job.agent, &committed.hooks);
         }
+        self.follow_up(committed).await;
+        Ok(())
+    }
+
+    /// Brings the table, the logs and those who wait up to date with an end that is stored.
+    async fn follow_up(&mut self, Committed { job, hooks, queued, frees }: Committed) {
+        let waiters = self.jobs.finish(&job.id);
+        outcomes::announce(self.context.store(), &job).await;
         self.outbox.add(hooks);
+        if self.context.is_supervisor() || self.jobs.has_taken_on(&job.run_id) {
+            self.jobs.enqueue(queued);
+        }
+        frees.into_iter().for_each(|agent| self.jobs.note_end_of_run(agent));
         for reply in waiters {
             answer(reply, Ok(job.clone()));
         }
-        Ok(())
     }
 
     /// Puts a job back into the queue, together with the pause that it waits out.
@@ -117,7 +165,7 @@ fn after_wait(job: &ActiveJob, pause: &UsagePause) -> QueuedJob {
     waited.seconds_run += job.launch().launched.elapsed().as_secs();
     if let Some(session) = job.claim().session {
         waited.has_begun = true;
-        queued.options.session = SessionChoice::Resume(session);
+        queued.options.switch_session(SessionChoice::Resume(session));
     }
     queued
 }

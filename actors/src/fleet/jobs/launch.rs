@@ -1,29 +1,26 @@
 //! The store's side of a launch: the budget, the session, the log, and the mark that the job has run.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use drover_config::{Agent, SealedText};
+use drover_config::Agent;
 
 use super::active::Launch;
+use super::past::Past;
 use super::table::JobTable;
 use super::work::Work;
-use crate::checkout::{Earlier, EarlierWork};
 use crate::fleet::budgets;
 use crate::fleet::context::Context;
 use crate::job::{
-    Event, ExitReason, Failure, Job, JobStatus, QueuedJob, SessionChoice, SessionOfJob, SessionPlan,
-    SessionScope, Subject,
+    Event, ExitReason, Failure, JobStatus, QueuedJob, SessionChoice, SessionOfJob, SessionPlan, SessionScope,
+    Subject,
 };
 use crate::policy::budget::{self, Allowance};
 use crate::policy::session;
-use crate::runtime::{Prompt, PromptSource, RunSpec, UsedBeforeWait};
+use crate::runtime::RunSpec;
 use crate::store::StoreError;
 use crate::support::clock::now;
 use crate::workspace::Workspace;
-
-/// The prompt for a job whose session already holds its own.
-const CARRY_ON: &str = "You were stopped by a usage limit, which should now be over. Carry on with the task from where you left off.";
 
 /// Why a queued job was not launched.
 #[derive(Debug, thiserror::Error)]
@@ -50,12 +47,12 @@ pub(super) async fn commit(
     job: QueuedJob,
     agent: Arc<Agent>,
 ) -> Result<Committed, LaunchError> {
-    let before_wait = record_before_wait(context, &job).await?;
-    let used = used_before_wait(&job, before_wait.as_ref());
+    let past = Past::read(context, &job).await?;
+    let used = past.used(&job);
     let allowance = budget::for_job(budgets::left_today(context, &agent).await?, &agent, used.cost_usd);
     let allowance = allowance.filter(|_| !job.options.only_publishes);
     check_allowance(allowance)?;
-    let earlier = earlier_work(context, &job, before_wait).await?;
+    let earlier = past.work(context, &job).await?;
     let backend = context.backend(&agent, job.options.no_sandbox);
     let workspace = Workspace::of(&agent);
     let scope = workspace.session_scope(&agent, backend.place());
@@ -66,7 +63,8 @@ pub(super) async fn commit(
         true => Event::notice("drover ended after the change had passed its check; publishing it now"),
         false => Event::system("start", format!("{} runtime, {}", agent.runtime, backend.place())),
     };
-    let first_lines = [start].into_iter().chain(notice).collect();
+    let retry = past.attempts().first().map(|before| Event::notice(format!("a retry of {}", before.id)));
+    let first_lines = [start].into_iter().chain(retry).chain(notice).collect();
     let log = context.store().open_log(job.id.clone(), context.config().secrets.clone(), first_lines).await?;
 
     let (id, runtime, day) = (job.id.clone(), agent.runtime, budgets::today(context));
@@ -77,13 +75,14 @@ pub(super) async fn commit(
         .await?;
     tracing::info!(agent = %job.agent, job = %job.id, schedule = job.schedule, "job started");
 
-    let work = prompt_source(context, &job, &prompt).map(|prompt| {
+    let work = past.prompt(context, &job, session, &prompt).map(|prompt| {
         let run = RunSpec { session, prompt, used, earlier };
         Box::new(Work {
             agent: agent.clone(),
             workspace: workspace.clone(),
             subject: job.subject.clone(),
             issue: job.options.issue.clone(),
+            first_attempt: job.options.retry.as_ref().map(|retry| retry.first.clone()),
             log,
             backend,
             allowance,
@@ -133,7 +132,9 @@ pub(super) async fn plan_session(
     let found = context.store().transact(move |tables| match choice {
         SessionChoice::Fresh => Ok(None),
         SessionChoice::Latest => tables.latest_session(&name, subject.as_ref()),
-        SessionChoice::Resume(id) | SessionChoice::Fork(id) => tables.session(&id.to_string()),
+        SessionChoice::Continue(id) | SessionChoice::Resume(id) | SessionChoice::Fork(id) => {
+            tables.session(&id.to_string())
+        }
     });
     let Some(session) = found.await? else { return Ok((SessionPlan::Fresh, None)) };
     // A reload may have changed the agent while the job waited.
@@ -153,61 +154,4 @@ pub(super) async fn plan_session(
             (SessionPlan::Fresh, Some(Event::notice(format!("starting a fresh session: {why}"))))
         }
     })
-}
-
-/// The job's record, if it has had to wait out a usage limit.
-async fn record_before_wait(context: &Context, job: &QueuedJob) -> Result<Option<Job>, StoreError> {
-    if job.options.waited.is_none() {
-        return Ok(None);
-    }
-    let id = job.id.clone();
-    context.store().transact(move |tables| tables.job(&id)).await
-}
-
-fn used_before_wait(job: &QueuedJob, record: Option<&Job>) -> UsedBeforeWait {
-    let Some((waited, record)) = job.options.waited.as_ref().zip(record) else {
-        return UsedBeforeWait::default();
-    };
-    UsedBeforeWait {
-        time: Duration::from_secs(waited.seconds_run),
-        // Each call that met the limit was counted as a turn.
-        turns: record.usage.as_ref().map_or(0, |usage| usage.num_turns).saturating_sub(waited.times.into()),
-        cost_usd: record.cost_usd.unwrap_or_default(),
-        attempts: record.verification.as_ref().map_or(0, |result| result.attempts),
-    }
-}
-
-/// What the job has left before its wait, or else what its subject's jobs have.
-async fn earlier_work(
-    context: &Context,
-    job: &QueuedJob,
-    before_wait: Option<Job>,
-) -> Result<Earlier, StoreError> {
-    let work = |job: Job| Some(EarlierWork { job: job.id, changes: job.changes? });
-    let own = before_wait.and_then(work).filter(|own| !own.changes.is_empty());
-    let (None, agent, Some(subject)) = (&own, job.agent.clone(), job.subject.clone()) else {
-        return Ok(Earlier { work: own, dropped: None });
-    };
-    let (completed, last) = (context.store())
-        .transact(move |tables| {
-            Ok((tables.last_change_of(&agent, &subject)?, tables.last_job_of(&agent, &subject)?))
-        })
-        .await?;
-    let failed = last.filter(|last| last.status != JobStatus::Completed).and_then(work);
-    let dropped = failed.filter(|failed| !failed.changes.is_empty() && !failed.changes.published);
-    Ok(Earlier { work: completed.and_then(work), dropped: dropped.map(|dropped| dropped.job) })
-}
-
-fn prompt_source(context: &Context, job: &QueuedJob, prompt: &SealedText) -> Result<PromptSource, Failure> {
-    let text = if job.options.only_publishes {
-        return Ok(PromptSource::Answered);
-    } else if job.options.waited.as_ref().is_some_and(|waited| waited.has_begun) {
-        CARRY_ON.to_owned()
-    } else {
-        context.config().secrets.unseal(prompt).map_err(|name| {
-            ExitReason::Error
-                .because(format!("its prompt holds the secret {name}, which has changed or is no longer set"))
-        })?
-    };
-    Ok(PromptSource::Given(Prompt { text, verbatim: job.options.verbatim }))
 }

@@ -8,6 +8,7 @@ mod dispatcher;
 mod effect;
 mod finish;
 mod launch;
+mod past;
 mod queue_view;
 mod round;
 mod standbys;

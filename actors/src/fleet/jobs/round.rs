@@ -101,8 +101,7 @@ impl Round {
             (_, Some(follows)) => Ok(Step::FindSession(follows)),
             (Readiness::Paused(pause), None) => Err(Obstacle::Paused(pause)),
             (Readiness::Ready { agent, memory }, None) => {
-                let claim =
-                    Claim { agent: job.agent.clone(), memory, session: job.options.session.required() };
+                let claim = Claim { agent: job.agent.clone(), memory, session: job.options.session.named() };
                 self.admit(agent, claim)
             }
         }

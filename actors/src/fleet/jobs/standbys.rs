@@ -213,7 +213,17 @@ impl Standbys {
         let spec = RunSpec::new(session, PromptSource::Standby(receiver));
         Ok((
             guard_id,
-            Work { agent, workspace, subject: None, issue: None, log, backend, allowance, run: spec },
+            Work {
+                agent,
+                workspace,
+                subject: None,
+                issue: None,
+                first_attempt: None,
+                log,
+                backend,
+                allowance,
+                run: spec,
+            },
         ))
     }
 

@@ -1,6 +1,6 @@
 //! The `JobTable`: every job that this owner has accepted and not finished, and the callers who wait for them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use drover_config::AgentName;
@@ -10,7 +10,7 @@ use super::active::{ActiveJob, Launch, MetadataResult, Start};
 use super::effect::{Effect, Effects};
 use crate::fleet::reply::{Reply, answer};
 use crate::gateway::Pass;
-use crate::job::{Answer, Approval, Failure, Job, JobId, QueuedJob, SessionChoice};
+use crate::job::{Answer, Approval, Failure, Job, JobId, QueuedJob, SessionChoice, UserMessage};
 use crate::launcher::JobEvent;
 use crate::policy::admission::Claim;
 use crate::refusal::Refusal;
@@ -21,6 +21,8 @@ pub(crate) struct JobTable {
     queue: VecDeque<QueuedJob>,
     active: HashMap<JobId, ActiveJob>,
     waiters: HashMap<JobId, Vec<Reply<Job>>>,
+    /// The runs that a one-off owner has been asked for. It leaves the retries and stages of others in the store.
+    runs: HashSet<JobId>,
     effects: Effects,
 }
 
@@ -75,8 +77,30 @@ impl JobTable {
         Err(Refusal::no_such_approval(id))
     }
 
+    /// A retry goes to the head of the queue, so that no later job of its subject overtakes it.
     pub fn enqueue(&mut self, jobs: impl IntoIterator<Item = QueuedJob>) {
-        self.queue.extend(jobs);
+        for job in jobs {
+            if job.options.retry.is_some() { self.queue.push_front(job) } else { self.queue.push_back(job) }
+        }
+    }
+
+    pub fn take_on_run(&mut self, run: JobId) {
+        self.runs.insert(run);
+    }
+
+    pub(super) fn has_taken_on(&self, run: &JobId) -> bool {
+        self.runs.contains(run)
+    }
+
+    /// Has the agent look at its schedules, one of whose runs has ended.
+    pub(super) fn note_end_of_run(&mut self, agent: AgentName) {
+        self.effects.push_back(Effect::Finished(agent));
+    }
+
+    pub(super) fn send(&mut self, id: &JobId, message: UserMessage) {
+        if let Some(job) = self.active.get_mut(id) {
+            job.send(message);
+        }
     }
 
     pub fn stop_all(&mut self, why: &Failure) {

@@ -20,6 +20,7 @@ pub(super) struct Work {
     pub workspace: Workspace,
     pub subject: Option<Subject>,
     pub issue: Option<String>,
+    pub first_attempt: Option<JobId>,
     pub log: JobLog,
     pub backend: &'static dyn Backend,
     pub allowance: Option<Allowance>,
@@ -40,6 +41,7 @@ impl Work {
             workspace: self.workspace,
             subject: self.subject,
             issue: self.issue,
+            first_attempt: self.first_attempt,
         };
         JobSpec { context: Arc::new(context), backend: self.backend, run: self.run }
     }

@@ -58,12 +58,13 @@ async fn interrupt(context: &Context, job: Job) -> Result<(), StoreError> {
             Ok(metadata) => facts.metadata = metadata.map(Arc::new),
             Err(warning) => tables.record_progress(&job.id, &Progress::Warning(warning))?,
         }
-        let why =
-            ExitReason::Interrupted.because("drover ended while the job was running; it is not run again");
-        outcomes::commit(tables, &fleet, &job.id, None, &why.into(), &facts)
+        let why = ExitReason::Interrupted.because(
+            "drover ended while the job was running; it is not run again, unless `retry.on` names `interrupted`",
+        );
+        outcomes::commit(tables, &fleet, &job.id, None, why.into(), facts)
     };
-    if let Some((job, _)) = context.store().transact(commit).await? {
-        outcomes::announce(context.store(), &job).await;
+    if let Some(committed) = context.store().transact(commit).await? {
+        outcomes::announce(context.store(), &committed.job).await;
     }
     Ok(())
 }

@@ -46,13 +46,14 @@ impl Engine {
             )));
         };
         let unavailable = |why: &dyn Display| {
-            let advice = match rustix::fs::access(socket, Access::WRITE_OK) {
-                Err(Errno::ACCESS) => {
-                    "add this user to the `docker` group and log in again, or use a rootless engine"
-                }
-                _ => "start it, and check that this user may use its socket",
+            let is_denied = rustix::fs::access(socket, Access::WRITE_OK) == Err(Errno::ACCESS);
+            let advice = match is_denied {
+                true => "add this user to the `docker` group and log in again, or use a rootless engine",
+                false => "start it, and check that this user may use its socket",
             };
-            ExitReason::Sandbox.because(format!("cannot reach Docker at {host} ({why}); {advice}"))
+            ExitReason::Sandbox
+                .because(format!("cannot reach Docker at {host} ({why}); {advice}"))
+                .transient_if(!is_denied)
         };
         let identity = files::identity(Path::new(socket));
         let known = LATEST.lock().unwrap_or_else(PoisonError::into_inner).clone();
@@ -130,5 +131,14 @@ pub(super) fn describe(error: Error) -> String {
 
 /// Turns an error of the engine into a failure that says what was being tried.
 pub(super) fn failed_to(action: &str) -> impl Fn(Error) -> Failure {
-    move |error| ExitReason::Sandbox.because(format!("Docker could not {action}: {}", describe(error)))
+    move |error| {
+        // The engine's own answers are not, since it gives a 500 for a bad setting too.
+        let is_transient = matches!(
+            error,
+            Error::HyperLegacyError { .. } | Error::HyperResponseError { .. } | Error::RequestTimeoutError
+        );
+        ExitReason::Sandbox
+            .because(format!("Docker could not {action}: {}", describe(error)))
+            .transient_if(is_transient)
+    }
 }

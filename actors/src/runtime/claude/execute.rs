@@ -7,8 +7,9 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::invocation::Conversation;
-use super::pump::{ActorLink, Pump};
+use super::pump::{ActorLink, MESSAGE_UNREAD, Pump};
 use super::run::{Run, Runtime};
+use super::steering::Steering;
 use super::verdict::{self, Evidence};
 use crate::job::{Event, ExitReason, Failure, Outcome, Progress, SessionPlan};
 use crate::launcher::{ApiRoute, JobEvent, LaunchContext, Launcher, credential};
@@ -74,9 +75,10 @@ pub(crate) async fn execute(
     let login = Login::read(&context.fleet.environment);
     let log = redacting(&context.job.log, login.clone())?;
     let credential = authenticate(&context, launcher, login)?;
-    let (prompt, offers) = match prompt {
-        PromptSource::Given(prompt) => (Some(prompt), None),
-        PromptSource::Standby(offers) => (None, Some(offers)),
+    let (prompt, task, offers) = match prompt {
+        PromptSource::Given(prompt) => (Some(prompt), None, None),
+        PromptSource::CarryOn { prompt, task } => (Some(prompt), Some(task), None),
+        PromptSource::Standby(offers) => (None, None, Some(offers)),
         PromptSource::Answered => return Err(ExitReason::Error.because("the job has run already")),
     };
     let pump = Pump::new(context, launcher, log, credential, session, prompt, actor);
@@ -98,7 +100,8 @@ pub(crate) async fn execute(
         }
         run.pump.record(vec![Event::notice(format!("starting a fresh session: {why}"))])?;
         run.pump.conversation = Conversation::new(SessionPlan::Fresh);
-        run.pump.evidence = Evidence::default();
+        (run.pump.evidence, run.pump.steering) = (Evidence::default(), Steering::default());
+        run.pump.prompt = task.or(run.pump.prompt.take());
         exit = run.until_exit(runtime, &abandon).await?;
     }
     Ok(report(&run.pump, exit, &launcher.api()))
@@ -144,6 +147,7 @@ fn report(pump: &Pump, exit: Exit, api: &ApiRoute) -> RunReport {
     };
     outcome.redact(&pump.log.secrets);
     warnings.extend(outcome.shorten());
+    warnings.extend(pump.steering.has_unread().then(|| MESSAGE_UNREAD.into()));
     let _ = pump.log.append(warnings.iter().filter_map(|text| pump.warning(text)));
     let answered_in = outcome.failure.is_none().then_some(pump.conversation.id);
     RunReport { outcome, stderr, leftovers: exit.leftovers, answered_in }

@@ -54,6 +54,12 @@ pub(super) fn prompt_line(prompt: &Prompt) -> String {
     format!("{}\n", json!({"type": "user", "message": message, "client_composed": prompt.verbatim}))
 }
 
+/// A later message as a line for stdin. It is never a slash command, and `claude` reports on it by its `id`.
+pub(super) fn message_line(id: &str, text: &str) -> String {
+    let message = json!({"role": "user", "content": text});
+    format!("{}\n", json!({"type": "user", "uuid": id, "message": message, "client_composed": true}))
+}
+
 /// What makes `claude` run unattended, within the job's limits.
 pub(super) fn unattended(context: &LaunchContext, turns_used: u64, spent_usd: f64) -> Vec<String> {
     let turns =
@@ -65,6 +71,7 @@ pub(super) fn unattended(context: &LaunchContext, turns_used: u64, spent_usd: f6
             .allowance
             .map(|allowance| format!("--max-budget-usd={}", allowance.left_usd - spent_usd)),
         Some(format!("--disallowedTools={}", BACKGROUND_TOOLS.join(","))),
+        context.agent.output_schema.as_ref().map(|schema| format!("--json-schema={}", schema.json())),
         // Work in another worktree would be no part of the job's commit.
         context.agent.checkout.as_ref().map(|_| "--disallowedTools=EnterWorktree".into()),
     ];

@@ -36,6 +36,13 @@ pub(crate) enum Message {
     ControlCancelRequest {
         request_id: String,
     },
+    /// What has become of a user's message that has a `uuid`.
+    CommandLifecycle {
+        #[serde(default)]
+        command_uuid: String,
+        #[serde(default)]
+        state: String,
+    },
     #[serde(other)]
     Other,
 }
@@ -146,6 +153,7 @@ pub(crate) struct ResultMessage {
     /// Set if `claude` itself ran the prompt's slash command.
     pub local_command: Value,
     pub result: Option<String>,
+    pub structured_output: Option<Value>,
     pub errors: Vec<String>,
     pub num_turns: u64,
     pub permission_denials: Vec<Denial>,

@@ -8,9 +8,11 @@ mod follower;
 pub(crate) mod invocation;
 mod message;
 mod missing;
+mod output;
 mod pump;
 mod run;
 mod sdk;
+mod steering;
 mod verdict;
 
 pub(crate) use cli::Cli;

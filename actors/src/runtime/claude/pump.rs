@@ -15,6 +15,7 @@ use super::calls::OpenCalls;
 use super::invocation::Conversation;
 use super::message::{ApiRetry, Envelope, Init, Message, System, Turn};
 use super::missing;
+use super::steering::Steering;
 use super::verdict::Evidence;
 use crate::actor::Reporter;
 use crate::job::{Event, ExitReason, Failure, Progress, Session, SessionPlan};
@@ -31,6 +32,8 @@ const REJECTIONS_BEFORE_GIVING_UP: u32 = 3;
 
 /// How much of a skipped line is redacted before it is quoted.
 const EXCERPT_BYTES: usize = 64 << 10;
+
+pub(super) const MESSAGE_UNREAD: &str = "a message that was sent to the job has not reached the model";
 
 pub(crate) enum PumpEvent {
     /// The result is in. All that is left is for the process to exit.
@@ -62,6 +65,7 @@ pub(crate) struct Pump {
     pub conversation: Conversation,
     pub actor: ActorLink,
     pub(super) evidence: Evidence,
+    pub(super) steering: Steering,
     /// The way into the job's meter. `None` if the broker meters the job, which then has no say in what it has
     /// spent.
     feed: Option<MeterFeed>,
@@ -111,6 +115,7 @@ impl Pump {
             workspace: launcher.workspace().map(Into::into),
             conversation: Conversation::new(session),
             evidence: Evidence::default(),
+            steering: Steering::default(),
             has_given_up: false,
             context,
             log,
@@ -134,6 +139,7 @@ impl Pump {
     ) -> Result<(), Failure> {
         let mut events = Vec::new();
         for line in lines {
+            let was_answered = self.has_result();
             let message = self.parse(&line, &mut events).or_else(|| self.salvage(&line));
             match message {
                 Some(Message::System(System::Init(init))) => events.extend(self.begin(init)),
@@ -148,15 +154,11 @@ impl Pump {
                 Some(Message::StreamEvent { event }) => _ = self.feed.as_mut().map(|feed| feed.see(*event)),
                 Some(Message::RateLimitEvent { rate_limit_info }) => self.evidence.add_limit(rate_limit_info),
                 Some(Message::Result(result)) => {
-                    let was_answered = self.has_result();
-                    self.evidence.add_result(
-                        result,
-                        self.conversation.plan == SessionPlan::Fresh,
-                        &self.log.secrets,
-                    );
-                    if !was_answered && !self.evidence.refused_to_begin() {
-                        self.actor.events.report(PumpEvent::Answered);
-                    }
+                    let is_fresh = self.conversation.plan == SessionPlan::Fresh;
+                    self.evidence.add_result(result, is_fresh, &self.log.secrets);
+                }
+                Some(Message::CommandLifecycle { command_uuid, state }) => {
+                    events.extend(self.follow_message(&command_uuid, &state))
                 }
                 // Progress reports and the like are not signs that the work is moving.
                 Some(Message::System(System::Other) | Message::Other) => continue,
@@ -171,6 +173,9 @@ impl Pump {
                     events.extend(other(message));
                 }
                 None => {}
+            }
+            if !was_answered && self.has_result() && !self.evidence.refused_to_begin() {
+                self.actor.events.report(PumpEvent::Answered);
             }
             self.note_activity();
         }
@@ -206,8 +211,21 @@ impl Pump {
         result.result.clone().filter(|text| !text.is_empty() && !self.evidence.was_stopped_by_hook())
     }
 
+    /// Whether the last result is in. After a success, a message that is still unread starts another turn.
     pub fn has_result(&self) -> bool {
-        self.evidence.result.is_some()
+        self.evidence.has_failed() || self.evidence.result.is_some() && !self.steering.has_unread()
+    }
+
+    /// Notes what `claude` says of a message. Returns a warning if it has dropped it.
+    fn follow_message(&mut self, id: &str, state: &str) -> Option<Event> {
+        if state == "queued" || self.evidence.has_failed() || !self.steering.remove_unread(id) {
+            return None;
+        }
+        if state != "started" {
+            return self.warning(MESSAGE_UNREAD);
+        }
+        self.evidence.expect_result();
+        None
     }
 
     /// The line's message. If it has none, a warning is added to `events`.

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
+use uuid::Uuid;
 
 use super::approvals::Approvals;
 use super::invocation;
@@ -13,7 +14,7 @@ use super::message::Message;
 use super::pump::{Output, PumpEvent};
 use super::run::{Run, Runtime};
 use crate::actor::Task;
-use crate::job::{Event, Failure};
+use crate::job::{Event, Failure, UserMessage};
 use crate::launcher::JobEvent;
 use crate::process::{Exit, Process};
 use crate::runtime::spec::Offer;
@@ -65,7 +66,7 @@ impl Runtime for Sdk {
             Connection { input: Input::new(stdin), approvals: Approvals::default(), standby, offer: None };
         connection.input.request("initialize");
         match &run.pump.prompt {
-            Some(prompt) => connection.input.send(invocation::prompt_line(prompt)),
+            Some(prompt) => _ = connection.input.send(invocation::prompt_line(prompt)),
             None => run.pump.set_waiting(true),
         }
 
@@ -90,9 +91,11 @@ impl Runtime for Sdk {
                 Some(decided) = approvals.next() => {
                     approvals.conclude(&run.pump, decided)?.into_iter().for_each(|response| input.respond(response));
                 }
+                Some(message) = run.pump.steering.next() => connection.steer(message, run)?,
                 () = run.interrupt.cancelled(), if !interrupted => {
                     interrupted = true;
-                    if standby.is_some() { connection.dismiss(run) } else { input.request("interrupt") }
+                    run.pump.steering.close();
+                    if standby.is_some() { connection.dismiss(run) } else { input.interrupt() }
                 }
             }
         }
@@ -129,9 +132,29 @@ impl Connection {
                 _ => {}
             }
         }
-        // The end of its input tells `claude` that no further prompt is coming.
         if run.pump.has_result() {
+            if run.pump.steering.has_unread() {
+                self.input.interrupt();
+            }
+            run.pump.steering.close();
+            // The end of its input tells `claude` that no further prompt is coming.
             (self.input.sender, self.standby) = (None, None);
+        } else if run.pump.evidence.began && run.pump.prompt.is_some() {
+            run.pump.steering.open(&run.pump.context.job);
+        }
+        Ok(())
+    }
+
+    fn steer(
+        &mut self,
+        UserMessage { text, accepted }: UserMessage,
+        run: &mut Run<'_>,
+    ) -> Result<(), Failure> {
+        let id = Uuid::new_v4().to_string();
+        if self.input.send(invocation::message_line(&id, &text)) {
+            run.pump.steering.add_unread(id);
+            run.pump.record(vec![Event::system("message", text)])?;
+            let _ = accepted.send(());
         }
         Ok(())
     }
@@ -170,15 +193,23 @@ impl Input {
         Self { sender: Some(sender), _writer }
     }
 
-    fn send(&self, line: String) {
-        let _ = self.sender.as_ref().map(|sender| sender.try_send(line));
+    /// False if the line is dropped.
+    fn send(&self, line: String) -> bool {
+        self.sender.as_ref().is_some_and(|sender| sender.try_send(line).is_ok())
     }
 
     fn request(&self, subtype: &str) {
-        self.send(format!(
-            "{}\n",
-            json!({"type": "control_request", "request_id": subtype, "request": {"subtype": subtype}})
-        ));
+        self.send_request(json!({"subtype": subtype}));
+    }
+
+    /// Ends the turn, and keeps unread messages from starting another.
+    fn interrupt(&self) {
+        self.send_request(json!({"subtype": "interrupt", "cancel_queued": true}));
+    }
+
+    fn send_request(&self, request: Value) {
+        let line = json!({"type": "control_request", "request_id": request["subtype"], "request": request});
+        self.send(format!("{line}\n"));
     }
 
     fn respond(&self, response: Value) {

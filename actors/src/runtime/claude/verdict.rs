@@ -6,7 +6,8 @@ use drover_config::{Credential, Secrets};
 use jiff::Timestamp;
 
 use super::message::{RateLimit, ResultMessage};
-use crate::job::{ExitReason, Failure, Outcome, SessionHealth, UsageLimit};
+use super::output;
+use crate::job::{Denial, ExitReason, Failure, Outcome, SessionHealth, UsageLimit};
 use crate::launcher::{LaunchContext, credential};
 use crate::policy::usage_limit;
 use crate::usage::{Account, Meter, Spending, Usage};
@@ -34,6 +35,8 @@ pub(super) struct Evidence {
     /// The description of a background task that is under way.
     pub background_task: Option<String>,
     usage_limit: Option<LimitReached>,
+    /// The calls that were denied in earlier turns.
+    earlier_denials: Vec<Denial>,
 }
 
 /// A subscription's limit that was hit.
@@ -64,7 +67,20 @@ impl Evidence {
             }
             None => {}
         }
-        self.result = Some(result);
+        // A message that was still unread can start another turn, whose success does not undo a failure.
+        if !self.has_failed() {
+            self.result = Some(result);
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.result.as_ref().is_some_and(|result| result.is_error)
+    }
+
+    /// Sets any result aside, as a message has started another turn.
+    pub fn expect_result(&mut self) {
+        self.earlier_denials
+            .extend(self.result.take().into_iter().flat_map(|result| result.permission_denials));
     }
 
     fn add_usage(&mut self, result: &ResultMessage, models: &BTreeMap<String, Spending>, secrets: &Secrets) {
@@ -99,6 +115,7 @@ impl Evidence {
                         Some("the model ended its turn with no answer".to_owned())
                     }
                     Some("end_turn" | "stop_sequence") => None,
+                    Some("tool_use") if result.structured_output.is_some() => None,
                     other => Some(format!(
                         "the answer may be cut short: its stop reason is {}",
                         other.unwrap_or("missing")
@@ -128,6 +145,13 @@ impl Evidence {
             Some(result) => self.failure(result, context, credential),
             None => Some(no_result(code, stderr)),
         };
+        let given = self.result.as_ref().and_then(|result| result.structured_output.as_ref());
+        let schema = context.agent.output_schema.as_ref().filter(|_| failure.is_none());
+        let (output, failure) = match schema.map(|schema| output::check(schema, given)) {
+            Some(Err(misfit)) => (None, Some(misfit)),
+            checked => (checked.and_then(Result::ok), failure),
+        };
+        let denials = self.result.iter().flat_map(|result| &result.permission_denials);
         let reason = failure.as_ref().map(|failure| failure.reason);
         let usage_limit = match &self.usage_limit {
             Some(LimitReached { reset: Some(reset), model }) if reason == Some(ExitReason::UsageLimit) => {
@@ -148,9 +172,10 @@ impl Evidence {
                 .as_ref()
                 .filter(|_| reason.is_none())
                 .and_then(|result| result.result.clone()),
-            denials: self.result.as_ref().map(|result| result.permission_denials.clone()).unwrap_or_default(),
+            denials: self.earlier_denials.iter().chain(denials).cloned().collect(),
             usage: self.usage.clone(),
             rejected: was_rejected.then(|| Account::of(credential)),
+            output,
             failure,
             usage_limit,
             ..Outcome::default()
@@ -241,21 +266,34 @@ impl Evidence {
                     )
                 }
                 (_, Some(status), _) => {
-                    let is_transient = matches!(status, 429 | 500..);
-                    let advice = if is_transient {
+                    let advice = if self.api_is_unavailable(result) {
                         "try again later"
                     } else {
                         "check the agent's `model` and the account"
                     };
                     (ExitReason::Error, format!("the API answered {status} ({detail})"), advice)
                 }
+                ("error_max_structured_output_retries", ..) => (
+                    ExitReason::Error,
+                    format!("the model gave no output that fits `output_schema` ({detail})"),
+                    "describe the fields in the schema, or loosen it",
+                ),
                 (subtype, ..) => {
                     let detail =
                         if detail.is_empty() { format!("{terminal_reason}, {subtype}") } else { detail };
                     (ExitReason::Error, format!("claude stopped early ({detail})"), "the job's log has more")
                 }
             };
-        Some(reason.because(format!("{what}; {advice}")))
+        let is_transient = reason == ExitReason::Error && self.api_is_unavailable(result);
+        Some(reason.because(format!("{what}; {advice}")).transient_if(is_transient))
+    }
+
+    /// Whether the API was overloaded, had a fault of its own or could not be reached.
+    fn api_is_unavailable(&self, result: &ResultMessage) -> bool {
+        match result.api_error_status {
+            Some(status) => matches!(status, 408 | 429 | 500..),
+            None => matches!(self.api_error.as_deref(), Some("server_error" | "overloaded" | "rate_limit")),
+        }
     }
 }
 

@@ -31,7 +31,10 @@ async fn the_sdk_runtime_interrupts_by_request_before_any_signal() {
     let _prompt = claude.read().await;
     job.stop(cancelled(), false);
 
-    assert_eq!(claude.read().await.unwrap()["request"], json!({"subtype": "interrupt"}));
+    assert_eq!(
+        claude.read().await.unwrap()["request"],
+        json!({"subtype": "interrupt", "cancel_queued": true})
+    );
     assert_eq!(job.failure().await, cancelled());
     assert_eq!(job.launcher.signals(), [(3, Terminate), (6, Kill)]);
 }

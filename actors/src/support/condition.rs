@@ -1,4 +1,4 @@
-//! A hook's `when`: whether a path into JSON leads to something true, as JavaScript has it.
+//! The `when` of a hook or a stage: whether a path into JSON leads to something true, as JavaScript has it.
 //!
 //! It works on the text, since an agent's JSON can be far larger parsed.
 
@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use serde_json::value::RawValue;
 
 /// Whether `keys` lead to a true value in `json`, which has no space around it.
-pub(super) fn is_true<'a>(json: &str, mut keys: impl Iterator<Item = &'a str>) -> bool {
+pub(crate) fn is_true<'a>(json: &str, mut keys: impl Iterator<Item = &'a str>) -> bool {
     match keys.try_fold(json.to_owned(), |json, key| step(&json, key)).as_deref() {
         None | Some("null" | "false" | "\"\"") => false,
         Some(other) => other.parse() != Ok(0.0),

@@ -1,0 +1,10 @@
+//! What a person says to a running job.
+
+use tokio::sync::oneshot;
+
+/// A message on its way to `claude`. Dropping it tells its sender that it came too late.
+pub(crate) struct UserMessage {
+    pub text: String,
+    /// Told once `claude` has been given it, and the job will wait for its answer.
+    pub accepted: oneshot::Sender<()>,
+}
