@@ -1,7 +1,7 @@
 //! `drover cancel`
 
 use anyhow::Result;
-use drover_actors::Job;
+use drover_actors::{History, Job};
 
 use crate::control::{self, Request};
 use crate::location::Location;
@@ -12,6 +12,10 @@ pub struct Args {
     /// The job's id, or any start or end of it that is unique
     id: String,
 
+    /// Cancel the whole run that the job is in, with its retries and later stages
+    #[arg(short, long)]
+    run: bool,
+
     /// Kill its processes at once, instead of interrupting them first
     #[arg(short, long)]
     force: bool,
@@ -21,9 +25,25 @@ pub struct Args {
     yes: bool,
 }
 
-pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
-    let request = Request::Cancel { job: location.job(&args.id)?.id, force: args.force };
-    let job: Job = control::request_change(location, request).await?;
-    let payload = payloads::cancelled(&job, args.force)?;
+pub async fn run(
+    Args { id, run: whole_run, force, .. }: Args,
+    location: &Location,
+    json: bool,
+) -> Result<()> {
+    let Job { id, run_id, .. } = location.job(&id)?;
+    let read_run = || anyhow::Ok(History::open(&location.state()?)?.run(&run_id)?);
+    if whole_run {
+        control::request_change::<()>(location, Request::CancelRun { job: id, force }).await?;
+        return match json {
+            true => output::json(&payloads::run_cancelled(&run_id, read_run()?)),
+            false => output::line(format_args!("Cancelled the run {run_id}.")),
+        };
+    }
+    let cancelled = control::request_change::<Job>(location, Request::Cancel { job: id, force }).await;
+    if read_run()?.is_some_and(|run| !run.status.is_final() && run.jobs.len() > 1) {
+        output::note(format_args!("note: its run goes on; `drover cancel --run {run_id}` ends that"));
+    }
+    let job = cancelled?;
+    let payload = payloads::cancelled(&job, force)?;
     if json { output::json(&payload) } else { output::line(format_args!("Cancelled {}.", job.id)) }
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use drover_actors::Job;
+use drover_actors::{History, Job, JobStatus};
 use serde_json::json;
 
 use crate::location::Location;
@@ -23,7 +23,13 @@ pub struct Args {
 pub async fn run(args: Args, location: &Location, json: bool) -> Result<ExitCode> {
     let job = location.job(&args.id)?;
     super::jobs::note_orphans(location, std::slice::from_ref(&job))?;
-    if json { output::json(&json!({"job": job})) } else { print(&job) }?;
+    let run = History::open(&location.state()?)?.run(&job.run_id)?;
+    if json {
+        output::json(&json!({"job": job, "run": run}))?;
+    } else {
+        print(&job)?;
+        run.iter().try_for_each(|run| output::print_run(run, Some(&job.id)))?;
+    }
     if args.logs {
         if !json {
             output::line("")?;
@@ -51,6 +57,7 @@ fn print(job: &Job) -> Result<()> {
     if job.started_at.is_none() {
         table.field("queued", Some(output::date_time(job.created_at)));
     }
+    table.field("due", job.retry_at.filter(|_| job.status == JobStatus::Pending).map(output::date_time));
     table.field("started", job.started_at.map(output::date_time));
     table.field("took", job.duration_seconds.map(output::duration));
     table.field(
@@ -106,7 +113,10 @@ fn print(job: &Job) -> Result<()> {
         );
     }
     job.warnings.iter().for_each(|warning| table.field("warning", Some(warning)));
-    table.field("summary", job.summary.as_ref());
+    // With an output, the summary only repeats that.
+    table.field("summary", job.summary.as_ref().filter(|_| job.output.is_none()));
+    table.field("output", job.output.as_ref().map(|output| format!("{output:#}")));
     table.field("error", job.error.as_ref());
+    table.field("transient", job.transient.then_some("yes: the cause may pass by itself"));
     table.print()
 }

@@ -17,6 +17,10 @@ pub struct Args {
     #[arg(short = 'S', long, value_parser = status)]
     status: Option<JobStatus>,
 
+    /// Only the jobs of the run that this job is in
+    #[arg(short, long, value_name = "ID")]
+    run: Option<String>,
+
     /// How many to list, newest first
     #[arg(short, long, default_value_t = 20)]
     limit: u32,
@@ -26,9 +30,10 @@ fn status(word: &str) -> Result<JobStatus, serde_json::Error> {
     serde_json::from_value(word.into())
 }
 
-pub fn run(Args { agent, status, limit }: Args, location: &Location, json: bool) -> Result<()> {
+pub fn run(Args { agent, status, run, limit }: Args, location: &Location, json: bool) -> Result<()> {
     let filter = JobFilter { agent, status, after: None };
-    let (jobs, total) = History::open(&location.state()?)?.jobs(&filter, limit)?;
+    let run = run.map(|id| location.job(&id)).transpose()?.map(|job| job.run_id);
+    let (jobs, total) = History::open(&location.state()?)?.jobs_in(run.as_ref(), &filter, limit)?;
     if let Some(agent) = &filter.agent {
         location.check_agent(agent, total > 0)?;
     }

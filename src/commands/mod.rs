@@ -2,6 +2,7 @@
 
 mod agent;
 mod approvals;
+mod attached;
 mod cancel;
 mod config;
 mod containers;
@@ -11,12 +12,15 @@ mod diff;
 mod doctor;
 mod image;
 mod init;
+mod input;
 mod job;
 mod jobs;
 mod logs;
 mod pause;
 mod prune;
 mod reload;
+mod rerun;
+mod send;
 mod sessions;
 mod shell;
 mod start;
@@ -60,9 +64,13 @@ enum Command {
     Stop(stop::Args),
     /// Have the supervisor read its config again
     Reload,
-    /// Run one job, and show it as it goes
+    /// Run a job, with its retries and stages, and show it as it goes
     Trigger(trigger::Args),
-    /// Cancel a queued or running job
+    /// Run a job's request again, and then the stages after it
+    Rerun(rerun::Args),
+    /// Send a message to a running sdk job
+    Send(send::Args),
+    /// Cancel a queued or running job, or a whole run
     Cancel(cancel::Args),
     /// List the tool calls that wait for a person
     Approvals,
@@ -78,7 +86,7 @@ enum Command {
     Status(status::Args),
     /// List recent jobs
     Jobs(jobs::Args),
-    /// Show one job
+    /// Show one job, and the run that it is in
     Job(job::Args),
     /// Print what a job has changed in its checkout, as a patch
     Diff(diff::Args),
@@ -131,6 +139,8 @@ impl Cli {
                 output::line(String::from_utf8_lossy(&script))
             }
             Command::Trigger(args) => return trigger::run(args, location, json).await,
+            Command::Rerun(args) => return rerun::run(args, location, json).await,
+            Command::Send(args) => send::run(args, location, json).await,
             Command::Job(args) => return job::run(args, location, json).await,
             Command::Demo(args) => return demo::run(args, json).await,
             Command::Shell(args) => return shell::run(args, location).await,

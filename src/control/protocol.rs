@@ -12,7 +12,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
 /// The protocol's version, raised with every change that the other side would misread.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
@@ -36,11 +36,19 @@ pub struct Envelope<R> {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    Submit(JobRequest),
+    Submit(Box<JobRequest>),
     Wait(JobId),
     Cancel {
         job: JobId,
         force: bool,
+    },
+    CancelRun {
+        job: JobId,
+        force: bool,
+    },
+    Send {
+        job: JobId,
+        text: String,
     },
     SetPaused {
         scope: PauseScope,

@@ -118,6 +118,7 @@ fn without_side_effects(agent: &Agent, repository: &Path) -> Agent {
         (checkout.base, checkout.setup) = (None, None);
     }
     (agent.verify, agent.publish, agent.work_source) = (None, None, None);
+    (agent.output_schema, agent.retry) = (None, None);
     agent.schedules.clear();
     agent.hooks = Default::default();
     agent.standby = false;

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use drover_actors::Event;
 
-use super::{ACTIVE, DIM, ERROR, WARNING, count, excerpt, styled};
+use super::{ACTIVE, BOLD, DIM, ERROR, WARNING, count, excerpt, styled};
 
 const RESULT_LINES: usize = 6;
 const LINE_CHARS: usize = 160;
@@ -48,6 +48,7 @@ pub fn lines(event: &Event, detail: Detail) -> Vec<String> {
         Event::ToolUse { .. } => (ACTIVE, "▸ ", "  ", true),
         Event::ToolResult { success, .. } => (if *success { DIM } else { WARNING }, "  │ ", "  │ ", true),
         Event::Error { .. } => (ERROR, "✗ ", "  ", false),
+        Event::System { subtype, .. } if subtype == "message" => (BOLD, "> ", "> ", false),
         _ if is_warning(event) => (WARNING, "! ", "  ", false),
         _ => (DIM, "· ", "  ", false),
     };

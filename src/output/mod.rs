@@ -4,6 +4,7 @@ pub mod event;
 mod format;
 pub mod payloads;
 mod plain;
+mod run;
 mod table;
 
 use std::fmt::Display;
@@ -19,6 +20,7 @@ use serde_json::json;
 pub use format::*;
 use plain::is_terminal_control;
 pub use plain::plain;
+pub use run::{print_run, step};
 pub use table::{Cell, Table};
 
 pub const BOLD: Style = Style::new().bold();

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use drover_actors::{
-    AgentStatus, Cost, CostFilter, Costs, Job, JobStatus, LogLine, Refusal, RefusalCode, SessionSummary,
-    Status,
+    AgentStatus, Cost, CostFilter, Costs, Job, JobId, JobStatus, LogLine, Refusal, RefusalCode, Run,
+    SessionSummary, Status,
 };
 use serde_json::{Value, json};
 
@@ -33,6 +33,14 @@ pub fn cancelled(job: &Job, force: bool) -> Result<Value, Refusal> {
     Ok(
         json!({"success": true, "jobId": job.id, "terminationType": how, "canceledAt": job.finished_at, "job": job}),
     )
+}
+
+pub fn run_cancelled(id: &JobId, run: Option<Run>) -> Value {
+    json!({"success": true, "runId": id, "run": run})
+}
+
+pub fn sent(job: &JobId) -> Value {
+    json!({"success": true, "jobId": job})
 }
 
 /// A job's changes, with its patch unless only the `stat` is wanted. Blocks.

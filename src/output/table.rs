@@ -49,8 +49,9 @@ impl Table {
 
     pub fn print(&self) -> anyhow::Result<()> {
         let columns = self.rows.iter().map(Vec::len).max().unwrap_or(0);
-        let widest =
-            |column: usize| self.rows.iter().filter_map(|row| Some(row.get(column)?.text.width())).max();
+        let widest = |column: usize| {
+            self.rows.iter().filter_map(|row| Some(row.split_last()?.1.get(column)?.text.width())).max()
+        };
         let widths: Vec<_> = (0..columns).filter_map(widest).collect();
         for row in &self.rows {
             let Some((last, others)) = row.split_last() else { continue };

@@ -13,8 +13,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use drover_actors::{
-    Answer, CostFilter, FleetHandle, JobFilter, JobRequest, JobStatus, LogPage, Origin, PauseScope, Refusal,
-    SessionRequest,
+    Answer, CostFilter, FleetHandle, History, JobFilter, JobRequest, JobStatus, LogPage, Origin, PauseScope,
+    Refusal, SessionRequest,
 };
 use futures_util::{Stream, StreamExt};
 use serde::Deserialize;
@@ -39,6 +39,7 @@ type Accepted = Result<(StatusCode, Json<Value>), HttpError>;
 struct Filter {
     agent: Option<String>,
     status: Option<JobStatus>,
+    run: Option<String>,
     limit: Option<u32>,
     days: Option<NonZeroU16>,
     before: Option<u64>,
@@ -61,6 +62,8 @@ struct Trigger {
     fresh: bool,
     resume: Option<String>,
     fork: bool,
+    #[serde(rename = "idempotencyKey")]
+    idempotency_key: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -71,9 +74,19 @@ struct FollowUp {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+struct Message {
+    text: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rerun {}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct Cancel {
-    #[serde(default)]
     force: bool,
+    run: bool,
 }
 
 #[derive(Deserialize)]
@@ -99,15 +112,12 @@ pub(super) fn routes() -> Router<FleetHandle> {
         .route("/agents/{name}", get(agent))
         .route("/agents/{name}/trigger", post(trigger))
         .route("/jobs", get(jobs))
-        .route(
-            "/jobs/{id}",
-            get(async |State(fleet): Fleet, Path(id)| -> Reply {
-                Ok(Json(json!({"job": find_job(&fleet, id).await?})))
-            }),
-        )
+        .route("/jobs/{id}", get(job))
         .route("/jobs/{id}/logs", get(logs))
         .route("/jobs/{id}/diff", get(diff))
         .route("/jobs/{id}/follow-up", post(follow_up))
+        .route("/jobs/{id}/rerun", post(rerun))
+        .route("/jobs/{id}/send", post(send))
         .route("/jobs/{id}/cancel", post(cancel))
         .route(
             "/approvals",
@@ -179,13 +189,23 @@ async fn agent(State(fleet): Fleet, Path(name): Path<String>) -> Reply {
     Ok(Json(payloads::agent(&status, status.agent(&name)?)))
 }
 
-async fn jobs(State(fleet): Fleet, Query(Filter { agent, status, limit, .. }): Query<Filter>) -> Reply {
+async fn jobs(State(fleet): Fleet, Query(Filter { agent, status, run, limit, .. }): Query<Filter>) -> Reply {
     check_agent(&fleet, agent.clone()).await?;
     let limit = limit.unwrap_or(20).min(MAX_ROWS);
-    let (jobs, total) =
-        read(&fleet, move |history| Ok(history.jobs(&JobFilter { agent, status, after: None }, limit)?))
-            .await?;
+    let list = move |history: &History| {
+        let run = run.map(|id| history.job_named(&id)).transpose()?.map(|job| job.run_id);
+        Ok(history.jobs_in(run.as_ref(), &JobFilter { agent, status, after: None }, limit)?)
+    };
+    let (jobs, total) = read(&fleet, list).await?;
     Ok(Json(payloads::jobs(&jobs, total, limit)))
+}
+
+async fn job(State(fleet): Fleet, Path(id): Path<String>) -> Reply {
+    let show = move |history: &History| {
+        let job = history.job_named(&id)?;
+        Ok(Json(json!({"job": job, "run": history.run(&job.run_id)?})))
+    };
+    read(&fleet, show).await
 }
 
 async fn logs(
@@ -193,7 +213,7 @@ async fn logs(
     Path(id): Path<String>,
     Query(Filter { limit, before, .. }): Query<Filter>,
 ) -> Reply {
-    let page = move |history: &drover_actors::History| {
+    let page = move |history: &History| {
         let job = history.job_named(&id)?;
         let limit = limit.unwrap_or(MAX_ROWS).min(MAX_ROWS) as usize;
         let page = LogPage::last(&job, 0..before.unwrap_or(u64::MAX), limit).map_err(HttpError::internal)?;
@@ -205,7 +225,7 @@ async fn logs(
 
 async fn diff(State(fleet): Fleet, Path(id): Path<String>, Query(Diff { stat }): Query<Diff>) -> Reply {
     let state = fleet.state().clone();
-    let payload = move |history: &drover_actors::History| {
+    let payload = move |history: &History| {
         let job = history.job_named(&id)?;
         payloads::diff(&job, state.diff(&job)?, stat).map(Json).map_err(HttpError::internal)
     };
@@ -233,7 +253,7 @@ async fn containers(State(fleet): Fleet) -> Reply {
 }
 
 async fn trigger(State(fleet): Fleet, Path(name): Path<String>, body: Bytes) -> Accepted {
-    let Trigger { prompt, schedule, subject, fresh, resume, fork } = parse(&body)?;
+    let Trigger { prompt, schedule, subject, fresh, resume, fork, idempotency_key } = parse(&body)?;
     if fresh && (fork || resume.is_some()) {
         return Err(HttpError::new(StatusCode::BAD_REQUEST, "`fresh` cannot go with `resume` or `fork`"));
     }
@@ -241,6 +261,7 @@ async fn trigger(State(fleet): Fleet, Path(name): Path<String>, body: Bytes) -> 
     request.prompt = prompt;
     request.schedule = schedule;
     request.subject = subject;
+    request.idempotency_key = idempotency_key;
     request.session = SessionRequest::from_flags(fresh, resume, fork);
     submit(&fleet, request).await
 }
@@ -254,14 +275,35 @@ async fn follow_up(State(fleet): Fleet, Path(id): Path<String>, body: Bytes) -> 
     submit(&fleet, request).await
 }
 
+async fn rerun(State(fleet): Fleet, Path(id): Path<String>, body: Bytes) -> Accepted {
+    let Rerun {} = parse(&body)?;
+    let job = find_job(&fleet, id).await?;
+    let mut request = JobRequest::new(&job.agent);
+    request.rerun = Some(job.id);
+    submit(&fleet, request).await
+}
+
+async fn send(State(fleet): Fleet, Path(id): Path<String>, body: Bytes) -> Reply {
+    let Message { text } = parse(&body)?;
+    let job = find_job(&fleet, id).await?;
+    fleet.send(job.id.clone(), text).await?;
+    Ok(Json(payloads::sent(&job.id)))
+}
+
 async fn submit(fleet: &FleetHandle, mut request: JobRequest) -> Accepted {
     request.origin = Origin::Web;
     Ok((StatusCode::ACCEPTED, Json(json!({"success": true, "job": fleet.submit(request).await?}))))
 }
 
 async fn cancel(State(fleet): Fleet, Path(id): Path<String>, body: Bytes) -> Reply {
-    let Cancel { force } = parse(&body)?;
+    let Cancel { force, run } = parse(&body)?;
     let job = find_job(&fleet, id).await?;
+    if run {
+        fleet.cancel_run(job.id, force).await?;
+        let answer =
+            move |history: &History| Ok(payloads::run_cancelled(&job.run_id, history.run(&job.run_id)?));
+        return read(&fleet, answer).await.map(Json);
+    }
     Ok(Json(payloads::cancelled(&fleet.cancel(job.id, force).await?, force)?))
 }
 

@@ -44,8 +44,12 @@ impl From<Refusal> for HttpError {
             AgentNotFound | ScheduleNotFound | SessionNotFound | JobNotFound | NoDiff | ApprovalNotFound => {
                 StatusCode::NOT_FOUND
             }
-            InvalidPrompt | InvalidSubject | InvalidConfig | AmbiguousJob => StatusCode::BAD_REQUEST,
-            SessionUnusable | JobNotRunning | SchedulePaused => StatusCode::CONFLICT,
+            InvalidPrompt | InvalidSubject | InvalidIdempotencyKey | InvalidConfig | AmbiguousJob => {
+                StatusCode::BAD_REQUEST
+            }
+            SessionUnusable | JobNotRunning | SchedulePaused | CannotRerun | UnsupportedRuntime => {
+                StatusCode::CONFLICT
+            }
             QueueFull | BudgetSpent => StatusCode::TOO_MANY_REQUESTS,
             Quarantined | Stopping | HandingOver | StoreError => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,

@@ -101,6 +101,7 @@ impl Entry {
         let message = output::plain(&event::message(event));
         let (kind, unfolded) = match event {
             Event::Assistant { .. } => ("said", None),
+            Event::System { subtype, .. } if subtype == "message" => ("prompt", None),
             Event::ToolUse { input, .. } => (
                 "call",
                 Some(output::plain(

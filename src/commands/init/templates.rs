@@ -5,6 +5,11 @@ use drover_config::parse_yaml;
 pub(super) const FLEET_SCHEMA: &str = "fleet.schema.json";
 pub(super) const AGENT_SCHEMA: &str = "agent.schema.json";
 
+const RETRY: &str = "
+# A job that meets an outage, such as an overloaded API, is tried again in its session.
+retry: {attempts: 3, delay: 1m}
+";
+
 pub(super) struct NewAgent {
     pub name: String,
     pub description: Option<String>,
@@ -42,6 +47,7 @@ pub(super) fn agent(agent: &NewAgent) -> String {
     [
         start(agent),
         format!("working_directory: workspace\ndefault_prompt: {}\n", scalar(&agent.prompt)),
+        RETRY.into(),
         "\n# Calls that need approval are denied, unless they are listed here.\n".into(),
         line("permission_mode", &agent.permission_mode),
         if agent.docker == Some(true) {
@@ -69,7 +75,7 @@ pub(super) fn issues_agent(agent: &NewAgent, repo: &str) -> String {
     format!(
         "{start}default_prompt: {prompt}
 allowed_tools: [Bash]
-
+{RETRY}
 # drover uses {token}, from the environment or from .env. No job gets it.
 checkout:
   repo: {repo}
