@@ -125,6 +125,40 @@ fn it_gives_what_the_commands_give() {
 }
 
 #[test]
+fn it_steers_cancels_and_reruns_a_run() {
+    let mut world = World::new();
+    let (_supervisor, address, token) = world.pipeline(&[FIX]).start_web();
+    let call = |request: &str, body: Value| {
+        let reply = http(&address, request, &[&format!("authorization: Bearer {token}")], &body.to_string());
+        (reply.status, reply.json())
+    };
+    let body =
+        json!({"schedule": "nightly", "prompt": answer(json!({"findings": [HOLD]})), "idempotencyKey": "k"});
+    let [first, second] =
+        [(); 2].map(|()| call("POST /api/agents/audit/trigger", body.clone()).1["job"]["id"].take());
+    assert_eq!(first, second);
+    let (run, held) = (text(&first), world.job_in_run(text(&first), 1));
+    world.began(&held);
+
+    let send = || call(&format!("POST /api/jobs/{held}/send"), json!({"text": "<b>Mind the gap.</b>"})).0;
+    let rerun = || call(&format!("POST /api/jobs/{held}/rerun"), json!({}));
+    assert_eq!((send(), rerun().0), (200, 409));
+    let page =
+        http(&address, &format!("GET /jobs/{held}"), &[&format!("authorization: Bearer {token}")], "").body;
+    assert_has(&page, "Mind the gap.");
+    assert_lacks(&page, "<b>Mind");
+    assert_eq!(
+        call(&format!("POST /api/jobs/{run}/cancel"), json!({"run": true})).1["run"]["status"],
+        "cancelled"
+    );
+    world.release();
+    let (status, again) = rerun();
+    assert_eq!((send(), status, text(&again["job"]["triggerType"])), (409, 202, "web"));
+    assert_eq!(world.run_ended(run)["status"], "completed");
+    assert_eq!(call(&format!("GET /api/jobs?run={held}"), json!({})).1, world.json(&["jobs", "--run", run]));
+}
+
+#[test]
 fn metrics_count_what_happened_and_outlast_a_prune() {
     let Some(mut world) = World::of("sdk", true) else { return };
     world.agent("a", "model: claude-haiku-4-5");

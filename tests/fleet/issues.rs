@@ -51,6 +51,28 @@ fn an_issue_is_answered_once_in_one_comment_and_again_when_it_is_labelled_again(
 }
 
 #[test]
+fn an_issue_is_told_of_its_last_attempt_and_closing_it_cancels_a_retry() {
+    let mut world = World::new();
+    let Some(gitea) = Gitea::for_issues(&mut world) else { return };
+    world.variables.insert("CLAUDE_CODE_MAX_RETRIES", "0".into());
+    world.write("faults/clock", "2027-01-01T12:00Z");
+    let keys = format!("retry: {{}}\ninstances: {{max_concurrent: 2}}\n{}", source(&gitea, ""));
+    let _supervisor = world.agent("a", &keys).start();
+    let [kept, closed] =
+        [(); 2].map(|()| gitea.open_issue(Writer, "STATUS: 529 1798805000\n\nSAY: done at last"));
+    [kept, closed].into_iter().for_each(|number| gitea.label(Writer, number, "ready"));
+    until("both have a retry", || (world.jobs().len() == 4).then_some(()));
+    gitea.shows(kept, "is queued");
+    gitea.close(closed);
+    assert_ended(&world.issue_job(closed, 1), "cancelled", "cancelled");
+    assert_eq!(gitea.labels(kept), ["agent-working", "ready"]);
+
+    world.write("faults/clock", "2027-01-01T12:30Z");
+    assert_has(gitea.shows(kept, "has completed"), "done at last");
+    assert_eq!(world.jobs().len(), 4);
+}
+
+#[test]
 fn issues_are_taken_oldest_first_and_only_as_the_agent_has_room() {
     let mut world = World::new();
     let Some(gitea) = Gitea::for_issues(&mut world) else { return };

@@ -66,6 +66,31 @@ fn only_a_genuine_call_starts_a_job_and_only_once() {
 }
 
 #[test]
+fn a_redelivery_finds_a_waiting_retry_and_a_rerun_keeps_the_body_as_text() {
+    let mut world = World::new();
+    world.variables.insert("CLAUDE_CODE_MAX_RETRIES", "0".into());
+    world.defaults = "retry: {delay: 1h}".into();
+    world.write("work/notes.txt", "attached by mistake");
+    let (_supervisor, address) = listening(&mut world);
+    let deliver = || {
+        let reply = http(
+            &address,
+            "POST /hooks/a/in",
+            &[BEARER, "Idempotency-Key: 1"],
+            "See @notes.txt\nSTATUS: 500\n",
+        );
+        reply.json()["job"].take()
+    };
+    let first = world.ended(text(&deliver()["id"]));
+    let retry = deliver();
+    assert_eq!((&retry["parentId"], world.jobs().len()), (&first["id"], 2));
+
+    world.json(&["cancel", text(&retry["id"])]);
+    world.ended(text(&world.json(&["rerun", "--detach", text(&first["id"])])["job"]["id"]));
+    assert_each(&world.requests(), |request| !request.body.to_string().contains("attached by mistake"));
+}
+
+#[test]
 fn a_filter_picks_the_call_its_subject_and_what_the_model_reads() {
     let (mut world, hook) = (World::new(), Server::new(|_, _| "ok"));
     world.defaults = format!("hooks: {{after_run: [{{type: webhook, url: '{}'}}]}}", hook.url());

@@ -9,6 +9,7 @@ mod http;
 #[path = "../../../src/demo/model.rs"]
 mod model;
 mod mutate;
+mod pipeline;
 mod process;
 mod relay;
 mod repository;
@@ -31,6 +32,7 @@ pub use gitea::{Gitea, free_port};
 pub use github::{Fault, GITHUB_TOKEN, GitHub};
 pub use http::http;
 pub use mutate::fuzz;
+pub use pipeline::{FIX, REVIEW, outline};
 pub use process::{Output, Running, kill};
 pub use relay::Relay;
 pub use repository::{Repository, changed, git};
@@ -53,6 +55,11 @@ pub const HOLD: &str = "RUN: touch began-$DROVER_JOB_ID; until [ -e released ]; 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 static CLAUDE: LazyLock<String> = LazyLock::new(|| script("find-claude", &["--pinned"]).expect("no claude"));
 static IMAGE: LazyLock<Option<String>> = LazyLock::new(|| script("test-image", &[]));
+
+/// The directive by which the model gives this structured output.
+pub fn answer(output: Value) -> String {
+    format!("TOOL: StructuredOutput {output}")
+}
 
 fn script(name: &str, args: &[&str]) -> Option<String> {
     let output = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts").join(name))
