@@ -1,13 +1,20 @@
-//! Two runs that try to break drover's promises: one kills at random, and one has hostile agents.
+//! Three runs that try to break drover's promises: two kill at random, and one has hostile agents.
 //!
 //! `CHAOS_SEED` picks the sequence of actions. What each one hits also depends on timing. Name a run,
-//! `kills` or `hostile`, to have only that one.
+//! `kills`, `pipelines` or `hostile`, to have only that one.
 
 mod hostile;
 mod kills;
+mod pipelines;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/fleet/support/mod.rs"]
 mod support;
+
+/// Takes the seed, and whether to go to the full length.
+type Run = fn(u64, bool);
+
+const RUNS: [(&str, Run); 3] =
+    [("kills", kills::run), ("pipelines", pipelines::run), ("hostile", hostile::run)];
 
 fn main() {
     let has = |wanted: &str| std::env::args().any(|argument| argument == wanted);
@@ -17,10 +24,8 @@ fn main() {
     let seed =
         std::env::var("CHAOS_SEED").map_or(1, |seed| seed.parse().expect("CHAOS_SEED is not a number"));
     let is_full = has("--bench");
-    if !has("hostile") {
-        kills::run(seed, is_full);
-    }
-    if !has("kills") {
-        hostile::run(seed, is_full);
+    let names_one = RUNS.iter().any(|(name, _)| has(name));
+    for (_, run) in RUNS.iter().filter(|(name, _)| !names_one || has(name)) {
+        run(seed, is_full);
     }
 }

@@ -11,13 +11,14 @@ mod scale;
 mod support;
 mod volume;
 
-const GROUPS: [(&str, fn()); 9] = [
+const GROUPS: [(&str, fn()); 10] = [
     ("host", jobs::on_the_host),
     ("containers", jobs::in_containers),
     ("tools", jobs::with_many_tool_calls),
     ("checkout", checkout::warm_checkout),
     ("agents", scale::idle_agents),
     ("due", scale::due_together),
+    ("stage", scale::wide_stage),
     ("history", scale::long_history),
     ("output", volume::much_output),
     ("soak", volume::many_jobs),

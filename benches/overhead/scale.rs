@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use serde_json::json;
 
 use crate::measure::{
     against, at_most, cpu_seconds, interleaved, mebibytes, median, settle, time, total_cpu_seconds,
@@ -111,4 +112,32 @@ pub fn long_history() {
         );
         against(&format!("`{command}` with 100,000 jobs against 10"), "ms", times, 2.0);
     }
+}
+
+/// From just before the first job's `claude` gives its result, until another process can read the whole stage.
+pub fn wide_stage() {
+    let mut world = World::new();
+    let findings: Vec<_> = (0..1000)
+        .map(|line| json!({"file": "src/main.rs", "line": line, "problem": "x".repeat(200)}))
+        .collect();
+    let result = json!({"type": "result", "subtype": "success", "result": "", "structured_output": {"findings": findings}});
+    world.write("work/result", format!("{result}\n"));
+    world.pipeline(&["{agent: fix, for_each: findings, max: 1000}"]).fake_claude(
+        "init; [[ $* == *json-schema* ]] || exec sleep 600; until [ -e released ]; do sleep 0.005; done; cat result",
+    );
+    let _supervisor = world.start();
+    let measure = |_| {
+        let run = world.detach_pipeline(&[]);
+        until("it has begun", || world.job(&run)["sessionId"].as_str().map(drop));
+        let start = Instant::now();
+        world.release();
+        until("the stage is queued", || {
+            (world.json(&["jobs", "--run", &run, "--limit=0"])["total"] == 1001).then_some(())
+        });
+        let took = start.elapsed().as_secs_f64();
+        std::fs::remove_file(world.path("work/released")).unwrap();
+        world.json(&["cancel", "--run", "--force", &run]);
+        took
+    };
+    at_most("A stage of 1,000 items is queued", "s", median((0..11).map(measure)), 1.0);
 }
