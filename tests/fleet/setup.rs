@@ -157,7 +157,7 @@ fn every_example_loads_without_a_warning_and_fits_the_schema() {
     let world = with_example_variables();
     let schema: Value = world.run(&["config", "schema"]).stdout.parse().unwrap();
     let examples: Vec<_> = files_in("examples").into_iter().filter(|path| path.is_dir()).collect();
-    assert_eq!(examples.len(), 5);
+    assert_eq!(examples.len(), 6);
     for example in examples {
         assert_eq!(
             world.json(&["config", "validate", "-c", example.to_str().unwrap()])["warnings"],
@@ -185,7 +185,14 @@ fn every_yaml_block_in_the_docs_loads() {
         let file: Value = parse_yaml(block).unwrap();
         if file["name"].is_string() {
             world.write("a.yaml", block);
-            world.write("herdctl.yaml", "agents: [{path: a.yaml}]");
+            world.write("other.yaml", "name: other");
+            let schedules =
+                file["schedules"].as_object().into_iter().flat_map(|schedules| schedules.values());
+            let stages = schedules.flat_map(|schedule| schedule["then"].as_array()).flatten();
+            let others =
+                stages.map(|stage| json!({"path": "other.yaml", "overrides": {"name": stage["agent"]}}));
+            let agents: Value = others.chain([json!({"path": "a.yaml"})]).collect();
+            world.write("herdctl.yaml", format!("agents: {agents}"));
         } else {
             world.write("herdctl.yaml", block);
             file["agents"]
