@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::problem::{Diagnostic, Report, diagnostic};
 use crate::read::did_you_mean;
-use crate::spec::{Agent, AgentName};
+use crate::spec::{Agent, AgentName, OutputSchema};
 use crate::tree::{Node, Value};
 
 type Agents = IndexMap<AgentName, Arc<Agent>>;
@@ -23,24 +23,40 @@ pub(super) fn link(agents: &mut Agents, name: &AgentName, merged: &Node, report:
                 Err(mistake) => report.error(at("agent"), mistake),
             }
             for (key, path) in [("for_each", &stage.for_each), ("when", &stage.when)] {
-                let Some(first_key) = path.iter().flat_map(|path| path.split('.')).next() else { continue };
+                let Some(path) = path else { continue };
                 match &owner.output_schema {
-                    Some(schema) if schema.lacks(first_key) => {
-                        let message = format!("the `output_schema` of {name} has no `{first_key}`");
-                        let help = "begin the path with one of its `properties`";
-                        report.warn(at(key), diagnostic(message, help));
+                    Some(schema) => {
+                        doubt(schema, key, path).into_iter().for_each(|doubt| report.warn(at(key), doubt))
                     }
                     // A schema that is not valid has had its own error.
                     None if child(merged, "output_schema").is_none_or(Node::is_null) => {
                         let message = format!("`{key}` reads the output of {name}, which has none");
                         report.error(at(key), diagnostic(message, "give that agent an `output_schema`"));
                     }
-                    _ => {}
+                    None => {}
                 }
             }
         }
     }
     agents.insert(name.clone(), Arc::new(linked));
+}
+
+/// What the schema says against the `path` that a stage has under `key`.
+fn doubt(schema: &OutputSchema, key: &str, path: &str) -> Option<Diagnostic> {
+    Some(match (schema.type_at(path), key) {
+        (Err(unknown), _) => diagnostic(
+            format!("`output_schema` has no `{unknown}`, so `{path}` may lead nowhere"),
+            "begin with one of its `properties`, and use `length` for the size of a list",
+        ),
+        (Ok(Some("array")), "when") => diagnostic(
+            format!("`{path}` is true even if that list is empty"),
+            format!("write `{path}.length`"),
+        ),
+        (Ok(Some(kind)), "for_each") if kind != "array" => {
+            diagnostic(format!("`{path}` is of the type {kind}, and not a list"), "name a list in the output")
+        }
+        _ => return None,
+    })
 }
 
 /// Looks for the agent in the sub-fleet at `fleet_path`, and then in each fleet around that.

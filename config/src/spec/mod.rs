@@ -22,6 +22,7 @@ mod repository;
 mod retry;
 mod runtime;
 mod schedule;
+mod schema_dialect;
 mod shared_folders;
 mod stage;
 mod verify;

@@ -6,21 +6,14 @@ use jsonschema::{ValidationError, Validator};
 use serde::Serialize;
 use serde_json::Value as Json;
 
+use super::schema_dialect;
 use crate::problem::{Diagnostic, diagnostic};
-use crate::read::{Field, Read, did_you_mean};
+use crate::read::{Field, Read};
 use crate::tree::{Node, Value};
 use crate::{schema_parts, text, yaml};
 
 /// `claude` takes the schema only as an argument, which Linux limits to 128 KiB.
 const MAX_BYTES: usize = 64 << 10;
-
-/// The keywords of draft 7, which is all that `claude` takes, by what they hold.
-const HOLD_SCHEMAS: &str =
-    "additionalItems additionalProperties allOf anyOf contains else if items not oneOf propertyNames then";
-const HOLD_NAMED_SCHEMAS: &str = "$defs definitions dependencies patternProperties properties";
-const HOLD_VALUES: &str = "$comment $id $ref $schema const contentEncoding contentMediaType default deprecated \
-    description enum examples exclusiveMaximum exclusiveMinimum format maxItems maxLength maxProperties maximum \
-    minItems minLength minProperties minimum multipleOf pattern readOnly required title type uniqueItems writeOnly";
 
 /// A valid schema for an object. It is compiled at each use, so that an idle agent holds no validator.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -42,25 +35,37 @@ impl OutputSchema {
         validator.validate(output).map_err(|error| format!("{}{}", error.masked(), position(&error)))
     }
 
-    /// Whether the schema lists the keys of its object, and `key` is not among them.
-    pub(crate) fn lacks(&self, key: &str) -> bool {
-        self.json["properties"].as_object().is_some_and(|keys| !keys.contains_key(key))
+    /// The `type` that a dotted path leads to, if the schema plainly says. The error is a key that leads nowhere.
+    pub(crate) fn type_at<'a>(&'a self, path: &'a str) -> Result<Option<&'a str>, &'a str> {
+        let mut schema = &self.json;
+        for key in path.split('.') {
+            schema = match (schema["type"].as_str(), schema.get("properties")) {
+                (Some("array" | "string"), _) if key == "length" => return Ok(Some("integer")),
+                (Some("array"), _) if key.parse::<usize>().is_ok() => &schema["items"],
+                (Some("object"), Some(properties)) => properties.get(key).ok_or(key)?,
+                (Some("object") | None, _) => return Ok(None),
+                (Some(_), _) => return Err(key),
+            };
+        }
+        Ok(schema["type"].as_str())
     }
 
     fn new(mut json: Json, file: Option<PathBuf>) -> Result<Self, Diagnostic> {
+        // That is how generators write a named or recursive type.
+        if json["$ref"].is_string() && json["type"].is_null() {
+            json["type"] = "object".into();
+        }
         if json["type"] != "object" {
             let help = "write `type: object` at its top, and put a list under `properties`";
             return Err(diagnostic("`output_schema` must describe an object", help));
         }
-        // Generators name a later draft by default, which `claude` refuses even where nothing of it is used.
-        json.as_object_mut().map(|keys| keys.shift_remove("$schema"));
         if json.to_string().len() > MAX_BYTES {
             return Err(diagnostic("`output_schema` is over the limit of 64 KiB", "shorten it"));
         }
-        check_keywords(&json)?;
+        schema_dialect::conform(&mut json, "")?;
         compile(&json).map_err(|error| {
             let message = format!("`output_schema` is not valid: {error:.300}{}", position(&error));
-            diagnostic(message, "write a JSON Schema of draft 7, with no `$ref` to another file")
+            diagnostic(message, "write a JSON Schema of draft 7 that is complete in itself")
         })?;
         Ok(Self { json, file })
     }
@@ -101,27 +106,6 @@ fn to_json(field: Field, node: &Node) -> Option<Json> {
         }
         _ => field.at(node).read(),
     }
-}
-
-/// Refuses an unknown keyword. A validator would pass over it, and `claude` would not start.
-fn check_keywords(schema: &Json) -> Result<(), Diagnostic> {
-    if let Json::Array(schemas) = schema {
-        return schemas.iter().try_for_each(check_keywords);
-    }
-    for (keyword, value) in schema.as_object().into_iter().flatten() {
-        let is_among = |keywords: &str| keywords.split(' ').any(|known| known == keyword);
-        if is_among(HOLD_SCHEMAS) {
-            check_keywords(value)?;
-        } else if is_among(HOLD_NAMED_SCHEMAS) {
-            value.as_object().into_iter().flatten().try_for_each(|(_, schema)| check_keywords(schema))?;
-        } else if !is_among(HOLD_VALUES) {
-            let known = [HOLD_SCHEMAS, HOLD_NAMED_SCHEMAS, HOLD_VALUES].join(" ");
-            let help = did_you_mean(keyword, &known.split(' ').collect::<Vec<_>>())
-                .unwrap_or_else(|| "remove it; `claude` takes only those of JSON Schema's draft 7".into());
-            return Err(diagnostic(format!("`output_schema` has the unknown keyword `{keyword}`"), help));
-        }
-    }
-    Ok(())
 }
 
 /// As in `claude`, `format` is only a note.

@@ -48,6 +48,10 @@ impl Retry {
     }
 
     pub(super) fn read(field: Field) -> Option<Self> {
+        if !field.is_map() {
+            let help = "write `retry: {attempts: 3}`, or `retry: {attempts: 1}` for no retry";
+            return field.check(Err(diagnostic("expected a map", help)));
+        }
         field.section(|retry| {
             let attempts = retry.get("attempts").map_or(3, NonZeroU32::get);
             if attempts > MAX_ATTEMPTS {

@@ -41,8 +41,13 @@ impl Read for Stage {
             if stage.field("for_each").is_none() {
                 stage.ignore("max", "it limits the items of `for_each`");
             }
+            let prompt: Option<String> = stage.get("prompt");
+            if prompt.as_ref().is_some_and(|prompt| prompt.contains("{{item") || prompt.contains("{{ item")) {
+                let help = "remove the placeholder; the item follows the prompt";
+                stage.warn("prompt", diagnostic("a stage's prompt is not a template", help));
+            }
             Some(Self {
-                prompt: stage.get("prompt"),
+                prompt,
                 when: stage.get("when").map(|OutputPath(path)| path),
                 on_failure: stage.get("on_failure").unwrap_or(OnFailure::Stop),
                 agent: agent?.as_str().into(),

@@ -69,11 +69,22 @@ fn an_unknown_agent_is_refused_at_its_line() {
 }
 
 #[test]
-fn a_path_that_the_schema_lacks_is_a_warning() {
-    let file =
-        format!("name: a\n{SCHEMA}\n{}", then("{agent: a, for_each: findings, when: output.findings}"));
-    let [warning] = &agent(file).load().unwrap().warnings.listed[..] else { panic!() };
-    assert_eq!(warning.message, "the `output_schema` of a has no `output`");
+fn a_stage_that_the_schema_speaks_against_is_a_warning() {
+    let warnings = |keys: &str| {
+        let file = format!("name: a\n{SCHEMA}\n{}", then(&format!("{{agent: a, {keys}}}")));
+        agent(file).load().unwrap().warnings.listed
+    };
+    assert_eq!(warnings("for_each: findings, when: findings.0.urgent"), []);
+    for (keys, message) in [
+        ("when: output.findings", "has no `output`"),
+        ("when: findings.lenght", "has no `lenght`"),
+        ("when: findings", "even if that list is empty"),
+        ("for_each: findings.length", "not a list"),
+        ("for_each: findings, prompt: 'Fix {{item}}'", "not a template"),
+    ] {
+        let [warning] = &warnings(keys)[..] else { panic!("{keys}") };
+        assert!(warning.message.contains(message), "{warning:?}");
+    }
 }
 
 #[test]
@@ -82,9 +93,13 @@ fn what_cannot_work_is_refused() {
     for (keys, message) in [
         ("output_schema: {type: array}", "must describe an object"),
         ("output_schema: {type: object, require: [a]}", "unknown keyword `require`"),
-        ("output_schema: {type: object, properties: {a: {items: [{x-y: 1}]}}}", "unknown keyword `x-y`"),
+        (
+            "output_schema: {type: object, properties: {a: {items: [{nullable: 1}]}}}",
+            "at /properties/a/items/0/nullable",
+        ),
         ("output_schema: {type: object, properties: {a: {type: text}}}", "is not valid"),
         ("output_schema: {type: object, properties: {a: {$ref: other.json}}}", "is not valid"),
+        (r"output_schema: {type: object, properties: {a: {pattern: 'a\-b'}}}", "at /properties/a/pattern"),
         ("output_schema: missing.json", "it does not exist"),
         (&long, "64 KiB"),
         ("retry: 3", "expected a map"),
