@@ -76,6 +76,12 @@ impl Refusal {
         RefusalCode::JobNotFound.because(format!("there is no job {id}"))
     }
 
+    /// For a queued job that the owner at hand leaves alone.
+    pub fn waits_for_supervisor(id: &JobId) -> Self {
+        RefusalCode::NotRunning
+            .because(format!("the supervisor is gone; {id} stays queued, and runs at the next start"))
+    }
+
     pub(crate) fn job_was_forgotten(id: &JobId) -> Self {
         RefusalCode::JobNotFound.because(format!(
             "{id} was accepted, and has since been pruned, or the database was removed or replaced; it is not run again"

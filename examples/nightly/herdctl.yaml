@@ -1,5 +1,6 @@
 # Each night one agent audits the repository, a second opens a pull request for each finding, and a third reviews those.
-# Set GITHUB_TOKEN, which no job gets. `drover trigger auditor -S nightly` runs it all now.
+# Set GITHUB_TOKEN and SLACK_BOT_TOKEN, which no job gets, and SLACK_CHANNEL.
+# `drover trigger auditor -S nightly` runs it all now.
 fleet: {name: nightly}
 defaults:
   allowed_tools: [Bash]

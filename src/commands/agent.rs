@@ -93,8 +93,15 @@ fn info(fleet: &Fleet, agent: &Agent) -> Result<()> {
         ),
     );
     facts.field("prompt", agent.default_prompt.as_ref().map(shown));
+    facts.field("output", agent.output_schema.as_ref().map(|schema| shown(&schema.json().to_string())));
+    let retry = agent.retry.as_ref();
+    facts.field(
+        "retry",
+        retry.map(|retry| format!("{} attempts, at first {} apart", retry.attempts, retry.delay)),
+    );
     for (name, schedule) in &agent.schedules {
-        facts.field("schedule", Some(format_args!("{name}: {}", schedule.timing)));
+        let then: String = schedule.then.iter().map(|stage| format!(", then {}", stage.agent)).collect();
+        facts.field("schedule", Some(format_args!("{name}: {}{then}", schedule.timing)));
     }
     output::line(styled(BOLD, &agent.name))?;
     facts.print()

@@ -1,7 +1,7 @@
 //! `drover cancel`
 
 use anyhow::Result;
-use drover_actors::{History, Job};
+use drover_actors::{History, Job, Run};
 
 use crate::control::{self, Request};
 use crate::location::Location;
@@ -31,16 +31,16 @@ pub async fn run(
     json: bool,
 ) -> Result<()> {
     let Job { id, run_id, .. } = location.job(&id)?;
-    let read_run = || anyhow::Ok(History::open(&location.state()?)?.run(&run_id)?);
     if whole_run {
-        control::request_change::<()>(location, Request::CancelRun { job: id, force }).await?;
+        let run: Run = control::request_change(location, Request::CancelRun { run: run_id, force }).await?;
         return match json {
-            true => output::json(&payloads::run_cancelled(&run_id, read_run()?)),
-            false => output::line(format_args!("Cancelled the run {run_id}.")),
+            true => output::json(&payloads::run_cancelled(&run)),
+            false => output::line(format_args!("Cancelled the run {}.", run.id)),
         };
     }
     let cancelled = control::request_change::<Job>(location, Request::Cancel { job: id, force }).await;
-    if read_run()?.is_some_and(|run| !run.status.is_final() && run.jobs.len() > 1) {
+    let run = History::open(&location.state()?)?.run(&run_id)?;
+    if run.is_some_and(|run| !run.status.is_final() && run.jobs.len() > 1) {
         output::note(format_args!("note: its run goes on; `drover cancel --run {run_id}` ends that"));
     }
     let job = cancelled?;

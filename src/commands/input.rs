@@ -1,4 +1,4 @@
-//! A prompt from the command line.
+//! A prompt or a message from the command line.
 
 use std::io::Read;
 
@@ -14,10 +14,10 @@ pub(super) fn text_or_stdin(argument: String) -> Result<String> {
     std::io::stdin()
         .take(JobRequest::MAX_PROMPT_BYTES as u64 + 1)
         .read_to_end(&mut bytes)
-        .context("cannot read the prompt")?;
+        .context("cannot read stdin")?;
     if bytes.len() > JobRequest::MAX_PROMPT_BYTES {
         return Err(Refusal::prompt_too_long().into());
     }
     Ok(String::from_utf8(bytes)
-        .map_err(|_| RefusalCode::InvalidPrompt.because("the prompt on stdin is not UTF-8"))?)
+        .map_err(|_| RefusalCode::InvalidPrompt.because("the text on stdin is not UTF-8"))?)
 }

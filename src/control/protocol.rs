@@ -37,13 +37,13 @@ pub struct Envelope<R> {
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     Submit(Box<JobRequest>),
-    Wait(JobId),
+    WaitForRun(JobId),
     Cancel {
         job: JobId,
         force: bool,
     },
     CancelRun {
-        job: JobId,
+        run: JobId,
         force: bool,
     },
     Send {

@@ -73,9 +73,9 @@ async fn handle_connection(mut connection: Connection, fleet: FleetHandle, hello
 async fn dispatch(request: Request, fleet: &FleetHandle) -> Result<Value, Refusal> {
     let answer = match request {
         Request::Submit(request) => serde_json::to_value(fleet.submit(*request).await?),
-        Request::Wait(job) => serde_json::to_value(fleet.wait(job).await?),
+        Request::WaitForRun(run) => serde_json::to_value(fleet.wait_for_run(run).await?),
         Request::Cancel { job, force } => serde_json::to_value(fleet.cancel(job, force).await?),
-        Request::CancelRun { job, force } => serde_json::to_value(fleet.cancel_run(job, force).await?),
+        Request::CancelRun { run, force } => serde_json::to_value(fleet.cancel_run(run, force).await?),
         Request::Send { job, text } => serde_json::to_value(fleet.send(job, text).await?),
         Request::SetPaused { scope, paused } => serde_json::to_value(fleet.set_paused(scope, paused).await?),
         Request::Status => serde_json::to_value(fleet.status().await?),

@@ -1,17 +1,24 @@
 //! How values are worded, on a terminal and on a page.
 
-use drover_actors::{AgentStatus, Job, JobChanges, JobStatus, ScheduleStatus, Verification};
+use drover_actors::{AgentStatus, ExitReason, Job, JobChanges, JobStatus, ScheduleStatus, Verification};
 use jiff::Timestamp;
 
 pub fn started_by(job: &Job) -> String {
-    job.schedule.clone().unwrap_or_else(|| job.trigger_type.to_string())
+    let source = job.schedule.clone().unwrap_or_else(|| job.trigger_type.to_string());
+    let stage = (job.stage > 0).then(|| format!(", stage {}", job.stage));
+    let attempt = (job.attempt > 1).then(|| format!(", attempt {}", job.attempt));
+    source + &stage.unwrap_or_default() + &attempt.unwrap_or_default()
 }
 
 /// A job's status, with the reason for a failure, such as `failed (max_turns)`.
 pub fn outcome(job: &Job) -> String {
-    match job.exit_reason {
-        Some(reason) if job.status == JobStatus::Failed => format!("{} ({reason})", job.status),
-        _ => job.status.to_string(),
+    state(job.status, job.exit_reason)
+}
+
+pub(super) fn state(status: JobStatus, exit_reason: Option<ExitReason>) -> String {
+    match exit_reason {
+        Some(reason) if status == JobStatus::Failed => format!("{status} ({reason})"),
+        _ => status.to_string(),
     }
 }
 

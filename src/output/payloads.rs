@@ -35,8 +35,8 @@ pub fn cancelled(job: &Job, force: bool) -> Result<Value, Refusal> {
     )
 }
 
-pub fn run_cancelled(id: &JobId, run: Option<Run>) -> Value {
-    json!({"success": true, "runId": id, "run": run})
+pub fn run_cancelled(run: &Run) -> Value {
+    json!({"success": true, "runId": run.id, "run": run})
 }
 
 pub fn sent(job: &JobId) -> Value {

@@ -1,9 +1,9 @@
 //! A run, as a tree of its stages and their jobs.
 
 use anyhow::Result;
-use drover_actors::{ExitReason, JobId, JobStatus, Run, RunJob};
+use drover_actors::{JobId, Run, RunJob};
 
-use super::format::{cost, count};
+use super::format::{cost, count, state};
 use super::table::{Cell, Table};
 use super::{BOLD, DIM, line, status_style, styled};
 
@@ -26,10 +26,14 @@ pub fn print_run(run: &Run, marked: Option<&JobId>) -> Result<()> {
         count(run.jobs.len(), "job"),
         cost(run.cost_usd, run.cost_estimated)
     ))?;
-    let mut table = Table::default();
+    // A rerun of the first job may have brought other stages.
+    let (jobs, of_replaced_stages): (Vec<_>, Vec<_>) = run
+        .jobs
+        .iter()
+        .partition(|job| run.stages.get(job.stage as usize).is_some_and(|stage| stage.agent == job.agent));
+    let mut nodes = Vec::new();
     for (number, stage) in (0..).zip(&run.stages) {
-        let (fork, trunk) = branch(number as usize + 1 == run.stages.len());
-        let mut jobs: Vec<_> = run.jobs.iter().filter(|job| job.stage == number).collect();
+        let mut jobs: Vec<_> = jobs.iter().copied().filter(|job| job.stage == number).collect();
         jobs.sort_by_key(|job| job.item);
         let note = match (&stage.skipped, &stage.for_each) {
             (Some(why), _) => format!("skipped: {why}"),
@@ -37,32 +41,38 @@ pub fn print_run(run: &Run, marked: Option<&JobId>) -> Result<()> {
             (None, Some(path)) => format!("for each of `{path}`"),
             (None, None) => String::new(),
         };
-        table.row([Cell::new(format_args!("{fork}{}", stage.agent)), Cell::styled(DIM, note)]);
+        nodes.push((&stage.agent, note, jobs));
+    }
+    for jobs in of_replaced_stages.chunk_by(|one, next| one.agent == next.agent) {
+        nodes.push((&jobs[0].agent, "a stage that the run no longer has".into(), jobs.to_vec()));
+    }
+
+    let mut table = Table::default();
+    for (index, (agent, note, jobs)) in nodes.iter().enumerate() {
+        let (fork, trunk) = branch(index + 1 == nodes.len());
+        table.row([Cell::new(format_args!("{fork}{agent}")), Cell::styled(DIM, note)]);
         for (index, job) in jobs.iter().enumerate() {
             let (fork, _) = branch(index + 1 == jobs.len());
-            let notes = [step(job.item, job.attempt), job.superseded.then(|| "superseded".into())];
-            let mark = if marked == Some(&job.id) { " ←" } else { "" };
-            table.row([
-                Cell::new(format_args!("{trunk}{fork}{}", job.id)),
-                Cell::styled(if job.superseded { DIM } else { status_style(job.status) }, state(job)),
-                Cell::or_dash(job.cost_usd.map(|amount| cost(amount, job.cost_estimated))),
-                Cell::styled(DIM, notes.into_iter().flatten().collect::<Vec<_>>().join(", ") + mark),
-            ]);
+            table.row(row(&format!("{trunk}{fork}"), job, marked == Some(&job.id)));
         }
     }
     table.print()
 }
 
+fn row(indent: &str, job: &RunJob, is_marked: bool) -> [Cell; 4] {
+    let notes = [step(job.item, job.attempt), job.superseded.then(|| "superseded".into())];
+    let notes =
+        notes.into_iter().flatten().collect::<Vec<_>>().join(", ") + if is_marked { " ←" } else { "" };
+    let style = if job.superseded { DIM } else { status_style(job.status) };
+    [
+        Cell::new(format_args!("{indent}{}", job.id)),
+        Cell::styled(style, state(job.status, job.exit_reason)),
+        Cell::or_dash(job.cost_usd.map(|amount| cost(amount, job.cost_estimated))),
+        Cell::styled(DIM, notes.trim_start()),
+    ]
+}
+
 /// What stands before a node, and before each line under it.
 fn branch(is_last: bool) -> (&'static str, &'static str) {
     if is_last { ("└─ ", "   ") } else { ("├─ ", "│  ") }
-}
-
-fn state(job: &RunJob) -> String {
-    match job.exit_reason {
-        Some(reason) if job.status == JobStatus::Failed && reason != ExitReason::Error => {
-            format!("failed ({reason})")
-        }
-        _ => job.status.to_string(),
-    }
 }

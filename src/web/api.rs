@@ -299,10 +299,7 @@ async fn cancel(State(fleet): Fleet, Path(id): Path<String>, body: Bytes) -> Rep
     let Cancel { force, run } = parse(&body)?;
     let job = find_job(&fleet, id).await?;
     if run {
-        fleet.cancel_run(job.id, force).await?;
-        let answer =
-            move |history: &History| Ok(payloads::run_cancelled(&job.run_id, history.run(&job.run_id)?));
-        return read(&fleet, answer).await.map(Json);
+        return Ok(Json(payloads::run_cancelled(&fleet.cancel_run(job.run_id, force).await?)));
     }
     Ok(Json(payloads::cancelled(&fleet.cancel(job.id, force).await?, force)?))
 }

@@ -123,14 +123,16 @@ fn the_control_protocol() {
     let requests = [
         submit(json!("latest")),
         submit(json!({"resume": job})),
-        json!({"wait": job}),
+        json!({"wait_for_run": job}),
+        json!({"send": {"job": job, "text": "hi"}}),
+        json!({"cancel_run": {"run": job, "force": true}}),
         json!({"cancel": {"job": job, "force": true}}),
         json!({"set_paused": {"scope": {"schedule": ["a", "s"]}, "paused": true}}),
         json!({"answer": {"id": "abc123", "answer": {"deny": "no"}}}),
         json!({"prune": "30d"}),
         json!("status"),
     ];
-    let samples = requests.map(|request| json!({"protocol": 2, "request": request}).to_string());
+    let samples = requests.map(|request| json!({"protocol": 3, "request": request}).to_string());
     let mut answers = String::new();
     fuzz(|mutator| {
         for _ in 0..1500 {

@@ -64,6 +64,7 @@ fn the_payload_is_herdctls_and_a_one_off_trigger_delivers_it() {
         "job": {
             "id": job["id"], "agentId": "a", "scheduleName": "s",
             "startedAt": times["startedAt"], "completedAt": times["completedAt"], "durationMs": milliseconds,
+            "runId": job["id"], "attempt": 1, "transient": false, "willRetry": false,
         },
         "result": {"success": true, "output": "done with [redacted]"},
         "agent": {"id": "a", "name": "Ada"},

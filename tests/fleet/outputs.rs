@@ -19,7 +19,9 @@ fn a_job_gives_an_output_that_fits_or_fails(mut world: World) {
     // In the same session, whose earlier output must not count.
     let silent = world.trigger("a", "SAY: only words", &[]);
     let stubborn = world.trigger("a", &format!("{}\n", answer(json!({"n": "one"}))).repeat(9), &["--fresh"]);
-    for (job, why) in [(silent, "gave no output for `output_schema`"), (stubborn, "/n: must be integer")] {
+    for (job, why) in
+        [(silent, "gave no output that fits `output_schema`"), (stubborn, "/n: must be integer")]
+    {
         assert_ended(&job, "failed", "error");
         assert_has(&job["error"], why);
         assert!(job["output"].is_null() && job["transient"] == false);
@@ -31,6 +33,19 @@ fn the_oldest_claude_gives_an_output_too() {
     let mut world = World::new();
     world.agent("a", SCHEMA).variables.insert("DROVER_CLAUDE", oldest_claude());
     assert_eq!(world.trigger("a", &answer(json!({"n": 1})), &[])["output"], json!({"n": 1}));
+}
+
+#[test]
+fn claude_takes_a_schema_as_generators_write_it() {
+    let mut world = World::new();
+    let kids = json!({"type": "array", "items": {"$ref": "#/$defs/Tree"}, "x-order": 1});
+    let name = json!({"anyOf": [{"type": "string", "format": "uuid", "pattern": "^[a-z\\-]+$"}, {"type": "null"}], "default": null});
+    let tree = json!({"type": "object", "title": "Tree", "properties": {"kids": kids, "name": name}, "required": ["kids"]});
+    let schema = json!({"$schema": "https://json-schema.org/draft/2020-12/schema", "$defs": {"Tree": tree}, "$ref": "#/$defs/Tree"});
+    world.agent("a", "output_schema: tree.json").write("tree.json", schema.to_string());
+    let output = json!({"kids": [{"kids": [], "name": "a-b"}], "name": null});
+    let corrected = format!("{}\n{}", answer(json!({"kids": [{}]})), answer(output.clone()));
+    assert_eq!(world.trigger("a", &corrected, &[])["output"], output);
 }
 
 #[test]

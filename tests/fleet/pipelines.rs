@@ -307,3 +307,27 @@ fn a_stage_of_a_thousand_items_is_queued_whole_and_its_results_fit_a_prompt() {
         .collect();
     assert_eq!(items, findings);
 }
+
+#[test]
+fn a_stop_ends_a_triggers_run_between_two_steps_and_keeps_the_rest() {
+    let mut world = World::new();
+    world.pipeline(&[FIX, REVIEW]);
+    let trigger =
+        world.spawn(&["trigger", "audit", "-S", "nightly", "-p", &answer(json!({"findings": [HOLD, "b"]}))]);
+    let run = until("it is queued", || world.jobs().first().map(|job| text(&job["id"]).to_owned()));
+    world.began(&world.job_in_run(&run, 1));
+    world.json(&["stop", "--force"]);
+    let output = trigger.wait();
+    assert_eq!(output.code, Some(1));
+    assert_has(output.stderr, &format!("{} stays queued", world.job_in_run(&run, 2)));
+    assert_eq!(outline(&world.run_of(&run))[1..], ["fix cancelled", "fix pending"]);
+}
+
+#[test]
+fn trigger_tells_how_a_run_has_ended_even_if_no_history_is_kept() {
+    let mut world = World::new();
+    world.settings = "history: {keep: 0}".into();
+    let _supervisor = world.pipeline(&[FIX, REVIEW]).start();
+    assert_eq!(world.run_pipeline(&["a"]).job()["summary"], "reviewed");
+    until("it is pruned", || world.jobs().is_empty().then_some(()));
+}

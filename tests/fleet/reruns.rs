@@ -54,6 +54,7 @@ fn the_stages_after_a_rerun_follow_and_no_other_step_is_repeated() {
     world.audit("type: chat", &[REVIEW]);
     let anew = world.run(&["rerun", text(&run["id"]), "--json"]).succeeds().last();
     assert_eq!(outline(&anew["run"])[5..], ["audit completed", "review completed"]);
+    assert_eq!(world.run(&["job", text(&run["id"])]).stdout.matches("─ job-").count(), 7);
     assert_has(world.refusal(&["rerun", text(&run["jobs"][1]["id"])]), "CANNOT_RERUN");
 }
 
@@ -106,4 +107,17 @@ fn requests_with_one_key_share_one_job() {
     assert_eq!(world.trigger("b", "hi", &["--idempotency-key=deploy 7"])["id"], failed["id"]);
     assert_has(world.refusal(&["trigger", "a", "--idempotency-key="]), "INVALID_IDEMPOTENCY_KEY");
     assert_eq!(world.jobs().len(), 2);
+}
+
+#[test]
+fn interrupting_a_duplicate_leaves_the_first_requests_job_running() {
+    let mut world = World::new();
+    let _supervisor = world.agent("a", "").start();
+    let id = world.detach("a", HOLD, &["--idempotency-key=k"]);
+    let duplicate = world.spawn(&["trigger", "a", "--idempotency-key=k"]);
+    until("it has found the job", || duplicate.stderr().contains("already has").then_some(()));
+    duplicate.signal(rustix::process::Signal::INT);
+    assert_eq!(duplicate.wait().code, Some(130));
+    world.release();
+    assert_ended(&world.ended(&id), "completed", "success");
 }

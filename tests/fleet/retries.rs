@@ -224,3 +224,41 @@ fn a_schedule_waits_for_its_retry_and_shows_no_error_once_that_has_succeeded() {
     assert_ended(&nth_ended(&world, 1), "completed", "success");
     assert_eq!(world.status("a")["schedules"][0]["lastError"], Value::Null);
 }
+
+#[test]
+fn what_a_failed_attempt_left_uncommitted_is_in_no_commit_that_its_retry_pushes() {
+    let mut world = impatient(World::new());
+    let repository = Repository::new(&world);
+    world.write("faults/clock", NOON);
+    let keys =
+        format!("checkout: {{repo: {}, setup: touch built}}\npublish: branch\nretry: {{}}", repository.url);
+    let _supervisor = world.agent("a", &keys).start();
+    let before =
+        "RUN: touch own; git add own; git commit -qm Own; touch good scratch kept.log; git add -f kept.log";
+    let first = world.detach(
+        "a",
+        &format!("{before}\n{OVERLOAD}\nRUN: rm scratch; git commit -qm Later\nSAY: Title"),
+        &[],
+    );
+    world.ended(&first);
+    world.write("faults/clock", LATER);
+    assert_ended(&nth_ended(&world, 1), "completed", "success");
+    let log =
+        repository.ask(&format!("git log --format=%s --name-only origin/main..origin/drover/a/{first}"));
+    assert_eq!(
+        log.split_whitespace().collect::<Vec<_>>(),
+        ["Title", "good", "Later", "kept.log", "Own", "own"]
+    );
+}
+
+#[test]
+fn a_repository_that_cannot_be_reached_is_transient_and_one_that_is_missing_is_not() {
+    let mut world = World::new();
+    let down = Server::new(|_, _| axum::http::StatusCode::SERVICE_UNAVAILABLE);
+    for (repo, is_transient) in
+        [(format!("{}/team/app.git", down.url()), true), ("missing.git".into(), false)]
+    {
+        let job = world.agent("a", &format!("checkout: {repo}")).trigger("a", "hi", &[]);
+        assert_eq!((&job["exitReason"], &job["transient"]), (&json!("setup"), &json!(is_transient)));
+    }
+}

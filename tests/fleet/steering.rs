@@ -92,11 +92,11 @@ fn an_unread_message_neither_undoes_a_failure_nor_outlives_a_cancel() {
     until("the model is asked", || world.requests().pop());
     world.json(&["send", &failing, "SAY: all is well"]);
     assert_eq!(world.ended(&failing)["status"], "failed");
-    assert_has(&world.job(&failing)["warnings"], "has not reached the model");
+    assert_has(&world.job(&failing)["warnings"], "may not have reached the model");
 
     let cancelled = world.begin("a", HOLD);
     world.json(&["send", &cancelled, "RUN: touch after-cancel"]);
-    assert_has(&world.json(&["cancel", &cancelled])["job"]["warnings"], "has not reached the model");
+    assert_has(&world.json(&["cancel", &cancelled])["job"]["warnings"], "may not have reached the model");
     assert!(!world.path("work/after-cancel").exists());
 }
 
@@ -127,4 +127,24 @@ fn a_job_that_a_standby_has_taken_is_steered_too() {
     world.release();
     assert_has(json!(world.log(&world.ended(&id))), "started ahead");
     assert_has(last_request(&world), "Mind the gap");
+}
+
+#[test]
+fn a_message_that_a_crash_may_have_swallowed_is_a_warning_and_reaches_the_retry() {
+    let mut world = World::new();
+    let supervisor = world.agent("a", "retry: {delay: 1ms, on: [interrupted]}").start();
+    let id = world.begin("a", HOLD);
+    world.json(&["send", &id, &format!("Do not deploy with {KEY}.")]);
+    let database = rusqlite::Connection::open(world.path(".herdctl/drover.db")).unwrap();
+    let stored: String =
+        until("it is stored", || database.query_row("SELECT text FROM messages", [], |row| row.get(0)).ok());
+    assert_lacks(stored, KEY);
+    drop(supervisor);
+
+    let _supervisor = world.start();
+    assert_has(&world.ended(&id)["warnings"], "may not have reached the model");
+    let retry = world.job_in_run(&id, 1);
+    world.release();
+    assert_ended(&world.ended(&retry), "completed", "success");
+    assert_has(&world.requests().pop().unwrap().body["system"], &format!("Do not deploy with {KEY}."));
 }

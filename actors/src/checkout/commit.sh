@@ -24,6 +24,18 @@ note_setup() {
   git ls-files --modified | sed -n '1,5s/^/modified /p'
 }
 
+# Takes HEAD back if its last line is $1, which marks it as drover's. Its changes stay in the files as the agent had left
+# them, so that a scratch file which the agent goes on to remove is in no commit.
+uncommit() {
+  local parent
+  [ "$(git cat-file commit HEAD | tail -n 1)" = "$1" ] || return 0
+  ! git rev-parse --quiet --verify HEAD^2 >/dev/null || return 0
+  git ls-files -z --cached --ignored --exclude-standard >.git/forced
+  if parent=$(git rev-parse --quiet --verify HEAD^); then git update-ref HEAD "$parent"; else git update-ref -d HEAD; fi
+  git read-tree "${parent:---empty}"
+  git update-index -z --add --remove --stdin <.git/forced
+}
+
 # Commits what is left uncommitted, for a job that began at $1. The message is on stdin, and its last line is $2. $3 is
 # the tree from `note_setup`, if there is one.
 commit() {

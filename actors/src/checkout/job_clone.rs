@@ -12,7 +12,7 @@ use super::start::{EarlierWork, Start};
 use super::{cache, save};
 use crate::git::{Branch, Commit, Mirror, Remote};
 use crate::hooks::Metadata;
-use crate::job::{ExitReason, Failure, JobChanges, Progress};
+use crate::job::{ExitReason, Failure, JobChanges, JobId, Progress};
 use crate::launcher::{LaunchContext, Launcher, credential};
 
 /// The largest bundle that is taken from a job, unless `publish.max_size` is larger.
@@ -70,7 +70,7 @@ impl JobClone {
             earlier.and_then(|work| Some(work).zip(in_repository.after(work, &clone.context)))
         {
             match clone.begin_at(launcher, start).await {
-                Err(why) if !earlier.is_own => clone
+                Err(why) if earlier.job != *clone.context.job.id() => clone
                     .context
                     .job
                     .warn(format!("the job starts without the change of {}: {why}", earlier.job)),
@@ -99,9 +99,15 @@ impl JobClone {
         Ok(())
     }
 
+    /// Takes back the commit in which drover has saved what `job` left, if the clone begins with that.
+    pub async fn uncommit(&self, launcher: &dyn Launcher, job: &JobId) -> Result<(), Failure> {
+        let report = self.call(launcher, &["uncommit", &mark_of(job)]).report().await;
+        report.map(drop).map_err(|error| error.failure(ExitReason::Setup, "restore the job's earlier work"))
+    }
+
     /// Commits what the job has left, under `title`, and saves the change on the host.
     pub async fn commit(&mut self, launcher: &dyn Launcher, title: &str) -> Result<Committed, Failure> {
-        let mark = format!("Drover-Job: {}", self.context.job.id());
+        let mark = mark_of(self.context.job.id());
         let call = self.call(launcher, &["commit", text(&self.branch.start), &mark, &self.made_by_setup]);
         let report = call.report_for(format!("{title}\n\n{mark}").as_bytes()).await;
         let report = report.map_err(|error| error.failure(ExitReason::Publish, "commit the job's work"))?;
@@ -260,6 +266,11 @@ impl JobClone {
 }
 
 /// A commit as the script takes it.
+/// The last line of a commit that drover makes for `job`.
+fn mark_of(job: &JobId) -> String {
+    format!("Drover-Job: {job}")
+}
+
 fn text(commit: &Option<Commit>) -> &str {
     commit.as_ref().map_or("", Commit::as_str)
 }

@@ -21,7 +21,7 @@ use super::reply::Reply;
 use super::supervision::recovery;
 use super::supervisor::{FleetSupervisor, Setup};
 use crate::actor::tell;
-use crate::job::{Answer, Approval, Job, JobId, JobRequest, UserMessage};
+use crate::job::{Answer, Approval, Job, JobId, JobRequest, Run, UserMessage};
 use crate::refusal::{Refusal, RefusalCode};
 use crate::status::{Host, Status};
 use crate::store::{History, PauseScope, Pruned, StateDir, Store};
@@ -84,12 +84,15 @@ impl FleetHandle {
         self.write(|reply| Request::Cancel { job: job.clone(), force, reply }).await
     }
 
-    /// Cancels the whole run that `job` is in. Returns once nothing of that is left.
-    pub async fn cancel_run(&self, job: JobId, force: bool) -> Result<(), Refusal> {
-        for stopping in self.write(|reply| Request::CancelRun { job: job.clone(), force, reply }).await? {
-            self.wait(stopping).await?;
-        }
-        Ok(())
+    /// Returns the run with this id and its last job, once all its retries and stages have ended.
+    pub async fn wait_for_run(&self, run: JobId) -> Result<(Run, Job), Refusal> {
+        self.call(|reply| Request::WaitForRun(run, reply), None).await
+    }
+
+    /// Cancels the run with this id. Returns once nothing of it is left.
+    pub async fn cancel_run(&self, run: JobId, force: bool) -> Result<Run, Refusal> {
+        self.write(|reply| Request::CancelRun { job: run.clone(), force, reply }).await?;
+        Ok(self.wait_for_run(run).await?.0)
     }
 
     /// Returns once the job's `claude` has the message. The job then does not complete before that is answered.
@@ -101,10 +104,8 @@ impl FleetHandle {
         let send = |reply| Request::Send(job.clone(), UserMessage { text, accepted }, reply);
         self.call(send, Some(CALL_DEADLINE)).await?;
         acceptance.await.map_err(|_| {
-            RefusalCode::JobNotRunning.because(format!(
-                "the message came too late, as {job} has answered or ended; \
-                 `drover trigger AGENT --resume {job}` carries on in its session"
-            ))
+            RefusalCode::JobNotRunning
+                .because(format!("the message came too late, as {job} has given its answer or is ending"))
         })
     }
 

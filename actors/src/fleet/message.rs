@@ -11,7 +11,7 @@ use super::reload::{Changes, LoadResult};
 use super::reply::Reply;
 use crate::agent::AgentEvent;
 use crate::hooks::Attempt;
-use crate::job::{Answer, Approval, Job, JobId, JobRequest, UserMessage};
+use crate::job::{Answer, Approval, Job, JobId, JobRequest, Run, UserMessage};
 use crate::sources::ConnectorEvent;
 use crate::status::Live;
 use crate::store::{PauseScope, Pruned};
@@ -34,16 +34,18 @@ pub(super) enum Request {
     Submit(Box<JobRequest>, Reply<Job>),
     /// Answered when the job has ended.
     Wait(JobId, Reply<Job>),
+    /// Answered when the run with this id has ended.
+    WaitForRun(JobId, Reply<(Run, Job)>),
     Cancel {
         job: JobId,
         force: bool,
         reply: Reply<Job>,
     },
-    /// Cancels the run of this job. Answered at once, with the jobs that have yet to stop.
+    /// Cancels the run of this job. Answered at once, while its running jobs have yet to stop.
     CancelRun {
         job: JobId,
         force: bool,
-        reply: Reply<Vec<JobId>>,
+        reply: Reply<()>,
     },
     /// Answered when the message is on its way.
     Send(JobId, UserMessage, Reply<()>),

@@ -6,7 +6,7 @@ use drover_config::{Agent, AgentName, Fleet};
 
 use super::runs;
 use crate::hooks::{HookFacts, payload};
-use crate::job::{Event, Job, JobId, JobStatus, Outcome, QueuedJob};
+use crate::job::{Event, ExitReason, Job, JobId, JobStatus, MESSAGE_UNREAD, Outcome, Progress, QueuedJob};
 use crate::store::{Delivery, QueryResult, Store, Tables};
 use crate::support::clock::now;
 use crate::workspace::Workspace;
@@ -39,6 +39,10 @@ pub(crate) fn commit(
         (outcome.failure, outcome.summary) = (Some(misfit), None);
     }
     let Some(job) = tables.finish_job(id, &outcome, now())? else { return Ok(None) };
+    // A job that a crash has ended could not say so itself.
+    if outcome.reason() == ExitReason::Interrupted && !tables.messages(id)?.is_empty() {
+        tables.record_progress(id, &Progress::Warning(MESSAGE_UNREAD.into()))?;
+    }
     let queued = runs::advance(tables, fleet, &job, outcome.failure.as_ref())?;
     facts.will_retry = queued.iter().any(|next| next.options.retry.is_some());
     let configured = || fleet.agents.get(&job.agent).map(|agent| (agent.clone(), Workspace::of(agent)));

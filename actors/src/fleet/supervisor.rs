@@ -147,6 +147,7 @@ impl State {
                 let _ = self.outbox.load(&self.context).await;
             }
             Request::Wait(job, reply) => self.dispatcher().wait(job, reply).await,
+            Request::WaitForRun(run, reply) => self.dispatcher().wait_for_run(run, reply).await,
             Request::Cancel { job, force, reply } => self.dispatcher().cancel(job, force, reply).await,
             Request::CancelRun { job, force, reply } => {
                 answer(reply, self.dispatcher().cancel_run(job, "cancelled on request".into(), force).await)

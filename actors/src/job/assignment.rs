@@ -23,7 +23,8 @@ pub(crate) struct Assignment {
     /// The id of the event that set the label. Each gives at most one job, in the whole fleet.
     pub labelling: u64,
     pub labels: IssueLabels,
-    pub stage: Stage,
+    #[serde(rename = "stage")]
+    pub phase: Phase,
     pub pull: Option<PullRequest>,
     /// The follow-up jobs since the labelling.
     pub rounds: u32,
@@ -40,7 +41,7 @@ pub(crate) struct Assignment {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Stage {
+pub(crate) enum Phase {
     /// The job's end has not been noted yet.
     Working(JobId),
     Following,
@@ -106,7 +107,7 @@ impl Assignment {
             version: earlier.as_ref().map_or(0, |earlier| earlier.version),
             labelling,
             labels: IssueLabels { ready, in_progress, state: LabelState::Unknown },
-            stage: Stage::Closing,
+            phase: Phase::Closing,
             pull: None,
             rounds: 0,
             is_over_budget: false,
@@ -131,16 +132,16 @@ impl Assignment {
     }
 
     pub fn job(&self) -> Option<&JobId> {
-        if let Stage::Working(job) = &self.stage { Some(job) } else { None }
+        if let Phase::Working(job) = &self.phase { Some(job) } else { None }
     }
 
     pub fn begin(&mut self, job: JobId) {
-        (self.stage, self.labels.state) = (Stage::Working(job), LabelState::Unknown);
+        (self.phase, self.labels.state) = (Phase::Working(job), LabelState::Unknown);
     }
 
     /// Goes on to follow its pull request, if it has one.
     pub fn end_with(&mut self, outcome: String) {
-        self.stage = if self.pull.is_some() { Stage::Following } else { Stage::Closing };
+        self.phase = if self.pull.is_some() { Phase::Following } else { Phase::Closing };
         self.outcome = outcome;
     }
 }

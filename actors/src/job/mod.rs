@@ -18,12 +18,12 @@ mod status;
 mod subject;
 
 pub use approval::{Answer, Approval, Denial};
-pub(crate) use assignment::{Assignment, LabelState, PullRequest, Stage, StatusComment};
+pub(crate) use assignment::{Assignment, LabelState, Phase, PullRequest, StatusComment};
 pub use changes::{ChangedFile, JobChanges, Verification};
 pub(crate) use credential::{CredentialProblem, LOG_IN};
 pub use event::{Event, LogLine};
 pub use id::JobId;
-pub(crate) use message::UserMessage;
+pub(crate) use message::{MESSAGE_UNREAD, UserMessage};
 pub(crate) use outcome::{Outcome, UsageLimit};
 pub(crate) use progress::Progress;
 pub(crate) use queued::{LaunchOptions, QueuedJob, RetryState, SessionOfJob};

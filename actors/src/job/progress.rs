@@ -1,6 +1,6 @@
 //! What a running job reports for its record.
 
-use drover_config::Billing;
+use drover_config::{Billing, SealedText};
 
 use super::changes::{JobChanges, Verification};
 use super::credential::CredentialProblem;
@@ -22,4 +22,5 @@ pub(crate) enum Progress {
     Changes(JobChanges),
     Verification(Verification),
     PullRequest(String),
+    Message(SealedText),
 }

@@ -14,6 +14,7 @@ use super::subject::Subject;
 #[derive(Clone, Debug)]
 pub(crate) struct QueuedJob {
     pub id: JobId,
+    pub run: JobId,
     pub agent: AgentName,
     pub schedule: Option<String>,
     pub subject: Option<Subject>,

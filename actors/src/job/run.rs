@@ -19,7 +19,6 @@ pub(crate) struct PlannedStage {
 
 /// The place in its run of a job that is not the run's first. `stage` and `item` together are its step.
 pub(crate) struct Lineage {
-    pub run: JobId,
     pub parent: JobId,
     pub stage: u32,
     pub item: Option<u32>,

@@ -22,12 +22,20 @@ pub(crate) struct RunSpec {
     pub prompt: PromptSource,
     pub used: UsedBeforeWait,
     pub earlier: Earlier,
+    /// What people have sent to the job's earlier launches and attempts, oldest first.
+    pub messages: Vec<String>,
 }
 
 impl RunSpec {
     /// A run with nothing before it.
     pub fn new(session: SessionPlan, prompt: PromptSource) -> Self {
-        Self { session, prompt, used: UsedBeforeWait::default(), earlier: Earlier::default() }
+        Self {
+            session,
+            prompt,
+            used: UsedBeforeWait::default(),
+            earlier: Earlier::default(),
+            messages: Vec::new(),
+        }
     }
 
     pub fn only_publishes(&self) -> bool {

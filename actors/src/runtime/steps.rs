@@ -49,7 +49,7 @@ impl Steps {
     }
 
     async fn take_all(&self, run: RunSpec, done: &mut Done) -> Result<(), Failure> {
-        let (agent, RunSpec { session, prompt, used, earlier }) = (&self.context.agent, run);
+        let (agent, RunSpec { session, prompt, used, earlier, messages }) = (&self.context.agent, run);
         if let Some(spec) = &agent.checkout {
             self.actor.events.report(PumpEvent::Running(false));
             done.step = Some("its checkout or `setup`");
@@ -61,6 +61,8 @@ impl Steps {
             }
         }
         let briefing = briefing(agent, done.clone.as_ref().map(JobClone::branch), earlier.dropped.is_some());
+        let briefing =
+            briefing.into_iter().chain(recap(&messages)).reduce(|all, more| format!("{all}\n\n{more}"));
         let mut attempt =
             Attempt { session, prompt, briefing: briefing.clone(), turns_used: used.turns, spent_usd: 0.0 };
         for number in used.attempts + 1.. {
@@ -105,6 +107,10 @@ impl Steps {
                 return Err(ExitReason::Setup.because(format!("`checkout.setup` {how}{}", ran.excerpt())));
             }
             clone.note_setup(launcher).await?;
+        }
+        // Only now, or these files would count as what `setup` has made.
+        if let Some(own) = earlier.filter(|earlier| earlier.is_own && !earlier.changes.published) {
+            clone.uncommit(launcher, &own.job).await?;
         }
         done.old_metadata = clone.read_metadata(launcher).await;
         done.clone = Some(clone);
@@ -193,6 +199,12 @@ impl Steps {
         let stopped = || Err(ExitReason::Cancelled.because("the job was stopped"));
         self.stops.interrupt.run_until_cancelled(step).await.unwrap_or_else(stopped)
     }
+}
+
+/// What the model is told of the messages from before this launch. Its session may lack them.
+fn recap(messages: &[String]) -> Option<String> {
+    let opening = "While you worked on this task before, the user sent these messages. They still hold.";
+    (!messages.is_empty()).then(|| format!("{opening}\n\n{}", messages.join("\n\n")))
 }
 
 impl Done {

@@ -8,7 +8,7 @@ use super::report::{self, Activity};
 use super::show::{close, is_relabelled, show};
 use super::tracker::Tracker;
 use crate::forge::Issue;
-use crate::job::{Assignment, ExitReason, Job, JobStatus, LabelState, PullRequest, Stage};
+use crate::job::{Assignment, ExitReason, Job, JobStatus, LabelState, Phase, PullRequest};
 
 pub(super) async fn advance(
     tracker: &Tracker,
@@ -36,10 +36,10 @@ pub(super) async fn advance(
     }
     let Some(issue) = issue else { return close(tracker, &mut assignment).await };
     // A job's end is shown first, so that nothing about the pull request can hold that up.
-    if assignment.stage == Stage::Following && assignment.labels.state != LabelState::Removed {
+    if assignment.phase == Phase::Following && assignment.labels.state != LabelState::Removed {
         show(tracker, &mut assignment, Some(&issue), activity).await?;
     }
-    if assignment.stage == Stage::Following {
+    if assignment.phase == Phase::Following {
         activity = follow(tracker, memory.of(issue.number), &mut assignment, &issue).await?;
     }
     show(tracker, &mut assignment, Some(&issue), activity).await

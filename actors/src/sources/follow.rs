@@ -12,7 +12,7 @@ use super::report::{self, Activity, Unfollowed};
 use super::tracker::Tracker;
 use crate::forge::{Issue, PullState};
 use crate::git::Branch;
-use crate::job::{Assignment, JobId, PullRequest, Stage};
+use crate::job::{Assignment, JobId, Phase, PullRequest};
 use crate::refusal::RefusalCode;
 
 /// How long feedback must have stayed the same, so that what arrives together is one job.
@@ -36,7 +36,7 @@ pub(super) async fn follow(
     };
     assignment.pull.take_if(|_| matches!(why, Unfollowed::Merged | Unfollowed::Closed));
     assignment.outcome += &report::of_pull(why, &url, &assignment.labels.ready);
-    assignment.stage = Stage::Closing;
+    assignment.phase = Phase::Closing;
     tracker.link.save(assignment, None).await.map(|()| Activity::default())
 }
 

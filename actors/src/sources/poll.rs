@@ -13,7 +13,7 @@ use super::show::show;
 use super::take::take;
 use super::tracker::{ConnectorSetup, Tracker};
 use crate::forge::{ForgeError, Listing};
-use crate::job::{Assignment, JobId, LabelState, Stage};
+use crate::job::{Assignment, JobId, LabelState, Phase};
 use crate::policy::polling::PollResult;
 use crate::refusal::RefusalCode;
 use crate::status::PollStatus;
@@ -237,5 +237,5 @@ impl Poll<'_> {
 
 /// Whether it only waits for something to happen on its pull request.
 fn is_quiet(assignment: &Assignment) -> bool {
-    assignment.stage == Stage::Following && assignment.labels.state == LabelState::Removed
+    assignment.phase == Phase::Following && assignment.labels.state == LabelState::Removed
 }

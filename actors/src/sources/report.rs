@@ -3,7 +3,7 @@
 use drover_config::WorkSource;
 
 use crate::forge::{MARKER, quote};
-use crate::job::{Assignment, Job, JobStatus, Stage};
+use crate::job::{Assignment, Job, JobStatus, Phase};
 
 /// Quoting can triple it, and GitHub takes 65,536 characters.
 const MAX_ANSWER_BYTES: usize = 20_000;
@@ -36,8 +36,8 @@ pub(super) fn comment(assignment: &Assignment, source: &WorkSource, activity: Ac
     let pull =
         assignment.pull.as_ref().map(|pull| format!("Pull request: {}\n\n", pull.url)).unwrap_or_default();
     let again = format!("Add the label `{ready}` to start another job.");
-    let text = match &assignment.stage {
-        Stage::Working(job) => {
+    let text = match &assignment.phase {
+        Phase::Working(job) => {
             let state = if activity.job_is_running { "running" } else { "queued" };
             let (what, label) = match rounds {
                 0 => ("The job".to_owned(), ready),
@@ -48,7 +48,7 @@ pub(super) fn comment(assignment: &Assignment, source: &WorkSource, activity: Ac
                  <sub>`{job}` of the drover agent `{agent}`</sub>"
             )
         }
-        Stage::Following => {
+        Phase::Following => {
             let next = if assignment.is_over_budget {
                 format!("Feedback there starts no more jobs, as the last has run out of budget. {again}")
             } else if *rounds >= max_rounds {
@@ -62,7 +62,7 @@ pub(super) fn comment(assignment: &Assignment, source: &WorkSource, activity: Ac
             };
             format!("{outcome}\n\n{pull}{next}")
         }
-        Stage::Closing | Stage::Closed => outcome.clone(),
+        Phase::Closing | Phase::Closed => outcome.clone(),
     };
     format!("{text}\n\n{}", marker(assignment))
 }

@@ -5,7 +5,7 @@ use super::report::{self, Activity};
 use super::take::from_labelling;
 use super::tracker::Tracker;
 use crate::forge::{ForgeError, Issue, is_same_label};
-use crate::job::{Assignment, LabelState, Stage, StatusComment};
+use crate::job::{Assignment, LabelState, Phase, StatusComment};
 use crate::support::text::digest;
 
 /// Each write can be done twice, and is noted only once it has been done.
@@ -22,14 +22,14 @@ pub(super) async fn show(
     };
     show_comment(tracker, assignment, activity).await?;
     labels?;
-    if assignment.stage == Stage::Closing {
+    if assignment.phase == Phase::Closing {
         close(tracker, assignment).await?;
     }
     Ok(())
 }
 
 pub(super) async fn close(tracker: &Tracker, assignment: &mut Assignment) -> Result<(), PollError> {
-    (assignment.stage, assignment.outcome) = (Stage::Closed, String::new());
+    (assignment.phase, assignment.outcome) = (Phase::Closed, String::new());
     tracker.link.save(assignment, None).await
 }
 

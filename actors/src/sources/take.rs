@@ -10,7 +10,7 @@ use super::tracker::Tracker;
 use super::trust::Trust;
 use super::{prompt, report};
 use crate::forge::{Author, EventKind, Issue, IssueEvent, LastEdit, Listed, is_same_label};
-use crate::job::{Assignment, JobId, Stage};
+use crate::job::{Assignment, JobId, Phase};
 
 /// A forge counts whole seconds, so an issue can change again without a new time of update.
 const SAME_UPDATE: Duration = Duration::from_secs(2);
@@ -124,7 +124,7 @@ async fn screen(
         let holder = fleet.agents.get(&other.agent).and_then(|holder| holder.work_source.as_deref());
         other.agent != agent.name
             && holder.is_some_and(|theirs| Assignment::repo_of(theirs) == other.repo)
-            && (other.stage != Stage::Closed && is_same_label(&other.labels.ready, ready)
+            && (other.phase != Phase::Closed && is_same_label(&other.labels.ready, ready)
                 || other.job().is_some() && issue.has_label(in_progress))
     };
     let is_busy = |own: &Assignment| own.agent == agent.name && own.job().is_some();

@@ -19,3 +19,11 @@ CREATE TABLE runs (
     cancelled INTEGER NOT NULL DEFAULT 0,
     stages    TEXT NOT NULL DEFAULT '[]' -- JSON: those after the first job, with secrets named instead of written out
 ) STRICT;
+
+-- What people have sent to running jobs, so that a retry can be told.
+CREATE TABLE messages (
+    job  TEXT NOT NULL,
+    text TEXT NOT NULL -- JSON: text, with secrets named instead of written out
+) STRICT;
+
+CREATE INDEX messages_by_job ON messages (job);

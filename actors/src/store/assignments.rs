@@ -4,13 +4,13 @@ use rusqlite::{Params, Result, params};
 
 use super::columns::{Json, Word, json};
 use super::tables::Tables;
-use crate::job::{Assignment, Stage};
+use crate::job::{Assignment, Phase};
 
 impl Tables<'_> {
     /// Stores the next version of an assignment. False if that is not the next, or if another agent has its labelling.
     pub fn save_assignment(&self, assignment: &Assignment) -> Result<bool> {
-        let Assignment { repo, number, agent, version, labelling, stage, subject, .. } = assignment;
-        let is_open = *stage != Stage::Closed;
+        let Assignment { repo, number, agent, version, labelling, phase, subject, .. } = assignment;
+        let is_open = *phase != Phase::Closed;
         let values = params![
             repo,
             number.cast_signed(),
@@ -56,7 +56,7 @@ impl Tables<'_> {
     /// Closes all, without a word on their issues.
     pub fn abandon_assignments(&self) -> Result<()> {
         for open in self.assignments_where("is_open", [])? {
-            self.save_assignment(&Assignment { stage: Stage::Closed, version: open.version + 1, ..open })?;
+            self.save_assignment(&Assignment { phase: Phase::Closed, version: open.version + 1, ..open })?;
         }
         Ok(())
     }

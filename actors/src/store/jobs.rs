@@ -34,7 +34,7 @@ pub(crate) struct NewJob {
 impl Tables<'_> {
     /// Stores a pending job. False if its id, or its scheduled run, is already taken.
     pub fn insert_job(&self, job: &NewJob) -> Result<bool> {
-        let QueuedJob { id, agent, schedule, subject, options } = &job.queued;
+        let QueuedJob { id, agent, schedule, subject, options, run } = &job.queued;
         let lineage = job.lineage.as_ref();
         let mut insert = self.sql.prepare_cached(
             "INSERT INTO jobs (id, agent, schedule, due_at, trigger_type, status, created_at, runtime, options, prompt, delivery,
@@ -57,25 +57,26 @@ impl Tables<'_> {
             Word(subject),
             job.idempotency_key,
             Word(lineage.map(|lineage| &lineage.parent)),
-            Word(lineage.map(|lineage| &lineage.run)),
+            Word(lineage.map(|_| run)),
             lineage.map_or(0, |lineage| lineage.stage),
             lineage.and_then(|lineage| lineage.item),
         ])?;
         if let Some(stages) = job.stages.as_ref().filter(|_| inserted == 1) {
             let sql = "INSERT OR REPLACE INTO runs (id, stages) VALUES (?, ?)";
-            self.sql.execute(sql, params![Word(lineage.map_or(id, |lineage| &lineage.run)), Json(stages)])?;
+            self.sql.execute(sql, params![Word(run), Json(stages)])?;
         }
         Ok(inserted == 1)
     }
 
     /// The queue in the order of acceptance, or only the jobs of one `run` in it.
     pub fn queue(&self, run: Option<&JobId>) -> Result<Vec<QueuedJob>> {
-        let sql = "SELECT id, agent, schedule, subject, options FROM jobs
+        let sql = "SELECT id, run_id, agent, schedule, subject, options FROM jobs
                    WHERE status = 'pending' AND (?1 IS NULL OR run_id = ?1) ORDER BY seq";
         let queued = |row: &Row| {
             let (id, agent, options) = (word(row, "id")?, word(row, "agent")?, json(row, "options")?);
             Ok(QueuedJob {
                 id,
+                run: word(row, "run_id")?,
                 agent,
                 schedule: row.get("schedule")?,
                 subject: word(row, "subject")?,
@@ -144,6 +145,9 @@ impl Tables<'_> {
                 .execute("UPDATE jobs SET verification = ? WHERE id = ?", params![Json(result), id])?,
             Progress::PullRequest(url) => {
                 self.sql.execute("UPDATE jobs SET pull_request_url = ? WHERE id = ?", params![url, id])?
+            }
+            Progress::Message(text) => {
+                self.sql.execute("INSERT INTO messages VALUES (?, ?)", params![id, Json(text)])?
             }
         };
         Ok(())
@@ -244,6 +248,12 @@ impl Tables<'_> {
             "delivery = ? AND +agent = ? AND +schedule = ? ORDER BY seq DESC",
             [delivery, agent, schedule],
         )
+    }
+
+    /// What people have sent to the job, oldest first.
+    pub fn messages(&self, id: &JobId) -> Result<Vec<SealedText>> {
+        let mut query = self.sql.prepare_cached("SELECT text FROM messages WHERE job = ? ORDER BY rowid")?;
+        query.query_map([Word(id)], |row| json(row, "text"))?.collect()
     }
 
     pub fn running_jobs(&self) -> Result<Vec<Job>> {

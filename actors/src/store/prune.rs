@@ -78,6 +78,7 @@ impl Tables<'_> {
                 // The files go first, so that a crash leaves none that nothing knows of.
                 files.iter().for_each(|file| _ = fs::remove_file(file));
                 self.sql.execute("DELETE FROM hooks WHERE job = ?", [Word(&id)])?;
+                self.sql.execute("DELETE FROM messages WHERE job = ?", [Word(&id)])?;
                 self.sql.execute("DELETE FROM jobs WHERE id = ?", [Word(&id)])?;
                 session.iter().try_for_each(|session| self.forget_session(session))?;
             }

@@ -16,7 +16,7 @@ pub(super) use printer::PrintOptions;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use self::printer::{Ending, OUTPUT_GRACE, Printer};
+use self::printer::{OUTPUT_GRACE, Printer};
 use super::approvals::ApprovalPrompt;
 use crate::control::{Client, ConnectionLost, Owner, Request};
 use crate::location::Location;
@@ -32,6 +32,10 @@ struct Attached<'a> {
     printer: Printer,
     /// The job that is being shown, once the request is accepted. A run's jobs are shown in the order of their queuing.
     shown: Option<Job>,
+    /// When to say why that job has not begun.
+    explain_at: Option<Instant>,
+    /// Whether the run is an earlier request's, which an idempotency key has found. Ctrl-C then leaves it alone.
+    is_onlooker: bool,
     /// Those that have ended with hooks.
     with_hooks: Vec<JobId>,
     signals: Signals,
@@ -41,11 +45,9 @@ struct Attached<'a> {
     approval_prompt: ApprovalPrompt,
 }
 
-enum Sequel {
-    Job(Box<Job>),
-    /// The run is `None` if it has just been pruned.
-    End(Option<Run>),
-}
+#[derive(Debug, thiserror::Error)]
+#[error("the run goes on, as this command did not start it; `drover cancel --run {0}` ends it")]
+struct LeftRunning(JobId);
 
 /// With `detach`, it returns as soon as the job is queued.
 pub(super) async fn submit(
@@ -72,6 +74,8 @@ pub(super) async fn submit(
         request,
         printer: Printer::start(options),
         shown: None,
+        explain_at: None,
+        is_onlooker: false,
         with_hooks: Vec::new(),
         signals: Signals::listen()?,
         owner: None,
@@ -81,7 +85,13 @@ pub(super) async fn submit(
     let ended = attached.follow().await;
     attached.finish_printing().await;
     attached.release_ownership().await?;
-    let succeeded = ended?;
+    let succeeded = match ended {
+        Err(error) if error.is::<LeftRunning>() => {
+            output::note(error);
+            false
+        }
+        ended => ended?,
+    };
     attached.note_failed_hooks()?;
     Ok(match succeeded {
         true => ExitCode::SUCCESS,
@@ -112,7 +122,7 @@ impl Attached<'_> {
             let id = self.shown.as_ref().map_or(&self.request.id, |job| &job.id);
             let job = History::open(&self.location.state()?)?.job(id)?;
             if supervised && job.as_ref().is_some_and(|job| job.status == JobStatus::Pending) {
-                return Err(stays_queued(id).into());
+                return Err(Refusal::waits_for_supervisor(id).into());
             }
             self.request.was_supervised |= supervised && job.is_some();
             self.release_ownership().await?;
@@ -140,82 +150,76 @@ impl Attached<'_> {
             client = Client::connect(&state).await?.ok_or(ConnectionLost)?;
         }
         let first: Job = client.request(Request::Submit(self.request.clone().into())).await?;
-        (self.request.id, self.request.was_accepted) = (first.id.clone(), true);
-        let mut job = self.shown.clone().unwrap_or_else(|| {
-            note_known_key(&self.request, &first);
-            self.show(&first);
-            first
-        });
+        if self.shown.is_none() {
+            self.is_onlooker = note_known_key(&self.request, &first);
+            self.show(first.clone());
+        }
+        (self.request.id, self.request.was_accepted) = (first.id, true);
+        let ended = self.wait(&first.run_id, &state).await;
+        self.catch_up(&state, ended.as_ref().ok().map(|(_, last)| &last.id))?;
+        let (run, last) = ended?;
+        let succeeded = run.status == JobStatus::Completed;
+        self.end(last, Some(run));
+        Ok(succeeded)
+    }
+
+    /// Returns the run and its last job, once it has ended.
+    async fn wait(&mut self, run: &JobId, state: &StateDir) -> Result<(Run, Job)> {
+        let mut client = Client::connect(state).await?.ok_or(ConnectionLost)?;
+        let mut ended = pin!(client.request(Request::WaitForRun(run.clone())));
         let mut cancels_sent = 0;
         loop {
-            if !job.status.is_final() {
-                job = self.wait(&job.id, &state, &mut cancels_sent).await?;
+            if self.interruptions > 0 && self.is_onlooker {
+                return Err(LeftRunning(run.clone()).into());
             }
-            self.with_hooks.extend((!job.hooks.is_empty()).then(|| job.id.clone()));
-            match self.sequel(&job, &state, &mut cancels_sent).await? {
-                Sequel::Job(next) => {
-                    self.printer.end(std::mem::replace(&mut job, *next), Ending::RunGoesOn);
-                    self.show(&job);
-                }
-                Sequel::End(run) => {
-                    let succeeded = has_succeeded(&job, run.as_ref())?;
-                    self.printer.end(job, Ending::Last { succeeded, run });
-                    return Ok(succeeded);
-                }
-            }
-        }
-    }
-
-    /// What comes after `job`, which has ended. Whatever follows from a job is stored together with its end.
-    async fn sequel(&mut self, job: &Job, state: &StateDir, cancels_sent: &mut u32) -> Result<Sequel> {
-        loop {
-            if let Some(next) = History::open(state)?.next_in_run(job)? {
-                return Ok(Sequel::Job(Box::new(next)));
-            }
-            let run = History::open(state)?.run(&job.run_id)?;
-            let jobs = run.as_ref().map_or(&[][..], |run| &run.jobs);
-            // A rerun may have joined a stage whose other jobs are still under way.
-            match jobs.iter().find(|job| !job.status.is_final()) {
-                Some(unfinished) => _ = self.wait(&unfinished.id, state, cancels_sent).await?,
-                None if jobs.last().is_none_or(|last| last.id == job.id) => return Ok(Sequel::End(run)),
-                None => {}
-            }
-        }
-    }
-
-    fn show(&mut self, job: &Job) {
-        self.printer.begin(job);
-        self.shown = Some(job.clone());
-    }
-
-    /// Returns the job once it has ended.
-    async fn wait(&mut self, id: &JobId, state: &StateDir, cancels_sent: &mut u32) -> Result<Job> {
-        let mut client = Client::connect(state).await?.ok_or(ConnectionLost)?;
-        let mut ended = pin!(client.request::<Job>(Request::Wait(id.clone())));
-        let mut explain_at = Some(Instant::now() + Duration::from_millis(500));
-        loop {
             // A second Ctrl-C forces the cancel.
-            if *cancels_sent < self.interruptions {
-                *cancels_sent = self.interruptions;
+            if cancels_sent < self.interruptions {
+                cancels_sent = self.interruptions;
                 let mut canceller = Client::connect(state).await?.ok_or(ConnectionLost)?;
-                let request = Request::CancelRun { job: id.clone(), force: *cancels_sent > 1 };
-                tokio::spawn(async move { canceller.request::<()>(request).map(drop).await });
+                let request = Request::CancelRun { run: run.clone(), force: cancels_sent > 1 };
+                tokio::spawn(async move { canceller.request::<Run>(request).map(drop).await });
             }
             tokio::select! {
-                job = &mut ended => return Some(job?).filter(|job| job.status.is_final()).ok_or(stays_queued(id).into()),
+                ended = &mut ended => return ended,
                 _ = self.signals.next_stop() => self.interruptions += 1,
                 () = sleep(POLL) => {}
             }
-            if self.printer.has_begun() {
-                explain_at = None;
+            if self.printer.has_ended() {
+                self.catch_up(state, None)?;
             }
+            let Some(Job { id, .. }) = &self.shown else { continue };
             self.approval_prompt.update(state, id, self.printer.saw_approval()).await;
-            if explain_at.take_if(|at| *at <= Instant::now()).is_some()
+            if self.explain_at.take_if(|at| *at <= Instant::now()).is_some()
+                && !self.printer.has_begun()
                 && let Some(reason) = why_waiting(state, id).await
             {
                 output::note(format_args!("{id} is waiting: {reason}"));
             }
         }
+    }
+
+    /// Moves on from each job that has ended to the next in its run, but not from `last`.
+    fn catch_up(&mut self, state: &StateDir, last: Option<&JobId>) -> Result<()> {
+        while let Some(shown) = self.shown.as_ref().filter(|shown| Some(&shown.id) != last) {
+            let history = History::open(state)?;
+            let Some(ended) = history.job(&shown.id)?.filter(|job| job.status.is_final()) else { break };
+            let Some(next) = history.next_in_run(&ended)? else { break };
+            self.end(ended, None);
+            self.show(next);
+        }
+        Ok(())
+    }
+
+    fn show(&mut self, job: Job) {
+        self.printer.begin(&job);
+        self.shown = Some(job);
+        self.explain_at = Some(Instant::now() + Duration::from_millis(500));
+    }
+
+    /// `run` is given with its last job.
+    fn end(&mut self, job: Job, run: Option<Run>) {
+        self.with_hooks.extend((!job.hooks.is_empty()).then(|| job.id.clone()));
+        self.printer.end(job, run);
     }
 
     async fn finish_printing(&mut self) {
@@ -264,26 +268,14 @@ async fn why_waiting(state: &StateDir, id: &JobId) -> Option<String> {
     status.agents.into_iter().flat_map(|agent| agent.waiting).find(|job| job.job_id == *id)?.reason
 }
 
-fn has_succeeded(last: &Job, run: Option<&Run>) -> Result<bool, Refusal> {
-    match run {
-        Some(run) => Ok(run.status == JobStatus::Completed),
-        None if last.schedule.is_none() => Ok(last.status == JobStatus::Completed),
-        None => Err(RefusalCode::JobNotFound.because(format!(
-            "the run {} was pruned before its end was read; raise `history.keep`",
-            last.run_id
-        ))),
+/// Says so if the request's key has found an earlier request's job, and returns whether it has.
+fn note_known_key(request: &JobRequest, job: &Job) -> bool {
+    let is_known = job.created_at.as_millisecond() != request.created_at.as_millisecond();
+    if is_known {
+        let Job { id, status, .. } = job;
+        output::note(format_args!(
+            "{id} ({status}) already has that idempotency key, so nothing new is queued"
+        ));
     }
-}
-
-fn stays_queued(id: &JobId) -> Refusal {
-    RefusalCode::NotRunning
-        .because(format!("the supervisor is gone; {id} stays queued, and runs at the next start"))
-}
-
-fn note_known_key(request: &JobRequest, job: &Job) {
-    if request.idempotency_key.is_some()
-        && job.created_at.as_millisecond() != request.created_at.as_millisecond()
-    {
-        output::note(format_args!("{} already has that idempotency key, so nothing new is queued", job.id));
-    }
+    is_known
 }

@@ -31,20 +31,15 @@ pub(super) struct Printer {
     thread: JoinHandle<()>,
 }
 
-/// What a job's end means for its run.
-pub(super) enum Ending {
-    RunGoesOn,
-    Last { succeeded: bool, run: Option<Run> },
-}
-
 enum Step {
     Begin(Job),
-    End(Job, Ending),
+    End(Job, Option<Run>),
 }
 
 #[derive(Default)]
 struct Flags {
     has_begun: AtomicBool,
+    has_ended: AtomicBool,
     saw_approval: AtomicBool,
     skips_the_rest: AtomicBool,
 }
@@ -62,10 +57,11 @@ impl Printer {
                 match received {
                     Ok(Step::Begin(job)) => {
                         shared.has_begun.store(false, Ordering::SeqCst);
+                        shared.has_ended.store(false, Ordering::SeqCst);
                         options.print_heading(&job);
                         shown = Some((job.id.clone(), LogReader::of(&job)));
                     }
-                    Ok(Step::End(job, ending)) => options.print_ending(&job, ending),
+                    Ok(Step::End(job, run)) => options.print_ending(&job, run),
                     Err(RecvTimeoutError::Disconnected) => return,
                     Err(RecvTimeoutError::Timeout) => {}
                 }
@@ -79,13 +75,19 @@ impl Printer {
         self.send(Step::Begin(job.clone()));
     }
 
-    pub fn end(&self, job: Job, ending: Ending) {
-        self.send(Step::End(job, ending));
+    /// Prints how the job has ended. `run` is given with its last job.
+    pub fn end(&self, job: Job, run: Option<Run>) {
+        self.send(Step::End(job, run));
     }
 
     /// Whether the log that it follows has had a line.
     pub fn has_begun(&self) -> bool {
         self.flags.has_begun.load(Ordering::SeqCst)
+    }
+
+    /// Whether that log has had its last line.
+    pub fn has_ended(&self) -> bool {
+        self.flags.has_ended.load(Ordering::SeqCst)
     }
 
     /// Whether an approval has been asked for or settled since the last time.
@@ -118,6 +120,7 @@ impl PrintOptions {
         let lines = std::iter::from_fn(|| log.read().ok().filter(|lines| !lines.is_empty())).flatten();
         for line in lines.take_while(|_| !flags.skips_the_rest.load(Ordering::SeqCst)) {
             flags.has_begun.store(true, Ordering::SeqCst);
+            flags.has_ended.store(line.event.is_last(), Ordering::SeqCst);
             let _ = match self {
                 Self { quiet: true, .. } => Ok(()),
                 Self { json: true, .. } => {
@@ -139,21 +142,18 @@ impl PrintOptions {
         }
     }
 
-    fn print_ending(self, job: &Job, ending: Ending) {
-        match (ending, self) {
-            (Ending::Last { succeeded, run }, Self { json: true, .. }) => {
-                let _ = output::json(&json!({"success": succeeded, "job": job, "run": run}));
-            }
-            (Ending::RunGoesOn, Self { json: true, quiet: true }) => {}
-            (Ending::RunGoesOn, Self { json: true, .. }) => {
-                _ = output::json(&json!({"type": "job", "job": job}))
-            }
-            (Ending::RunGoesOn, _) => print_outcome(job),
-            (Ending::Last { run, .. }, _) => {
+    fn print_ending(self, job: &Job, run: Option<Run>) {
+        let _ = match (run, self) {
+            (run, Self { json: false, .. }) => {
                 print_outcome(job);
-                let _ = run.map(|run| output::print_run(&run, None));
+                run.map_or(Ok(()), |run| output::print_run(&run, None))
             }
-        }
+            (Some(run), _) => {
+                output::json(&json!({"success": run.status == JobStatus::Completed, "job": job, "run": run}))
+            }
+            (None, Self { quiet: true, .. }) => Ok(()),
+            (None, _) => output::json(&json!({"type": "job", "job": job})),
+        };
     }
 }
 

@@ -95,7 +95,7 @@ impl Entry {
         let job = match self {
             Self::Requested(job) => job,
             Self::Rerun(job) => {
-                job.lineage.iter().try_for_each(|lineage| tables.set_cancelled(&lineage.run, false))?;
+                tables.set_cancelled(&job.queued.run, false)?;
                 job
             }
             Self::Assigned(assignment, job) => {
@@ -115,6 +115,7 @@ impl Entry {
                 let Some(mut job) = job else { return Ok(None) };
                 while tables.job(&job.queued.id)?.is_some() {
                     job.queued.id = JobId::mint();
+                    job.queued.run = job.queued.id.clone();
                 }
                 job
             }

@@ -47,17 +47,18 @@ fn prepare(
 
 /// Why `old` cannot have another attempt now. `jobs` are its run's, oldest first.
 fn obstacle(old: &Job, jobs: &[RunJob], run_is_cancelled: bool) -> Option<String> {
-    let mut later = jobs.iter().skip_while(|job| job.id != old.id);
-    if let Some(RunJob { id, .. }) = later.find(|job| job.stage < old.stage) {
+    let is_in_the_way = |job: &&RunJob| run_is_cancelled || job.stage != old.stage || job.item == old.item;
+    if let Some(RunJob { id, status, .. }) =
+        jobs.iter().filter(|job| !job.status.is_final()).find(is_in_the_way)
+    {
+        let run = &old.run_id;
         return Some(format!(
-            "{} is out of date, as {id} has since rerun a stage before it; rerun that one",
-            old.id
+            "{id} is still {status}; wait for it, or end the run with `drover cancel --run {run}`"
         ));
     }
-    let is_in_the_way = |job: &&RunJob| run_is_cancelled || job.stage != old.stage || job.item == old.item;
-    let unfinished = jobs.iter().filter(|job| !job.status.is_final()).find(is_in_the_way)?;
+    let newer = jobs.iter().skip_while(|job| job.id != old.id).find(|job| job.stage < old.stage)?;
     Some(format!(
-        "{} is still {}; wait for it, or end the run with `drover cancel --run {}`",
-        unfinished.id, unfinished.status, old.run_id
+        "{} is out of date, as {} has since rerun a stage before it; `drover job` shows what took its place",
+        old.id, newer.id
     ))
 }

@@ -93,6 +93,7 @@ impl Submission {
         };
         NewJob {
             queued: QueuedJob {
+                run: self.id.clone(),
                 id: self.id,
                 agent: self.agent.name.clone(),
                 schedule: self.schedule,

@@ -26,7 +26,7 @@ use crate::fleet::supervision::{Agents, Services};
 use crate::fleet::writer::{Write, Writer};
 use crate::hooks::Metadata;
 use crate::job::{
-    Approval, Event, ExitReason, Failure, Job, JobId, JobStatus, Progress, QueuedJob, UserMessage,
+    Approval, Event, ExitReason, Failure, Job, JobId, JobStatus, Progress, QueuedJob, Run, UserMessage,
 };
 use crate::launcher::JobEvent;
 use crate::policy::admission::{Admission, Claim};
@@ -77,6 +77,10 @@ impl Dispatcher<'_> {
         }
     }
 
+    pub async fn wait_for_run(&mut self, run: JobId, reply: Reply<(Run, Job)>) {
+        self.finisher().wait_for_run(run, reply).await;
+    }
+
     /// Cancels a job, and answers once nothing of it is left.
     pub async fn cancel(&mut self, id: JobId, force: bool, reply: Reply<Job>) {
         let why = ExitReason::Cancelled.because("cancelled on request");
@@ -93,30 +97,24 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// Cancels the run of the job `id`. Returns the jobs that have been told to stop.
-    pub async fn cancel_run(&mut self, id: JobId, why: String, force: bool) -> Result<Vec<JobId>, Refusal> {
+    /// Cancels the run of the job `id`.
+    pub async fn cancel_run(&mut self, id: JobId, why: String, force: bool) -> Result<(), Refusal> {
         self.finisher().cancel_run(id, ExitReason::Cancelled.because(why), force).await
     }
 
     /// Passes a person's message on to an active job.
     pub async fn send(&mut self, id: JobId, message: UserMessage) -> Result<(), Refusal> {
-        let (runtime, status) = match self.jobs.active(&id) {
-            Some(job) => (job.launch().agent.runtime, JobStatus::Running),
-            None => stored_job(self.context, id.clone()).await.map(|job| (job.runtime, job.status))?,
-        };
-        match (status, runtime) {
-            (JobStatus::Pending | JobStatus::Running, RuntimeKind::Cli) => {
-                Err(RefusalCode::UnsupportedRuntime.because(format!(
+        match self.jobs.active(&id).map(|job| job.launch().agent.runtime) {
+            Some(RuntimeKind::Sdk) => self.jobs.send(&id, message),
+            Some(RuntimeKind::Cli) => {
+                let why = format!(
                     "{id} uses the cli runtime, which takes no messages; give its agent `runtime: sdk`"
-                )))
+                );
+                return Err(RefusalCode::UnsupportedRuntime.because(why));
             }
-            (JobStatus::Pending, _) => Err(RefusalCode::JobNotRunning
-                .because(format!("{id} is still queued; send the message once it runs"))),
-            _ => {
-                self.jobs.send(&id, message);
-                Ok(())
-            }
+            None => return Err(not_running(self.context, id).await?),
         }
+        Ok(())
     }
 
     /// Cancels the queued jobs of removed agents. A round does so too, but stops when the fleet is full.
@@ -330,4 +328,17 @@ impl Dispatcher<'_> {
 async fn stored_job(context: &Context, id: JobId) -> Result<Job, Refusal> {
     let missing = Refusal::no_such_job(&id);
     context.store().transact(move |tables| tables.job(&id)).await?.ok_or(missing)
+}
+
+/// The refusal of a message for a job that is not active.
+async fn not_running(context: &Context, id: JobId) -> Result<Refusal, StoreError> {
+    let wanted = id.clone();
+    let latest = context.store().transact(move |tables| tables.latest_attempt(&wanted)).await?;
+    let Some(Job { id: latest, agent, status, .. }) = latest else { return Ok(Refusal::no_such_job(&id)) };
+    let too_late = format!("the message came too late, as {id} has ended");
+    Ok(RefusalCode::JobNotRunning.because(match status.is_final() {
+        true => format!("{too_late}; `drover trigger {agent} --resume {latest}` carries on in its session"),
+        false if latest != id => format!("{too_late}; its next attempt is {latest}"),
+        false => format!("{id} is still queued; send the message once it runs"),
+    }))
 }

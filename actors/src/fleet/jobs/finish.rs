@@ -8,11 +8,11 @@ use crate::fleet::context::Context;
 use crate::fleet::outbox::Outbox;
 use crate::fleet::outcomes::{self, Committed};
 use crate::fleet::pauses::{Pause, Pauses};
-use crate::fleet::reply::answer;
+use crate::fleet::reply::{Reply, answer};
 use crate::hooks::HookFacts;
-use crate::job::{Event, Failure, JobId, JobStatus, Outcome, QueuedJob, SessionChoice};
+use crate::job::{Event, Failure, Job, JobId, Outcome, QueuedJob, Run, SessionChoice};
 use crate::policy::usage_limit::UsagePause;
-use crate::refusal::{Refusal, RefusalCode};
+use crate::refusal::Refusal;
 use crate::store::{StoreError, Tables};
 use crate::support::clock::now;
 
@@ -28,41 +28,6 @@ impl Finisher<'_> {
     /// Ends a job that is still queued.
     pub async fn fail(&mut self, id: JobId, failure: Failure) -> Result<(), StoreError> {
         self.commit(id, failure.into(), HookFacts::default()).await
-    }
-
-    /// Cancels the run of the job `id`: ends what is queued, and stops what is active. Returns those that it stops.
-    pub async fn cancel_run(&mut self, id: JobId, why: Failure, force: bool) -> Result<Vec<JobId>, Refusal> {
-        let (fleet, failure) = (self.context.config().clone(), why.clone());
-        let cancel = move |tables: &Tables| {
-            let Some(run) = tables.job(&id)?.map(|job| job.run_id) else {
-                return Ok(Err(Refusal::no_such_job(&id)));
-            };
-            if !tables.has_unfinished_job(&run)? {
-                return Ok(Err(
-                    RefusalCode::JobNotRunning.because(format!("the run {run} has already ended"))
-                ));
-            }
-            tables.set_cancelled(&run, true)?;
-            let (mut ended, mut running) = (Vec::new(), Vec::new());
-            for job in tables.jobs_of_run(&run)? {
-                match job.status {
-                    JobStatus::Running => running.push(job.id),
-                    JobStatus::Pending => {
-                        let (outcome, facts) = (failure.clone().into(), HookFacts::default());
-                        ended.extend(outcomes::commit(tables, &fleet, &job.id, None, outcome, facts)?);
-                    }
-                    _ => {}
-                }
-            }
-            Ok(Ok((ended, running)))
-        };
-        self.context.store().free_reserve_if_full().await;
-        let (ended, running) = self.context.store().transact(cancel).await??;
-        running.iter().for_each(|id| self.jobs.stop(id, why.clone(), force));
-        for committed in ended {
-            self.follow_up(committed).await;
-        }
-        Ok(running)
     }
 
     /// Stores the outcome of an active job that has ended.
@@ -119,7 +84,7 @@ impl Finisher<'_> {
     }
 
     /// Brings the table, the logs and those who wait up to date with an end that is stored.
-    async fn follow_up(&mut self, Committed { job, hooks, queued, frees }: Committed) {
+    pub async fn follow_up(&mut self, Committed { job, hooks, queued, frees }: Committed) {
         let waiters = self.jobs.finish(&job.id);
         outcomes::announce(self.context.store(), &job).await;
         self.outbox.add(hooks);
@@ -130,6 +95,29 @@ impl Finisher<'_> {
         for reply in waiters {
             answer(reply, Ok(job.clone()));
         }
+        for reply in self.jobs.take_run_waiters(&job.run_id) {
+            self.wait_for_run(job.run_id.clone(), reply).await;
+        }
+    }
+
+    /// Answers with the run and its last job, once that has ended.
+    pub async fn wait_for_run(&mut self, id: JobId, reply: Reply<(Run, Job)>) {
+        if self.jobs.has_job_of(&id) {
+            return self.jobs.add_run_waiter(id, reply);
+        }
+        let read = move |tables: &Tables| {
+            let run = tables.run(&id)?;
+            let Some((run, last)) =
+                run.and_then(|run| Some(run.jobs.last()?.id.clone()).map(|last| (run, last)))
+            else {
+                return Ok(Err(Refusal::job_was_forgotten(&id)));
+            };
+            Ok(match run.jobs.iter().find(|job| !job.status.is_final()) {
+                Some(left) => Err(Refusal::waits_for_supervisor(&left.id)),
+                None => Ok((run, tables.existing_job(&last)?)),
+            })
+        };
+        answer(reply, self.context.store().transact(read).await.unwrap_or_else(|error| Err(error.into())));
     }
 
     /// Puts a job back into the queue, together with the pause that it waits out.

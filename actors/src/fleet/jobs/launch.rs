@@ -76,7 +76,7 @@ pub(super) async fn commit(
     tracing::info!(agent = %job.agent, job = %job.id, schedule = job.schedule, "job started");
 
     let work = past.prompt(context, &job, session, &prompt).map(|prompt| {
-        let run = RunSpec { session, prompt, used, earlier };
+        let run = RunSpec { session, prompt, used, earlier, messages: past.messages(context) };
         Box::new(Work {
             agent: agent.clone(),
             workspace: workspace.clone(),
@@ -136,7 +136,14 @@ pub(super) async fn plan_session(
             tables.session(&id.to_string())
         }
     });
-    let Some(session) = found.await? else { return Ok((SessionPlan::Fresh, None)) };
+    let session = match (found.await?, choice.required()) {
+        (Some(session), _) => session,
+        (None, None) => return Ok((SessionPlan::Fresh, None)),
+        (None, Some(id)) => {
+            let why = format!("session {id} has been pruned; start a new one with --fresh");
+            return Err(ExitReason::Error.because(why).into());
+        }
+    };
     // A reload may have changed the agent while the job waited.
     if choice.required().is_some()
         && let Some(why) = session::mismatch(&session, &scope)

@@ -4,6 +4,7 @@
 //! [`Dispatcher`] carries those out, and launches what a `Round` over the queue admits.
 
 mod active;
+mod cancel_run;
 mod dispatcher;
 mod effect;
 mod finish;

@@ -26,6 +26,8 @@ pub(super) struct Past {
     attempts: Vec<Job>,
     /// The latest job in the session that it is to continue.
     last_in_session: Option<Job>,
+    /// What people have sent to it and to those attempts.
+    messages: Vec<SealedText>,
 }
 
 impl Past {
@@ -36,9 +38,15 @@ impl Past {
         }
         let read = move |tables: &Tables| {
             let session = options.session.named();
+            let attempts = tables.attempts_before(&id, options.retry.map_or(0, |retry| retry.failures))?;
+            let mut messages = Vec::new();
+            for id in attempts.iter().rev().map(|attempt| &attempt.id).chain([&id]) {
+                messages.extend(tables.messages(id)?);
+            }
             Ok(Self {
+                attempts,
+                messages,
                 before_wait: tables.job(&id)?.filter(|_| options.waited.is_some()),
-                attempts: tables.attempts_before(&id, options.retry.map_or(0, |retry| retry.failures))?,
                 last_in_session: session.map(|id| tables.last_job_in_session(id)).transpose()?.flatten(),
             })
         };
@@ -47,6 +55,13 @@ impl Past {
 
     pub fn attempts(&self) -> &[Job] {
         &self.attempts
+    }
+
+    /// A secret in one that has since changed stays masked.
+    pub fn messages(&self, context: &Context) -> Vec<String> {
+        let unseal =
+            |text: &SealedText| context.config().secrets.unseal(text).unwrap_or_else(|_| text.to_string());
+        self.messages.iter().map(unseal).collect()
     }
 
     pub fn used(&self, job: &QueuedJob) -> UsedBeforeWait {
@@ -109,8 +124,9 @@ impl Past {
             return Ok(PromptSource::Given(Prompt { text: AFTER_WAIT.into(), verbatim }));
         }
         let mut text = context.config().secrets.unseal(stored).map_err(|name| {
-            ExitReason::Error
-                .because(format!("its prompt holds the secret {name}, which has changed or is no longer set"))
+            ExitReason::Error.because(format!(
+                "its prompt holds the secret {name}, which has changed or is no longer set; trigger it anew"
+            ))
         })?;
         // After a slash command, it would be taken for an argument.
         if self.attempts.iter().any(has_worked) && (verbatim || !text.starts_with('/')) {

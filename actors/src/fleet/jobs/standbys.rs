@@ -242,6 +242,7 @@ impl Standby {
         };
         is_same_session
             && work.subject.is_none()
+            && work.run.messages.is_empty()
             && self.allowance == work.allowance
             && work.run.used.turns == 0
     }

@@ -10,7 +10,7 @@ use super::active::{ActiveJob, Launch, MetadataResult, Start};
 use super::effect::{Effect, Effects};
 use crate::fleet::reply::{Reply, answer};
 use crate::gateway::Pass;
-use crate::job::{Answer, Approval, Failure, Job, JobId, QueuedJob, SessionChoice, UserMessage};
+use crate::job::{Answer, Approval, Failure, Job, JobId, QueuedJob, Run, SessionChoice, UserMessage};
 use crate::launcher::JobEvent;
 use crate::policy::admission::Claim;
 use crate::refusal::Refusal;
@@ -21,6 +21,7 @@ pub(crate) struct JobTable {
     queue: VecDeque<QueuedJob>,
     active: HashMap<JobId, ActiveJob>,
     waiters: HashMap<JobId, Vec<Reply<Job>>>,
+    run_waiters: HashMap<JobId, Vec<Reply<(Run, Job)>>>,
     /// The runs that a one-off owner has been asked for. It leaves the retries and stages of others in the store.
     runs: HashSet<JobId>,
     effects: Effects,
@@ -35,6 +36,12 @@ impl JobTable {
     /// Whether the job is queued or active.
     pub fn contains(&self, id: &JobId) -> bool {
         self.active.contains_key(id) || self.queue.iter().any(|job| job.id == *id)
+    }
+
+    /// Whether a job of the run is queued or active.
+    pub fn has_job_of(&self, run: &JobId) -> bool {
+        let active = self.active.values().map(|job| &job.launch().queued);
+        active.chain(&self.queue).any(|job| job.run == *run)
     }
 
     pub fn active_count(&self) -> usize {
@@ -123,6 +130,11 @@ impl JobTable {
                 answer(reply, Err(refusal.clone()));
             }
         }
+        for (run, waiters) in self.run_waiters.drain() {
+            let unsaved = self.active.values().map(|job| &job.launch().queued).find(|job| job.run == run);
+            let Some(job) = unsaved.or(self.queue.iter().find(|job| job.run == run)) else { continue };
+            waiters.into_iter().for_each(|reply| answer(reply, Err(refusal(&job.id, unsaved.is_some()))));
+        }
     }
 
     pub(super) fn active(&self, id: &JobId) -> Option<&ActiveJob> {
@@ -153,6 +165,19 @@ impl JobTable {
     /// Keeps `reply` until the job, which must be in the table, has finished.
     pub(super) fn add_waiter(&mut self, id: JobId, reply: Reply<Job>) {
         self.waiters.entry(id).or_default().push(reply);
+    }
+
+    /// Keeps `reply` until the table has no job of the run.
+    pub(super) fn add_run_waiter(&mut self, run: JobId, reply: Reply<(Run, Job)>) {
+        self.run_waiters.entry(run).or_default().push(reply);
+    }
+
+    /// Those who wait for the run, if the table has no job of it.
+    pub(super) fn take_run_waiters(&mut self, run: &JobId) -> Vec<Reply<(Run, Job)>> {
+        if !self.run_waiters.contains_key(run) || self.has_job_of(run) {
+            return Vec::new();
+        }
+        self.run_waiters.remove(run).unwrap_or_default()
     }
 
     /// Gives a queued job the session of the job that it follows.

@@ -46,10 +46,17 @@ pub(super) fn after(
 
 /// A new job for the same step, with the same prompt and options.
 pub(crate) fn another_attempt(tables: &Tables, job: &Job) -> QueryResult<NewJob> {
-    let (options, prompt) = tables.request_of(&job.id)?;
+    let (mut options, prompt) = tables.request_of(&job.id)?;
+    // The session that it had to wait for is known by now.
+    if let Some(session) = job.forked_from.or(job.session_id)
+        && let Some(followed) = options.follows.take()
+    {
+        options.session = SessionChoice::for_session(session, followed.forks);
+    }
     Ok(NewJob {
         queued: QueuedJob {
             id: JobId::mint(),
+            run: job.run_id.clone(),
             agent: job.agent.clone(),
             schedule: job.schedule.clone(),
             subject: job.subject.clone().and_then(|subject| subject.try_into().ok()),
@@ -62,12 +69,7 @@ pub(crate) fn another_attempt(tables: &Tables, job: &Job) -> QueryResult<NewJob>
         runtime: job.runtime,
         prompt,
         idempotency_key: None,
-        lineage: Some(Lineage {
-            run: job.run_id.clone(),
-            parent: job.id.clone(),
-            stage: job.stage,
-            item: job.item,
-        }),
+        lineage: Some(Lineage { parent: job.id.clone(), stage: job.stage, item: job.item }),
         stages: None,
     })
 }

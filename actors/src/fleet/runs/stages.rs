@@ -64,7 +64,12 @@ fn lack_of_room(
     };
     let limits = fleet.settings.limits;
     let refusal = queue::refusal(before_last_item, limits.queue, limits.queue_per_agent);
-    Ok(refusal.map(|why| format!("the stage of {} has no room for {items} items: {why}", stage.agent)))
+    Ok(refusal.map(|why| {
+        format!(
+            "the stage of {} has no room for {items} items: {why}; raise that limit, or rerun this job later",
+            stage.agent
+        )
+    }))
 }
 
 /// The jobs of the next stage that has any. `last` has just ended, and its stage with it.
@@ -117,6 +122,7 @@ fn job_of(
     NewJob {
         queued: QueuedJob {
             id: JobId::mint(),
+            run: parent.run_id.clone(),
             agent: stage.agent.clone(),
             schedule: parent.schedule.clone(),
             subject: None,
@@ -134,7 +140,7 @@ fn job_of(
         runtime: fleet.agents.get(&stage.agent).map_or(parent.runtime, |agent| agent.runtime),
         prompt: stage.prompt.followed_by(fleet.secrets.seal(&data)),
         idempotency_key: None,
-        lineage: Some(Lineage { run: parent.run_id.clone(), parent: parent.id.clone(), stage: number, item }),
+        lineage: Some(Lineage { parent: parent.id.clone(), stage: number, item }),
         stages: None,
     }
 }

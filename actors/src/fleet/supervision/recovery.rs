@@ -58,9 +58,7 @@ async fn interrupt(context: &Context, job: Job) -> Result<(), StoreError> {
             Ok(metadata) => facts.metadata = metadata.map(Arc::new),
             Err(warning) => tables.record_progress(&job.id, &Progress::Warning(warning))?,
         }
-        let why = ExitReason::Interrupted.because(
-            "drover ended while the job was running; it is not run again, unless `retry.on` names `interrupted`",
-        );
+        let why = ExitReason::Interrupted.because("drover ended while the job was running");
         outcomes::commit(tables, &fleet, &job.id, None, why.into(), facts)
     };
     if let Some(committed) = context.store().transact(commit).await? {

@@ -7,11 +7,11 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::invocation::Conversation;
-use super::pump::{ActorLink, MESSAGE_UNREAD, Pump};
+use super::pump::{ActorLink, Pump};
 use super::run::{Run, Runtime};
 use super::steering::Steering;
 use super::verdict::{self, Evidence};
-use crate::job::{Event, ExitReason, Failure, Outcome, Progress, SessionPlan};
+use crate::job::{Event, ExitReason, Failure, MESSAGE_UNREAD, Outcome, Progress, SessionPlan};
 use crate::launcher::{ApiRoute, JobEvent, LaunchContext, Launcher, credential};
 use crate::process::{Exit, Leftovers};
 use crate::runtime::spec::PromptSource;

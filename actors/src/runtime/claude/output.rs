@@ -13,8 +13,7 @@ pub(super) fn check(schema: &OutputSchema, output: Option<&Value>) -> Result<Val
     let refuse = |why: &str| Err(ExitReason::Error.because(why));
     let Some(output) = output else {
         return refuse(
-            "the job gave no output for `output_schema`, as the model did not call the tool StructuredOutput; \
-             the job's log has its answer",
+            "the job gave no output that fits `output_schema`; its log has what the model answered",
         );
     };
     let text = output.to_string();

@@ -18,7 +18,7 @@ use super::missing;
 use super::steering::Steering;
 use super::verdict::Evidence;
 use crate::actor::Reporter;
-use crate::job::{Event, ExitReason, Failure, Progress, Session, SessionPlan};
+use crate::job::{Event, ExitReason, Failure, MESSAGE_UNREAD, Progress, Session, SessionPlan};
 use crate::launcher::{Backend, ClaudeVersion, LaunchContext, Launcher, credential};
 use crate::runtime::spec::Prompt;
 use crate::store::JobLog;
@@ -32,8 +32,6 @@ const REJECTIONS_BEFORE_GIVING_UP: u32 = 3;
 
 /// How much of a skipped line is redacted before it is quoted.
 const EXCERPT_BYTES: usize = 64 << 10;
-
-pub(super) const MESSAGE_UNREAD: &str = "a message that was sent to the job has not reached the model";
 
 pub(crate) enum PumpEvent {
     /// The result is in. All that is left is for the process to exit.

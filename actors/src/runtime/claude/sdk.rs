@@ -14,7 +14,7 @@ use super::message::Message;
 use super::pump::{Output, PumpEvent};
 use super::run::{Run, Runtime};
 use crate::actor::Task;
-use crate::job::{Event, Failure, UserMessage};
+use crate::job::{Event, Failure, Progress, UserMessage};
 use crate::launcher::JobEvent;
 use crate::process::{Exit, Process};
 use crate::runtime::spec::Offer;
@@ -153,6 +153,7 @@ impl Connection {
         let id = Uuid::new_v4().to_string();
         if self.input.send(invocation::message_line(&id, &text)) {
             run.pump.steering.add_unread(id);
+            run.pump.context.job.record(Progress::Message(run.pump.log.secrets.seal(&text)));
             run.pump.record(vec![Event::system("message", text)])?;
             let _ = accepted.send(());
         }

@@ -27,6 +27,7 @@ pub(super) fn id(name: impl std::fmt::Display) -> JobId {
 
 pub(super) fn queued(id: JobId, agent: &Agent) -> QueuedJob {
     QueuedJob {
+        run: id.clone(),
         id,
         agent: agent.name.clone(),
         schedule: None,
