@@ -75,6 +75,40 @@ fn a_refusal_says_what_to_do_and_the_next_job_makes_up_for_it() {
 }
 
 #[test]
+fn a_retry_proposes_what_was_pushed_during_an_outage_and_the_next_stage_hears_of_it() {
+    let (Some(github), mut world) = (GitHub::start(), World::new()) else { return };
+    let repository = Repository::new(&world);
+    github.state().faults = [Fault::new(429, &[("retry-after", "9000")], false)].into();
+    agent(&mut world, &github, "true", "retry: {delay: 1ms}");
+    world.pipeline(&["{agent: a, for_each: findings}", REVIEW]);
+    let review = world.run_pipeline(&["RUN: touch b\nSAY: Add b"]).job();
+
+    let [pull] = &github.state().pulls.clone()[..] else { panic!("not one pull request") };
+    assert_eq!((&world.jobs()[1]["transient"], &world.jobs()[2]["attempt"]), (&json!(true), &json!(2)));
+    assert_eq!(json!(repository.branches()), json!([pull["head"]["ref"]]));
+    for part in [&pull["head"]["ref"], &pull["html_url"]] {
+        assert_has(&review["prompt"], text(part));
+    }
+}
+
+#[test]
+fn an_output_outlasts_a_crash_while_publishing_and_its_stages_follow() {
+    let (Some(github), mut world) = (GitHub::start(), World::new()) else { return };
+    Repository::new(&world);
+    github.state().faults = [Fault::new(429, &[("retry-after", "600")], false)].into();
+    let stages = format!("output_schema: {{type: object}}\nschedules: {{s: {{type: chat, then: [{FIX}]}}}}");
+    agent(&mut world, &github, "true", &stages);
+    let supervisor = world.agent("fix", "").start();
+    let output = json!({"title": "Add b", "findings": ["one"]});
+    let run = world.detach("a", &format!("RUN: touch b\n{}", answer(output)), &["-S", "s"]);
+    until("it waits", || github.state().faults.is_empty().then_some(()));
+    drop(supervisor);
+    let _supervisor = world.start();
+    assert_eq!(outline(&world.run_ended(&run)), ["a completed", "fix completed"]);
+    assert_eq!(github.state().pulls[0]["title"], "Add b");
+}
+
+#[test]
 fn cancel_and_timeout_end_the_wait_for_a_rate_limit() {
     let (Some(github), mut world) = (GitHub::start(), World::new()) else { return };
     Repository::new(&world);

@@ -257,14 +257,12 @@ fn a_cancelled_run_starts_nothing_more_even_after_a_crash() {
 fn a_trigger_whose_supervisor_dies_leaves_the_rest_of_the_run_to_the_next() {
     let mut world = World::new();
     let supervisor = world.pipeline(&[FIX, ALWAYS]).start();
-    let trigger =
-        world.spawn(&["trigger", "audit", "-S", "nightly", "-p", &answer(json!({"findings": [HOLD]}))]);
-    let run = until("it is queued", || world.jobs().first().map(|job| text(&job["id"]).to_owned()));
+    let (trigger, run) = world.spawn_pipeline(&[HOLD]);
     world.began(&world.job_in_run(&run, 1));
     drop(supervisor);
     let output = trigger.wait();
     assert_eq!(output.code, Some(1));
-    assert_has(output.stderr, "stays queued, and runs at the next start");
+    assert_has(output.stdout, "stays queued, and runs at the next start");
     assert_eq!(outline(&world.run_of(&run))[1..], ["fix failed", "review pending"]);
 }
 
@@ -272,16 +270,7 @@ fn a_trigger_whose_supervisor_dies_leaves_the_rest_of_the_run_to_the_next() {
 fn a_supervisor_takes_a_run_over_from_a_trigger() {
     let mut world = World::new();
     world.pipeline(&[FIX, REVIEW]);
-    let trigger = world.spawn(&[
-        "trigger",
-        "audit",
-        "-S",
-        "nightly",
-        "--json",
-        "-p",
-        &answer(json!({"findings": [HOLD, "b"]})),
-    ]);
-    let run = until("it is queued", || world.jobs().first().map(|job| text(&job["id"]).to_owned()));
+    let (trigger, run) = world.spawn_pipeline(&[HOLD, "b"]);
     world.began(&world.job_in_run(&run, 1));
     let supervisor = world.spawn(&["start"]);
     until("it waits for the trigger", || Some(supervisor.stderr()).filter(|said| said.contains("waiting")));
@@ -312,14 +301,12 @@ fn a_stage_of_a_thousand_items_is_queued_whole_and_its_results_fit_a_prompt() {
 fn a_stop_ends_a_triggers_run_between_two_steps_and_keeps_the_rest() {
     let mut world = World::new();
     world.pipeline(&[FIX, REVIEW]);
-    let trigger =
-        world.spawn(&["trigger", "audit", "-S", "nightly", "-p", &answer(json!({"findings": [HOLD, "b"]}))]);
-    let run = until("it is queued", || world.jobs().first().map(|job| text(&job["id"]).to_owned()));
+    let (trigger, run) = world.spawn_pipeline(&[HOLD, "b"]);
     world.began(&world.job_in_run(&run, 1));
     world.json(&["stop", "--force"]);
     let output = trigger.wait();
     assert_eq!(output.code, Some(1));
-    assert_has(output.stderr, &format!("{} stays queued", world.job_in_run(&run, 2)));
+    assert_has(output.stdout, &format!("{} stays queued", world.job_in_run(&run, 2)));
     assert_eq!(outline(&world.run_of(&run))[1..], ["fix cancelled", "fix pending"]);
 }
 

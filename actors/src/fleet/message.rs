@@ -41,9 +41,9 @@ pub(super) enum Request {
         force: bool,
         reply: Reply<Job>,
     },
-    /// Cancels the run of this job. Answered at once, while its running jobs have yet to stop.
+    /// Answered at once, while the run's running jobs have yet to stop.
     CancelRun {
-        job: JobId,
+        run: JobId,
         force: bool,
         reply: Reply<()>,
     },

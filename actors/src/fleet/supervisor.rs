@@ -149,8 +149,8 @@ impl State {
             Request::Wait(job, reply) => self.dispatcher().wait(job, reply).await,
             Request::WaitForRun(run, reply) => self.dispatcher().wait_for_run(run, reply).await,
             Request::Cancel { job, force, reply } => self.dispatcher().cancel(job, force, reply).await,
-            Request::CancelRun { job, force, reply } => {
-                answer(reply, self.dispatcher().cancel_run(job, "cancelled on request".into(), force).await)
+            Request::CancelRun { run, force, reply } => {
+                answer(reply, self.dispatcher().cancel_run(run, "cancelled on request".into(), force).await)
             }
             Request::Send(job, message, reply) => answer(reply, self.dispatcher().send(job, message).await),
             Request::SetPaused(scope, paused, reply) => answer(reply, self.set_paused(scope, paused).await),
@@ -211,7 +211,7 @@ impl State {
                 drop(reply.send(self.requests().save_assignment(*assignment, job).await));
             }
             // If this fails, the connector asks again at its next poll.
-            ConnectorEvent::Cancel(job, why) => drop(self.dispatcher().cancel_run(job, why, false).await),
+            ConnectorEvent::Cancel(run, why) => drop(self.dispatcher().cancel_run(run, why, false).await),
             ConnectorEvent::Polled(wake, status) => self.connectors.on_polled(agent, wake, *status),
         }
     }

@@ -22,7 +22,7 @@ pub(super) async fn advance(
         match tracker.link.read(move |tables| tables.latest_attempt(&id)).await? {
             Some(job) if !job.status.is_final() => {
                 if let Some(why) = reason_to_cancel(tracker, &assignment, issue.as_ref()).await? {
-                    tracker.link.cancel(job.id, format!("cancelled because {why}"));
+                    tracker.link.cancel(job.run_id, format!("cancelled because {why}"));
                     return Ok(());
                 }
                 activity.job_is_running = job.status == JobStatus::Running;

@@ -16,6 +16,7 @@ pub(crate) enum ConnectorEvent {
     CheckRoom(Answer<()>),
     /// Asks to store an assignment, with its new job in the same transaction. False if it is out of date.
     Save(Box<Assignment>, Option<IssueJob>, Answer<bool>),
+    /// Asks to cancel a run, for this reason.
     Cancel(JobId, String),
     /// A poll has ended, which began after the wake-up with this number.
     Polled(u64, Box<PollStatus>),
@@ -92,8 +93,8 @@ impl Link {
         is_saved.then(|| assignment.version += 1).ok_or(PollError::Outdated)
     }
 
-    pub fn cancel(&self, job: JobId, why: String) {
-        self.events.report(ConnectorEvent::Cancel(job, why));
+    pub fn cancel(&self, run: JobId, why: String) {
+        self.events.report(ConnectorEvent::Cancel(run, why));
     }
 
     async fn ask<T>(&self, event: impl FnOnce(Answer<T>) -> ConnectorEvent) -> Result<T, Refusal> {

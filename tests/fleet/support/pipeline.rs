@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Output, World, answer, text, until};
+use super::{Output, Running, World, answer, text, until};
 
 /// An item is the script of its job, since the scripted model also reads what is quoted.
 pub const FIX: &str = "{agent: fix, for_each: findings, prompt: Fix this.}";
@@ -24,15 +24,18 @@ impl World {
 
     /// Sees a run with these findings to its end.
     pub fn run_pipeline(&self, findings: &[&str]) -> Output {
-        self.run(&[
-            "trigger",
-            "audit",
-            "-S",
-            "nightly",
-            "--json",
-            "-p",
-            &answer(json!({"findings": findings})),
-        ])
+        self.trigger_pipeline(findings).wait()
+    }
+
+    /// Starts the world's first run under a `trigger`, and returns that and the run's id.
+    pub fn spawn_pipeline(&self, findings: &[&str]) -> (Running, String) {
+        let trigger = self.trigger_pipeline(findings);
+        (trigger, until("it is queued", || self.jobs().first().map(|job| text(&job["id"]).to_owned())))
+    }
+
+    fn trigger_pipeline(&self, findings: &[&str]) -> Running {
+        let prompt = answer(json!({"findings": findings}));
+        self.spawn(&["trigger", "audit", "-S", "nightly", "--json", "-p", &prompt])
     }
 
     pub fn detach_pipeline(&self, findings: &[&str]) -> String {

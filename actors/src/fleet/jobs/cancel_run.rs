@@ -8,13 +8,10 @@ use crate::refusal::{Refusal, RefusalCode};
 use crate::store::Tables;
 
 impl Finisher<'_> {
-    /// Cancels the run of the job `id`: ends what is queued, and stops what is active.
-    pub async fn cancel_run(&mut self, id: JobId, why: Failure, force: bool) -> Result<(), Refusal> {
+    /// Ends what is queued of the run, and stops what is active.
+    pub async fn cancel_run(&mut self, run: JobId, why: Failure, force: bool) -> Result<(), Refusal> {
         let (fleet, failure) = (self.context.config().clone(), why.clone());
         let cancel = move |tables: &Tables| {
-            let Some(run) = tables.job(&id)?.map(|job| job.run_id) else {
-                return Ok(Err(Refusal::no_such_job(&id)));
-            };
             if !tables.has_unfinished_job(&run)? {
                 return Ok(Err(
                     RefusalCode::JobNotRunning.because(format!("the run {run} has already ended"))

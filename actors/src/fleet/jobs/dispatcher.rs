@@ -97,9 +97,8 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// Cancels the run of the job `id`.
-    pub async fn cancel_run(&mut self, id: JobId, why: String, force: bool) -> Result<(), Refusal> {
-        self.finisher().cancel_run(id, ExitReason::Cancelled.because(why), force).await
+    pub async fn cancel_run(&mut self, run: JobId, why: String, force: bool) -> Result<(), Refusal> {
+        self.finisher().cancel_run(run, ExitReason::Cancelled.because(why), force).await
     }
 
     /// Passes a person's message on to an active job.

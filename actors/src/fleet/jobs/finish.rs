@@ -106,15 +106,11 @@ impl Finisher<'_> {
             return self.jobs.add_run_waiter(id, reply);
         }
         let read = move |tables: &Tables| {
-            let run = tables.run(&id)?;
-            let Some((run, last)) =
-                run.and_then(|run| Some(run.jobs.last()?.id.clone()).map(|last| (run, last)))
-            else {
-                return Ok(Err(Refusal::job_was_forgotten(&id)));
-            };
+            let Some(run) = tables.run(&id)? else { return Ok(Err(Refusal::job_was_forgotten(&id))) };
+            let last = tables.existing_job(run.jobs.last().map_or(&id, |last| &last.id))?;
             Ok(match run.jobs.iter().find(|job| !job.status.is_final()) {
                 Some(left) => Err(Refusal::waits_for_supervisor(&left.id)),
-                None => Ok((run, tables.existing_job(&last)?)),
+                None => Ok((run, last)),
             })
         };
         answer(reply, self.context.store().transact(read).await.unwrap_or_else(|error| Err(error.into())));

@@ -21,7 +21,11 @@ pub(super) fn of(tables: &Tables, mut jobs: Vec<RunJob>, items: &[Value]) -> Que
 }
 
 fn result(job: Job, item: Option<&Value>, share: usize) -> Value {
-    let branch = job.changes.filter(|changes| changes.published).and_then(|changes| changes.branch);
+    // A job with no change names a branch only if an earlier one has pushed it.
+    let branch = job
+        .changes
+        .filter(|changes| changes.published || changes.is_empty())
+        .and_then(|changes| changes.branch);
     let mut result = json!({
         "id": job.id, "agent": job.agent, "status": job.status, "exitReason": job.exit_reason,
         "branch": branch, "pullRequestUrl": job.pull_request_url,
