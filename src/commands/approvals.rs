@@ -1,7 +1,7 @@
 //! `drover approvals`, `drover approve` and `drover deny`, and the same question in an attached `trigger`.
 
 use anyhow::Result;
-use drover_actors::{Answer, Approval, JobId, Refusal, StateDir};
+use drover_actors::{Answer, Approval, History, JobId, Refusal, StateDir};
 use serde_json::json;
 
 use crate::control::{Client, Request};
@@ -76,10 +76,10 @@ fn call(approval: &Approval) -> String {
 }
 
 impl ApprovalPrompt {
-    /// Sends the answer that has been typed, if any, and then asks about the job's next approval.
+    /// Sends the answer that has been typed, if any, and then asks about the run's next approval.
     ///
-    /// `changed` is whether the job's log has mentioned an approval since the last call.
-    pub async fn update(&mut self, state: &StateDir, job: &JobId, changed: bool) {
+    /// `changed` is whether one may have come or gone since the last call.
+    pub async fn update(&mut self, state: &StateDir, run: &JobId, changed: bool) {
         if let Some(keyboard) = &mut self.keyboard
             && let Some(typed) = keyboard.answer()
             && let Some(id) = self.asking.take()
@@ -92,14 +92,16 @@ impl ApprovalPrompt {
             let _ = client.request::<Approval>(Request::Answer { id, answer }).await;
         }
         if changed {
-            self.ask_next(state, job).await;
+            self.ask_next(state, run).await;
         }
     }
 
-    async fn ask_next(&mut self, state: &StateDir, job: &JobId) {
+    async fn ask_next(&mut self, state: &StateDir, run: &JobId) {
         let Ok(Some(mut client)) = Client::connect(state).await else { return };
         let Ok(waiting) = client.request::<Vec<Approval>>(Request::Approvals).await else { return };
-        let Some(next) = waiting.into_iter().find(|approval| approval.job_id == *job) else {
+        let run_of = |job| Some(History::open(state).ok()?.job(job).ok()??.run_id);
+        let Some(next) = waiting.iter().find(|approval| run_of(&approval.job_id).as_ref() == Some(run))
+        else {
             self.asking = None;
             return;
         };
@@ -111,7 +113,8 @@ impl ApprovalPrompt {
             self.keyboard = Keyboard::open();
         }
         if let Some(keyboard) = &mut self.keyboard {
-            keyboard.ask(&format!("{}\nAllow this call? [y/N] ", call(&next)));
+            let asker = if next.job_id == *run { String::new() } else { format!("{} asks:\n", next.job_id) };
+            keyboard.ask(&format!("{asker}{}\nAllow this call? [y/N] ", call(next)));
         }
     }
 }

@@ -74,3 +74,16 @@ fn an_attached_trigger_asks_on_its_terminal() {
     terminal.expect("touch no\"}\nAllow this call?").keys(&["Enter"]).expect("exit 0");
     assert!(world.path("work/yes").exists() && !world.path("work/no").exists());
 }
+
+#[test]
+fn an_attached_trigger_asks_for_an_item_that_it_does_not_show_yet() {
+    let mut world = World::new();
+    let findings = answer(json!({"findings": ["WAIT: 600", "RUN: touch yes"]}));
+    world.pipeline(&[]).audit(&format!("type: chat, prompt: {}", json!(findings)), &[FIX]);
+    world.agent("fix", &format!("{ASKING}\ninstances: {{max_concurrent: 2}}"));
+    let Some(terminal) = Terminal::open(&world, "trigger audit -S nightly") else { return };
+    terminal.expect("touch yes\"}\nAllow this call?").keys(&["y", "Enter"]);
+    until("the call has run", || world.path("work/yes").exists().then_some(()));
+    world.json(&["cancel", "--run", text(&world.jobs()[0]["id"])]);
+    terminal.expect("exit 1");
+}

@@ -262,3 +262,44 @@ fn a_repository_that_cannot_be_reached_is_transient_and_one_that_is_missing_is_n
         assert_eq!((&job["exitReason"], &job["transient"]), (&json!("setup"), &json!(is_transient)));
     }
 }
+
+#[test]
+fn a_retry_does_not_build_on_an_open_conflict_or_a_stash() {
+    let mut world = impatient(World::new());
+    let repository = Repository::new(&world);
+    repository.push("other", "echo theirs > a");
+    let _supervisor =
+        world.agent("a", &format!("checkout: {}\npublish: branch\nretry: {{}}", repository.url)).start();
+    let mine = "echo mine > a; git commit -qam Mine";
+    let left = [
+        format!("{mine}; git merge origin/other"),
+        format!("{mine}; git rebase origin/other"),
+        "touch n; git stash -u".into(),
+    ];
+    for (round, command) in left.iter().enumerate() {
+        world.write("faults/clock", NOON);
+        let first = world.ended(&world.detach(
+            "a",
+            &format!("RUN: {command}\n{OVERLOAD}\nRUN: touch b"),
+            &["--fresh"],
+        ));
+        assert!(first["changes"]["unfinished"].is_string(), "{first:#}");
+        world.write("faults/clock", LATER);
+        let second = nth_ended(&world, 2 * round + 1);
+        assert_eq!(changed(&second), ["b"]);
+        assert_has(&second["warnings"], "starts without the change of");
+        assert_has(&world.requests().pop().unwrap().body["system"], "none of its edits are here");
+    }
+}
+
+#[test]
+fn setup_runs_before_the_failed_attempts_work_comes_back() {
+    let mut world = impatient(World::new());
+    let repository = Repository::new(&world);
+    world.write("faults/clock", NOON);
+    let checkout = format!("checkout: {{repo: {}, setup: 'grep -x one a'}}", repository.url);
+    let _supervisor = world.agent("a", &format!("{checkout}\npublish: branch\nretry: {{}}")).start();
+    world.ended(&world.detach("a", &format!("RUN: echo half > a\n{OVERLOAD}\nRUN: echo whole >> a"), &[]));
+    world.write("faults/clock", LATER);
+    assert_eq!(repository.file(&nth_ended(&world, 1), "a"), "half\nwhole");
+}

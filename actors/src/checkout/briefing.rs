@@ -2,17 +2,25 @@
 
 use drover_config::Agent;
 
+use super::start::Earlier;
 use crate::git::Branch;
 
 /// An addition to the system prompt. `None` if the job has no such steps.
-pub(crate) fn briefing(agent: &Agent, branch: Option<&Branch>, dropped_change: bool) -> Option<String> {
+pub(crate) fn briefing(agent: &Agent, branch: Option<&Branch>, earlier: &Earlier) -> Option<String> {
     let mut lines = Vec::new();
     if let Some(Branch { name, base, .. }) = branch {
         lines.push(format!(
             "The working directory is a new clone, on the branch {name}. Files and paths from earlier in this \
              conversation may be gone, so look before you build on them."
         ));
-        if dropped_change {
+        if earlier.work.as_ref().is_some_and(|work| work.is_own) {
+            lines.push(
+                "Your earlier commits on this branch and your uncommitted files have been carried over. Any stash, \
+                 other branch or ignored file has not."
+                    .into(),
+            );
+        }
+        if earlier.dropped.is_some() {
             lines
                 .push("The last job on this branch did not complete, and none of its edits are here.".into());
         }

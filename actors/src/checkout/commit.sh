@@ -24,11 +24,13 @@ note_setup() {
   git ls-files --modified | sed -n '1,5s/^/modified /p'
 }
 
-# Takes HEAD back if its last line is $1, which marks it as drover's. Its changes stay in the files as the agent had left
-# them, so that a scratch file which the agent goes on to remove is in no commit.
-uncommit() {
+# Moves on to the commit $1, in which the job's earlier work was saved. If its last line is $2, drover has made it, and
+# it is taken back: its changes stay in the files, so that a scratch file which the agent goes on to remove is in no commit.
+resume() {
   local parent
-  [ "$(git cat-file commit HEAD | tail -n 1)" = "$1" ] || return 0
+  git update-ref HEAD "$1"
+  git read-tree --reset -u HEAD
+  [ "$(git cat-file commit HEAD | tail -n 1)" = "$2" ] || return 0
   ! git rev-parse --quiet --verify HEAD^2 >/dev/null || return 0
   git ls-files -z --cached --ignored --exclude-standard >.git/forced
   if parent=$(git rev-parse --quiet --verify HEAD^); then git update-ref HEAD "$parent"; else git update-ref -d HEAD; fi

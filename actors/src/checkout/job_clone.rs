@@ -27,6 +27,8 @@ pub(crate) struct JobClone {
     head: Option<Commit>,
     /// The id of a tree with the files that `setup` has made, or nothing.
     made_by_setup: String,
+    /// The work that is yet to be brought back: the job that saved it, and its commit.
+    own_work: Option<(JobId, Commit)>,
 }
 
 /// A commit that the host has saved.
@@ -34,8 +36,6 @@ pub(crate) struct Committed {
     pub changes: JobChanges,
     /// Whether the job has dropped or rewritten commits that it started from.
     pub rewrote_history: bool,
-    /// Why the commit is not the job's finished work, in words that follow "the job has left".
-    pub unfinished: Option<String>,
 }
 
 impl JobClone {
@@ -64,17 +64,26 @@ impl JobClone {
                 .collect(),
         };
         let (branch, spec) = (in_repository.branch.clone(), spec.clone());
-        let mut clone = Self { script, branch, head: None, made_by_setup: String::new(), spec, context };
+        let mut clone =
+            Self { script, branch, head: None, made_by_setup: String::new(), own_work: None, spec, context };
 
-        if let Some((earlier, start)) =
+        if let Some((earlier, mut start)) =
             earlier.and_then(|work| Some(work).zip(in_repository.after(work, &clone.context)))
         {
+            let saved = if earlier.is_own {
+                std::mem::replace(&mut start.head, start.branch.start.clone())
+            } else {
+                None
+            };
             match clone.begin_at(launcher, start).await {
                 Err(why) if earlier.job != *clone.context.job.id() => clone
                     .context
                     .job
                     .warn(format!("the job starts without the change of {}: {why}", earlier.job)),
-                other => return other.map(|()| clone),
+                other => {
+                    clone.own_work = saved.map(|saved| (earlier.job.clone(), saved));
+                    return other.map(|()| clone);
+                }
             }
         }
         clone.begin_at(launcher, in_repository).await.map(|()| clone)
@@ -99,10 +108,13 @@ impl JobClone {
         Ok(())
     }
 
-    /// Takes back the commit in which drover has saved what `job` left, if the clone begins with that.
-    pub async fn uncommit(&self, launcher: &dyn Launcher, job: &JobId) -> Result<(), Failure> {
-        let report = self.call(launcher, &["uncommit", &mark_of(job)]).report().await;
-        report.map(drop).map_err(|error| error.failure(ExitReason::Setup, "restore the job's earlier work"))
+    /// Brings back the job's own earlier work, if it has any. That follows `setup`, as it did the first time.
+    pub async fn resume(&mut self, launcher: &dyn Launcher) -> Result<(), Failure> {
+        let Some((job, saved)) = self.own_work.take() else { return Ok(()) };
+        let report = self.call(launcher, &["resume", saved.as_str(), &mark_of(&job)]).report().await;
+        report.map_err(|error| error.failure(ExitReason::Setup, "restore the job's earlier work"))?;
+        self.context.job.notice(format!("restored the work of {job}"));
+        Ok(())
     }
 
     /// Commits what the job has left, under `title`, and saves the change on the host.
@@ -123,10 +135,10 @@ impl JobClone {
         }
         let elsewhere =
             stranded.filter(|_| is_elsewhere).map(|names| format!("its work in {names}, and not at HEAD"));
+        let unfinished = report.list("unfinished").map(|what| format!("{what} unresolved")).or(elsewhere);
         Ok(Committed {
-            changes: self.save(launcher, &report).await?,
+            changes: self.save(launcher, &report, unfinished).await?,
             rewrote_history: report.list("rewritten").is_some(),
-            unfinished: report.list("unfinished").map(|what| format!("{what} unresolved")).or(elsewhere),
         })
     }
 
@@ -179,7 +191,7 @@ impl JobClone {
         }
         self.context.job.notice(format!("merged {:.12}, which was pushed while the job ran", tip.as_str()));
         self.branch.start = Some(tip.clone());
-        self.save(launcher, &report).await.map(Some)
+        self.save(launcher, &report, None).await.map(Some)
     }
 
     pub async fn store_cache(&self, launcher: &dyn Launcher) {
@@ -226,7 +238,12 @@ impl JobClone {
     }
 
     /// Takes the commit that `report` names out of the job's place, and puts it on the job's record.
-    async fn save(&mut self, launcher: &dyn Launcher, report: &Report) -> Result<JobChanges, Failure> {
+    async fn save(
+        &mut self,
+        launcher: &dyn Launcher,
+        report: &Report,
+        unfinished: Option<String>,
+    ) -> Result<JobChanges, Failure> {
         let (context, branch) = (&*self.context, &self.branch);
         let cannot =
             |why: String| ExitReason::Publish.because(format!("cannot save the job's change: {why}"));
@@ -255,6 +272,8 @@ impl JobClone {
                 saved.map_err(|error| cannot(format!("its bundle is damaged or too large ({error})")))?
             }
         };
+        let unfinished = unfinished.map(|what| format!("{:.1000}", context.job.log.secrets.redact(&what)));
+        let changes = JobChanges { unfinished, ..changes };
         context.job.record(Progress::Changes(changes.clone()));
         self.head = head;
         Ok(changes)
@@ -265,12 +284,12 @@ impl JobClone {
     }
 }
 
-/// A commit as the script takes it.
 /// The last line of a commit that drover makes for `job`.
 fn mark_of(job: &JobId) -> String {
     format!("Drover-Job: {job}")
 }
 
+/// A commit as the script takes it.
 fn text(commit: &Option<Commit>) -> &str {
     commit.as_ref().map_or("", Commit::as_str)
 }

@@ -91,8 +91,7 @@ impl FleetHandle {
 
     /// Cancels the run with this id. Returns once nothing of it is left.
     pub async fn cancel_run(&self, run: JobId, force: bool) -> Result<Run, Refusal> {
-        self.write(|reply| Request::CancelRun { run: run.clone(), force, reply }).await?;
-        Ok(self.wait_for_run(run).await?.0)
+        Ok(self.write(|reply| Request::CancelRun { run: run.clone(), force, reply }).await?.0)
     }
 
     /// Returns once the job's `claude` has the message. The job then does not complete before that is answered.

@@ -41,11 +41,10 @@ pub(super) enum Request {
         force: bool,
         reply: Reply<Job>,
     },
-    /// Answered at once, while the run's running jobs have yet to stop.
     CancelRun {
         run: JobId,
         force: bool,
-        reply: Reply<()>,
+        reply: Reply<(Run, Job)>,
     },
     /// Answered when the message is on its way.
     Send(JobId, UserMessage, Reply<()>),

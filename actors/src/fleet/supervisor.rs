@@ -150,7 +150,10 @@ impl State {
             Request::WaitForRun(run, reply) => self.dispatcher().wait_for_run(run, reply).await,
             Request::Cancel { job, force, reply } => self.dispatcher().cancel(job, force, reply).await,
             Request::CancelRun { run, force, reply } => {
-                answer(reply, self.dispatcher().cancel_run(run, "cancelled on request".into(), force).await)
+                match self.dispatcher().cancel_run(run.clone(), "cancelled on request".into(), force).await {
+                    Ok(()) => self.dispatcher().wait_for_run(run, reply).await,
+                    Err(refusal) => answer(reply, Err(refusal)),
+                }
             }
             Request::Send(job, message, reply) => answer(reply, self.dispatcher().send(job, message).await),
             Request::SetPaused(scope, paused, reply) => answer(reply, self.set_paused(scope, paused).await),

@@ -17,6 +17,9 @@ pub struct JobChanges {
     pub file_count: u64,
     /// Whether the job has pushed `head_commit`.
     pub published: bool,
+    /// Why `head_commit` is not finished work, in words that follow "the job has left".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfinished: Option<String>,
 }
 
 /// A file, with its counts of lines. Both are 0 for a binary one.

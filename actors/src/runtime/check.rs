@@ -31,11 +31,11 @@ pub(super) enum Checked {
 impl Check<'_> {
     /// Checks the clone's commit, or else the working directory.
     pub async fn run(&self, committed: Option<(&mut JobClone, Committed)>) -> Result<Checked, Failure> {
-        let Some((clone, Committed { changes, rewrote_history, unfinished })) = committed else {
+        let Some((clone, Committed { changes, rewrote_history })) = committed else {
             return self.verify(None, None).await;
         };
         let kept = format!("`drover diff {}` shows the change", self.context.job.id());
-        if let Some(what) = unfinished {
+        if let Some(what) = &changes.unfinished {
             return Err(ExitReason::Publish.because(format!("the job has left {what}. {kept}")));
         }
         let publishes = self.context.agent.publish.is_some();

@@ -64,8 +64,7 @@ async fn salvage(context: &LaunchContext, launcher: &dyn Launcher, done: &mut Do
         if let Some(clone) = done.clone.as_mut().filter(|_| done.has_unsaved_work) {
             let committed =
                 clone.commit(launcher, "Unfinished work").await.map_err(|failure| failure.message)?;
-            // After a usage limit, the job goes on from this commit.
-            if let Some(what) = committed.unfinished {
+            if let Some(what) = committed.changes.unfinished {
                 context.job.warn(format!("the job was interrupted, and had left {what}"));
             }
         }

@@ -60,7 +60,7 @@ impl Steps {
                     .warn(format!("the job starts without the change of {job}, which did not complete"));
             }
         }
-        let briefing = briefing(agent, done.clone.as_ref().map(JobClone::branch), earlier.dropped.is_some());
+        let briefing = briefing(agent, done.clone.as_ref().map(JobClone::branch), &earlier);
         let briefing =
             briefing.into_iter().chain(recap(&messages)).reduce(|all, more| format!("{all}\n\n{more}"));
         let mut attempt =
@@ -108,10 +108,7 @@ impl Steps {
             }
             clone.note_setup(launcher).await?;
         }
-        // Only now, or these files would count as what `setup` has made.
-        if let Some(own) = earlier.filter(|earlier| earlier.is_own && !earlier.changes.published) {
-            clone.uncommit(launcher, &own.job).await?;
-        }
+        clone.resume(launcher).await?;
         done.old_metadata = clone.read_metadata(launcher).await;
         done.clone = Some(clone);
         Ok(())

@@ -14,16 +14,18 @@ impl Tables<'_> {
     pub fn run(&self, id: &JobId) -> Result<Option<Run>> {
         let jobs = self.jobs_of_run(id)?;
         let Some(first) = jobs.first() else { return Ok(None) };
-        let (status, output) = (run::status(&jobs, self.is_cancelled(id)?), self.first_output(id)?);
+        let (is_cancelled, output) = (self.is_cancelled(id)?, self.first_output(id)?);
+        let status = run::status(&jobs, is_cancelled);
         let current = || jobs.iter().filter(|job| !job.superseded);
         let mut stages = vec![RunStage { agent: first.agent.clone(), for_each: None, skipped: None }];
         for (number, stage) in (1..).zip(self.stages(id)?) {
-            let is_passed = status.is_final() || current().any(|job| job.stage > number);
+            let has_later_job = current().any(|job| job.stage > number);
+            let is_passed = status.is_final() || has_later_job;
             let has_failed = current().any(|job| job.stage < number && job.status != JobStatus::Completed);
             let skipped =
                 (is_passed && current().all(|job| job.stage != number)).then(|| {
                     match run::decide(&stage, output.as_ref(), has_failed) {
-                        Decision::Skip(why) => why,
+                        Decision::Skip(why) if has_later_job || !is_cancelled => why,
                         _ => "the run was cancelled".into(),
                     }
                 });

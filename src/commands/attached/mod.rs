@@ -25,6 +25,7 @@ use crate::output;
 use crate::signals::{INTERRUPTED, Signals};
 
 const POLL: Duration = Duration::from_millis(40);
+const APPROVALS_POLL: Duration = Duration::from_secs(1);
 
 struct Attached<'a> {
     location: &'a Location,
@@ -165,9 +166,19 @@ impl Attached<'_> {
 
     /// Returns the run and its last job, once it has ended.
     async fn wait(&mut self, run: &JobId, state: &StateDir) -> Result<(Run, Job)> {
+        let cancel = async |force| {
+            let mut client = Client::connect(state).await?.ok_or(ConnectionLost)?;
+            let request = Request::CancelRun { run: run.clone(), force };
+            anyhow::Ok(tokio::spawn(async move { client.request::<Run>(request).map(drop).await }))
+        };
+        // Ctrl-C came under an earlier owner. This one might otherwise answer that the run stays queued.
+        let mut cancels_sent = self.interruptions;
+        if cancels_sent > 0 && !self.is_onlooker {
+            cancel(cancels_sent > 1).await?.await?;
+        }
         let mut client = Client::connect(state).await?.ok_or(ConnectionLost)?;
         let mut ended = pin!(client.request(Request::WaitForRun(run.clone())));
-        let mut cancels_sent = 0;
+        let mut approvals_due = tokio::time::interval(APPROVALS_POLL);
         loop {
             if self.interruptions > 0 && self.is_onlooker {
                 return Err(LeftRunning(run.clone()).into());
@@ -175,9 +186,7 @@ impl Attached<'_> {
             // A second Ctrl-C forces the cancel.
             if cancels_sent < self.interruptions {
                 cancels_sent = self.interruptions;
-                let mut canceller = Client::connect(state).await?.ok_or(ConnectionLost)?;
-                let request = Request::CancelRun { run: run.clone(), force: cancels_sent > 1 };
-                tokio::spawn(async move { canceller.request::<Run>(request).map(drop).await });
+                cancel(cancels_sent > 1).await?;
             }
             tokio::select! {
                 ended = &mut ended => return ended,
@@ -187,8 +196,11 @@ impl Attached<'_> {
             if self.printer.has_ended() {
                 self.catch_up(state, None)?;
             }
-            let Some(Job { id, .. }) = &self.shown else { continue };
-            self.approval_prompt.update(state, id, self.printer.saw_approval()).await;
+            let Some(Job { id, item, .. }) = &self.shown else { continue };
+            // Other items may run at the same time, and their logs are not read yet.
+            let may_have_approval = self.printer.saw_approval()
+                || item.is_some() && approvals_due.tick().now_or_never().is_some();
+            self.approval_prompt.update(state, run, may_have_approval).await;
             if self.explain_at.take_if(|at| *at <= Instant::now()).is_some()
                 && !self.printer.has_begun()
                 && let Some(reason) = why_waiting(state, id).await

@@ -86,11 +86,13 @@ impl Past {
         let work = |job: &Job, is_own| {
             Some(EarlierWork { job: job.id.clone(), changes: job.changes.clone()?, is_own })
         };
-        let own = self.before_wait.iter().chain(&self.attempts).find_map(|job| work(job, true));
+        let mut own = self.before_wait.iter().chain(&self.attempts).find_map(|job| work(job, true));
+        // The commit holds no more of a conflict or a rebase than its markers, which would then be published.
+        let unfinished = own.take_if(|own| own.changes.unfinished.is_some()).map(|own| own.job);
         let own = own.filter(|own| !own.changes.is_empty());
         // A crash takes a clone along, and the session still tells of the edits in it.
-        let lost = self.attempts.first().filter(|last| last.changes.is_none() && has_worked(last));
-        let lost = lost.map(|lost| lost.id.clone());
+        let crashed = self.attempts.first().filter(|last| last.changes.is_none() && has_worked(last));
+        let lost = unfinished.or(crashed.map(|crashed| crashed.id.clone()));
         let (None, agent, Some(subject)) = (&own, job.agent.clone(), job.subject.clone()) else {
             return Ok(Earlier { work: own, dropped: lost });
         };
