@@ -33,6 +33,7 @@ pub fn run(seed: u64, is_full: bool) {
         chaos.harm_something();
     }
     let (outcomes, retries) = chaos.verify();
+    assert!(!is_full || outcomes.contains_key("transient"), "no job has met an outage");
     println!("pipelines, seed {seed}: {} runs in {} s", chaos.runs.len(), start.elapsed().as_secs());
     println!("  harm done: {:?}\n  outcomes: {outcomes:?}, with {retries} retries", chaos.harm);
     println!("  each step has one job for each attempt, each run has ended, and nothing is left");
@@ -63,7 +64,7 @@ impl Chaos {
 
     /// A job's script. One in four meets an outage that ends some seconds from now.
     fn script(&mut self) -> String {
-        let seconds = if self.random.u32(..4) == 0 { self.random.i64(..20) } else { 0 };
+        let seconds = if self.random.u32(..4) == 0 { self.random.i64(1..20) } else { 0 };
         format!("{MARK}\nSTATUS: 529 {}", jiff::Timestamp::now().as_second() + seconds)
     }
 
@@ -130,7 +131,8 @@ impl Chaos {
             let launches = self.world.log(job).iter().filter(|line| line["subtype"] == "init").count();
             assert!(launches <= 1 && ran.matches(text(&job["id"])).count() <= 1, "it ran twice: {job}");
             assert!(launches == 1 || job["status"] != "completed", "it never ran: {job}");
-            *outcomes.entry(text(&job["exitReason"]).to_owned()).or_default() += 1;
+            let outcome = if job["transient"] == true { "transient" } else { text(&job["exitReason"]) };
+            *outcomes.entry(outcome.to_owned()).or_default() += 1;
         }
         let retries = jobs.iter().filter(|job| job["attempt"] != 1).count();
         assert!(outcomes.contains_key("success") && retries > 0, "{outcomes:?}");

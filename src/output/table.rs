@@ -61,7 +61,10 @@ impl Table {
                 text += &" ".repeat(width + 2 - cell.text.width());
                 indent += &" ".repeat(width + 2);
             }
-            line((text + &styled(last.style, last.text.trim_end().replace('\n', &indent))).trim_end())?;
+            if !last.text.trim_end().is_empty() {
+                text += &styled(last.style, last.text.trim_end().replace('\n', &indent));
+            }
+            line(text.trim_end())?;
         }
         Ok(())
     }

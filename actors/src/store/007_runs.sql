@@ -11,6 +11,7 @@ ALTER TABLE jobs ADD COLUMN output TEXT;          -- JSON
 
 CREATE INDEX jobs_by_step ON jobs (run_id, stage, item, attempt);
 CREATE INDEX jobs_unfinished ON jobs (run_id) WHERE status IN ('pending', 'running');
+CREATE INDEX jobs_scheduled ON jobs (agent, schedule, seq) WHERE due_at IS NOT NULL AND imported = 0;
 CREATE UNIQUE INDEX jobs_by_key ON jobs (agent, idempotency_key) WHERE idempotency_key IS NOT NULL;
 
 -- A run that has no row has no stages, and is not cancelled.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Result, params};
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Time, Word, time};
+use super::columns::{Time, Word, time, word};
 use super::tables::Tables;
 use crate::job::{Job, JobStatus};
 use crate::policy::schedule::Cursor;
@@ -29,7 +29,7 @@ pub(crate) struct ScheduleRecord {
     pub last_job: Option<Job>,
     /// When the last job of that run ended.
     pub free_since: Option<Timestamp>,
-    /// A job of one of its scheduled runs is queued or running.
+    /// A job of its latest scheduled run is queued or running.
     pub busy: bool,
 }
 
@@ -72,14 +72,16 @@ impl Tables<'_> {
             .optional()?
             .unzip();
         let paused = self.is_paused(agent, schedule)?;
-        let busy = self
+        // By `seq`, since a clock that was wrong can have left a later `due_at`.
+        let latest_run = self
             .sql
             .prepare_cached(
-                "SELECT 1 FROM jobs
-                 WHERE id IN (SELECT run_id FROM jobs INDEXED BY jobs_unfinished WHERE status IN ('pending', 'running'))
-                 AND +agent = ? AND +schedule = ? AND +due_at IS NOT NULL",
+                "SELECT id FROM jobs INDEXED BY jobs_scheduled
+                 WHERE agent = ? AND schedule = ? AND due_at IS NOT NULL AND imported = 0 ORDER BY seq DESC LIMIT 1",
             )?
-            .exists(key)?;
+            .query_row(key, |row| word(row, "id"))
+            .optional()?;
+        let busy = latest_run.map_or(Ok(false), |run| self.has_unfinished_job(&run))?;
         let last_job =
             self.job_where("agent = ? AND schedule = ? AND due_at IS NOT NULL ORDER BY due_at DESC", key)?;
         let free_since = self
