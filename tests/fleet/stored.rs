@@ -15,7 +15,9 @@ fn fleet() -> World {
     world.write("faults/clock", "2027-01-01T12:00Z");
     world
         .agent("a", "hooks: {after_run: [{type: shell, name: bell, command: 'echo rung'}]}")
-        .agent("b", "runtime: cli\nschedules: {tick: {type: interval, interval: 1h, prompt: 'SAY: tick'}, tock: {type: cron, cron: '0 9 * * *'}}");
+        .agent("b", "runtime: cli\nschedules: {tick: {type: interval, interval: 1h, prompt: 'SAY: tick'}, tock: {type: cron, cron: '0 9 * * *'}}")
+        .pipeline(&[FIX, "{agent: review, prompt: 'SAY: reviewed', on_failure: continue}"])
+        .agent("fix", "retry: {attempts: 2, delay: 10m, on: [error]}");
     world
 }
 
@@ -79,6 +81,20 @@ fn every_format_opens_whole_and_carries_on() {
         assert_eq!(world.status("b")["schedules"][1]["status"], "paused");
         assert_eq!(world.jobs().len(), then["jobs"].as_array().unwrap().len(), "a settled slot ran again");
     }
+}
+
+#[test]
+fn a_run_of_format_7_goes_on_from_its_waiting_retry() {
+    let mut world = fleet();
+    copy_state(&Path::new(FIXTURES).join("7"), &world.path(".herdctl"));
+    let first = world.json(&["jobs", "--agent=audit"])["jobs"][0]["id"].take();
+    assert_eq!(outline(&world.run_of(text(&first))), ["audit completed", "fix failed", "fix pending"]);
+
+    // With no stages in the config, the last one can come only from the store.
+    world.audit("type: chat", &[]).write("faults/clock", "2027-01-01T12:30Z");
+    let _supervisor = world.start();
+    let run = world.run_ended(text(&first));
+    assert_eq!(outline(&run), ["audit completed", "fix failed", "fix failed", "review completed"]);
 }
 
 fn format_of(database: &Path) -> u32 {
@@ -146,6 +162,7 @@ fn write_the_fixture_of_this_format() {
         let id = world.trigger("a", prompt, &[flag])["id"].take();
         until("its hook has run", || (world.job(text(&id))["hooks"][0]["status"] != "pending").then_some(()));
     }
+    world.job_in_run(&world.detach_pipeline(&["STATUS: 400"]), 2);
     world.begin("a", HOLD);
     world.detach("a", "SAY: from the queue", &["--fresh"]);
     supervisor.signal(Signal::KILL);
