@@ -67,6 +67,28 @@ fn an_output_that_claude_has_not_checked_is_checked_and_bounded() {
 }
 
 #[test]
+fn a_deep_output_is_checked_against_a_schema_that_branches_at_each_level() {
+    let mut world = World::new();
+    world.agent("a", "output_schema: tree.json").fake_claude("init; cat result.json");
+    let branch = |op| json!({"properties": {"left": {"$ref": "#"}, "op": {"pattern": op}}});
+    for (keyword, first) in [("anyOf", "and"), ("oneOf", "and"), ("allOf", "o")] {
+        let schema = json!({"type": "object", keyword: [branch(first), branch("or")]});
+        world.write("tree.json", schema.to_string());
+        for (leaf, status) in [(json!({"op": "or"}), "completed"), (json!(1), "failed")] {
+            let output = (0..60).fold(leaf, |left, _| json!({"left": left, "op": "or"}));
+            let result =
+                json!({"type": "result", "subtype": "success", "result": "", "structured_output": output});
+            world.write("work/result.json", format!("{result}\n"));
+            let job = world.trigger("a", "hi", &[]);
+            assert_eq!(job["status"], status, "{keyword}");
+            if status == "failed" {
+                assert_has(&job["error"], "does not fit `output_schema`");
+            }
+        }
+    }
+}
+
+#[test]
 fn hooks_read_the_output_without_its_secrets() {
     let mut world = World::new();
     let hooks =

@@ -29,9 +29,18 @@ impl OutputSchema {
         &self.json
     }
 
-    /// The first way in which `output` does not fit.
+    /// The error is the first way in which `output` does not fit, if that is cheap to find.
     pub fn check(&self, output: &Json) -> Result<(), String> {
         let validator = compile(&self.json).map_err(|error| error.to_string())?;
+        // To explain a failed choice, the validator gathers every error of every branch. For a nested output, the
+        // time and memory that takes are exponential.
+        let text = self.json.to_string();
+        if text.contains("\"anyOf\":") || text.contains("\"oneOf\":") {
+            return validator
+                .is_valid(output)
+                .then_some(())
+                .ok_or("its log has what the model answered".into());
+        }
         validator.validate(output).map_err(|error| format!("{}{}", error.masked(), position(&error)))
     }
 
