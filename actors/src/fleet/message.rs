@@ -81,6 +81,16 @@ pub(super) enum FleetEvent {
     Review,
 }
 
+impl FleetMsg {
+    /// Whether it can end the wait of a job that is already queued.
+    pub fn may_let_a_job_start(&self) -> bool {
+        !matches!(
+            self,
+            Self::Query(_) | Self::Request(Request::Submit(..) | Request::Wait(..) | Request::WaitForRun(..))
+        )
+    }
+}
+
 impl From<Query> for FleetMsg {
     fn from(query: Query) -> Self {
         Self::Query(query)

@@ -7,7 +7,7 @@ use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use super::context::Context;
 use super::intake::{self, Requests, ScheduledRuns};
-use super::jobs::{Dispatcher, JobReport, JobTable, QueueView, Standbys};
+use super::jobs::{Dispatcher, JobReport, JobTable, QueueView, Round, Standbys};
 use super::link::Link;
 use super::message::{FleetEvent, FleetMsg, Query, Request};
 use super::outbox::Outbox;
@@ -46,6 +46,8 @@ pub(super) struct State {
     link: Link,
     jobs: JobTable,
     job_reports: Reporter<JobReport>,
+    /// The latest round, while nothing has happened since but that jobs have joined the end of the queue.
+    last_round: Option<Round>,
     standbys: Standbys,
     scheduled_runs: ScheduledRuns,
     pauses: Pauses,
@@ -73,6 +75,7 @@ impl Actor for FleetSupervisor {
         let connector_events = events.map(|(name, event)| FleetEvent::Connector(name, event));
         Ok(State {
             job_reports: events.map(FleetEvent::Job),
+            last_round: None,
             standbys: Standbys::new(wake.clone()),
             scheduled_runs: ScheduledRuns::new(events.map(FleetEvent::RunsReady)),
             pauses: Pauses::new(events.map(FleetEvent::Pause), usage_limits, login),
@@ -91,6 +94,10 @@ impl Actor for FleetSupervisor {
     }
 
     async fn handle(&self, me: ActorRef<FleetMsg>, message: FleetMsg, state: &mut State) -> Handled {
+        // A one-off owner also puts earlier owners' retries at the head of its queue.
+        if message.may_let_a_job_start() || !state.context.is_supervisor() {
+            state.last_round = None;
+        }
         match message {
             FleetMsg::Query(query) => {
                 state.on_query(query);
@@ -241,10 +248,11 @@ impl State {
         let is_busy = |agent: &AgentName| self.standbys.has(agent) || self.jobs.has_active_job(agent);
         self.agents.start_and_remove(&self.context, is_busy).await?;
         if !self.shutdown.has_begun() {
-            self.dispatcher().dispatch().await;
+            let last_round = self.last_round.take();
+            self.last_round = self.dispatcher().dispatch(last_round).await;
         }
         self.services.deliver(&self.context, &mut self.outbox);
-        let count_jobs = |agent: &AgentName| self.jobs.count_of(agent, |job| job.subject.is_some());
+        let count_jobs = |agent: &AgentName| self.jobs.count_with_subject(agent);
         self.connectors.review(&self.context, count_jobs).await?;
         if self.shutdown.is_retiring() && self.jobs.is_drained() && self.outbox.is_empty() {
             self.begin_shutdown(None);

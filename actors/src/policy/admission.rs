@@ -95,6 +95,11 @@ impl Admission {
         self.jobs >= self.capacity.jobs
     }
 
+    /// Whether a job has been found to wait for memory.
+    pub fn is_short_of_memory(&self) -> bool {
+        self.waiting_for_memory.is_some()
+    }
+
     /// Decides on the next job in the queue. One that may start is counted against the limits.
     pub fn consider(&mut self, claim: &Claim, max_concurrent: u32) -> Decision {
         if claim.memory > self.capacity.memory {

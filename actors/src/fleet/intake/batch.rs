@@ -33,10 +33,11 @@ impl<'a> Batch<'a> {
 
     /// Why `agent` may not have another job, with those in the batch counted.
     pub async fn refusal(&self, agent: &Agent) -> Result<Option<Refusal>, StoreError> {
-        let queued = self.jobs.queue().iter().chain(self.entries.iter().filter_map(Entry::job));
+        let (queue, added) = (self.jobs.queue(), self.entries.iter().filter_map(Entry::job));
         let counts = queue::Counts {
-            of_agent: queued.clone().filter(|job| job.agent == agent.name).count(),
-            total: queued.count(),
+            of_agent: queue.counts_of(&agent.name).all
+                + added.clone().filter(|job| job.agent == agent.name).count(),
+            total: queue.len() + added.count(),
             agents_in_fleet: self.context.config().agents.len(),
         };
         let limits = self.context.config().settings.limits;

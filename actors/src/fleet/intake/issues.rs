@@ -24,9 +24,8 @@ impl Requests<'_> {
         if let Some(refusal) = Batch::new(self.context, self.jobs).refusal(&agent).await? {
             return Err(refusal);
         }
-        let ((queued, active), slots) =
-            (self.jobs.count_of(&agent.name, |_| true), agent.instances.max_concurrent);
-        if queued + active >= slots.get() as usize {
+        let slots = agent.instances.max_concurrent;
+        if self.jobs.count_of(&agent.name) >= slots.get() as usize {
             return Err(
                 RefusalCode::QueueFull.because(format!("the agent is at its `max_concurrent` of {slots}"))
             );

@@ -10,7 +10,7 @@ use super::effect::Effect;
 use super::finish::Finisher;
 use super::launch::{self, Committed, LaunchError};
 use super::queue_view::QueueView;
-use super::round::{Step, agent_removed};
+use super::round::{Round, Step, agent_removed};
 use super::standbys::Standbys;
 use super::table::JobTable;
 use super::work::Work;
@@ -127,7 +127,14 @@ impl Dispatcher<'_> {
     }
 
     /// Makes one round over the queue, and starts standbys with what is left over.
-    pub async fn dispatch(&mut self) {
+    ///
+    /// `last` spares it a walk past jobs that are known to wait. It returns the round that can be `last` next time.
+    pub async fn dispatch(&mut self, mut last: Option<Round>) -> Option<Round> {
+        if let Some(round) = &mut last
+            && round.leaves_new_jobs_waiting(self.jobs, |job| self.view().readiness(job))
+        {
+            return last;
+        }
         let began = now();
         let mut round = self.view().round();
         while self.writer.outage().is_none()
@@ -138,14 +145,15 @@ impl Dispatcher<'_> {
             self.apply_effects().await;
         }
         self.pauses.watch_backoffs(self.jobs.queue().iter().map(|job| &job.options), began);
-        let mut admission = round.into_admission(self.jobs);
+        let admission = round.leftover(self.jobs);
         self.standbys.dismiss_timed_out();
-        let result = self.start_standbys(&mut admission).await;
+        let result = self.start_standbys(admission).await;
         self.writer.check(result);
-        for idle in admission.evictions {
+        for idle in admission.evictions.drain(..) {
             self.standbys.evict(&idle);
             self.agents.tell(&idle.agent, AgentMsg::Evict(idle.id));
         }
+        self.writer.outage().is_none().then_some(round)
     }
 
     /// Carries out the table's effects, until it has none left.

@@ -10,6 +10,7 @@ mod effect;
 mod finish;
 mod launch;
 mod past;
+mod queue;
 mod queue_view;
 mod round;
 mod standbys;
@@ -20,5 +21,6 @@ mod work;
 
 pub(crate) use dispatcher::{Dispatcher, JobReport};
 pub(crate) use queue_view::QueueView;
+pub(crate) use round::Round;
 pub(crate) use standbys::Standbys;
 pub(crate) use table::JobTable;

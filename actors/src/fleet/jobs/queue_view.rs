@@ -35,7 +35,7 @@ impl QueueView<'_> {
             agents.entry(standby.agent).or_default().standby = standby.is_available;
         }
         let mut round = self.round();
-        for job in self.jobs.queue() {
+        for job in self.jobs.queue().iter() {
             let reason = halt.map_or_else(|| self.reason_to_wait(job, &mut round), str::to_owned);
             let waiting = JobInFlight { reason: Some(reason), ..in_flight(job) };
             agents.entry(job.agent.clone()).or_default().waiting.push(waiting);

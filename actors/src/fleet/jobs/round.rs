@@ -11,7 +11,7 @@ use crate::fleet::pauses::Pause;
 use crate::job::{ExitReason, Failure, JobId, QueuedJob, SessionOfJob, Subject};
 use crate::policy::admission::{Admission, Capacity, Claim, Decision, IdleMemory, Wait};
 
-pub(super) struct Round {
+pub(crate) struct Round {
     admission: Admission,
     capacity: Capacity,
     /// How many jobs at the head of the queue have been found to wait.
@@ -48,14 +48,14 @@ pub(super) enum Obstacle {
 }
 
 impl Round {
-    pub fn new(jobs: &JobTable, capacity: Capacity, idle_memory: Vec<IdleMemory>) -> Self {
+    pub(super) fn new(jobs: &JobTable, capacity: Capacity, idle_memory: Vec<IdleMemory>) -> Self {
         let admission = Admission::new(capacity, jobs.claims(), idle_memory);
         let taken_subjects = jobs.all_active().filter_map(|job| subject_of(&job.launch().queued)).collect();
         Self { admission, capacity, waiting: 0, launching: None, taken_subjects }
     }
 
     /// The oldest job that need not wait, and its step. The caller carries that out before it asks again.
-    pub fn next(
+    pub(super) fn next(
         &mut self,
         jobs: &JobTable,
         readiness: impl Fn(&QueuedJob) -> Readiness,
@@ -76,7 +76,7 @@ impl Round {
     }
 
     /// A job's step, or what it waits for. A launch is counted against the limits.
-    pub fn consider(
+    pub(super) fn consider(
         &mut self,
         jobs: &JobTable,
         job: &QueuedJob,
@@ -108,9 +108,20 @@ impl Round {
     }
 
     /// What the round has left over, and the evictions that it asks for.
-    pub fn into_admission(mut self, jobs: &JobTable) -> Admission {
+    pub(super) fn leftover(&mut self, jobs: &JobTable) -> &mut Admission {
         self.count_launch(jobs);
-        self.admission
+        &mut self.admission
+    }
+
+    /// Goes on through the jobs that have joined the queue since the round ended. False if a new round could do
+    /// anything for them: launch one, or free memory for it.
+    pub(super) fn leaves_new_jobs_waiting(
+        &mut self,
+        jobs: &JobTable,
+        readiness: impl Fn(&QueuedJob) -> Readiness,
+    ) -> bool {
+        let was_short = self.admission.is_short_of_memory();
+        self.next(jobs, readiness).is_none() && self.admission.is_short_of_memory() == was_short
     }
 
     fn admit(&mut self, agent: Arc<Agent>, claim: Claim) -> Result<Step, Obstacle> {

@@ -1,6 +1,6 @@
 //! The `JobTable`: every job that this owner has accepted and not finished, and the callers who wait for them.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use drover_config::AgentName;
@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::active::{ActiveJob, Launch, MetadataResult, Start};
 use super::effect::{Effect, Effects};
+use super::queue::Queue;
 use crate::fleet::reply::{Reply, answer};
 use crate::gateway::Pass;
 use crate::job::{Answer, Approval, Failure, Job, JobId, QueuedJob, Run, SessionChoice, UserMessage};
@@ -18,7 +19,7 @@ use crate::refusal::Refusal;
 /// The unfinished jobs, each queued or active. One enters, moves or leaves only after the store has committed that.
 #[derive(Default)]
 pub(crate) struct JobTable {
-    queue: VecDeque<QueuedJob>,
+    queue: Queue,
     active: HashMap<JobId, ActiveJob>,
     waiters: HashMap<JobId, Vec<Reply<Job>>>,
     run_waiters: HashMap<JobId, Vec<Reply<(Run, Job)>>>,
@@ -28,20 +29,19 @@ pub(crate) struct JobTable {
 }
 
 impl JobTable {
-    /// The queue, in the order in which it is served.
-    pub fn queue(&self) -> &VecDeque<QueuedJob> {
+    pub fn queue(&self) -> &Queue {
         &self.queue
     }
 
-    /// Whether the job is queued or active.
+    /// Whether the job is queued or active. It is mostly asked of a new job, so the search starts at the end.
     pub fn contains(&self, id: &JobId) -> bool {
-        self.active.contains_key(id) || self.queue.iter().any(|job| job.id == *id)
+        self.active.contains_key(id) || self.queue.iter().rev().any(|job| job.id == *id)
     }
 
     /// Whether a job of the run is queued or active.
     pub fn has_job_of(&self, run: &JobId) -> bool {
         let active = self.active.values().map(|job| &job.launch().queued);
-        active.chain(&self.queue).any(|job| job.run == *run)
+        active.chain(self.queue.iter().rev()).any(|job| job.run == *run)
     }
 
     pub fn active_count(&self) -> usize {
@@ -52,11 +52,16 @@ impl JobTable {
         self.claims().any(|claim| claim.agent == *agent)
     }
 
-    /// How many of the agent's jobs that `counts` are queued, and how many are active.
-    pub fn count_of(&self, agent: &AgentName, counts: impl Fn(&QueuedJob) -> bool) -> (usize, usize) {
-        let counts = |job: &&QueuedJob| job.agent == *agent && counts(job);
+    /// How many of the agent's jobs are queued or active.
+    pub fn count_of(&self, agent: &AgentName) -> usize {
+        self.queue.counts_of(agent).all + self.claims().filter(|claim| claim.agent == *agent).count()
+    }
+
+    /// How many of the agent's jobs with a subject are queued, and how many are active.
+    pub fn count_with_subject(&self, agent: &AgentName) -> (usize, usize) {
         let active = self.active.values().map(|job| &job.launch().queued);
-        (self.queue.iter().filter(counts).count(), active.filter(counts).count())
+        let active = active.filter(|job| job.agent == *agent && job.subject.is_some());
+        (self.queue.counts_of(agent).with_subject, active.count())
     }
 
     /// Whether every active job has ended, and only waits for the store.
@@ -182,15 +187,12 @@ impl JobTable {
 
     /// Gives a queued job the session of the job that it follows.
     pub(super) fn set_session(&mut self, id: &JobId, session: SessionChoice) {
-        if let Some(job) = self.queue.iter_mut().find(|job| job.id == *id) {
-            job.options.session = session;
-            job.options.follows = None;
-        }
+        self.queue.set_session(id, session);
     }
 
     /// Makes a queued job active.
     pub(super) fn launch(&mut self, launch: Launch, claim: Claim, start: Start) {
-        self.dequeue(&launch.queued.id);
+        self.queue.remove(&launch.queued.id);
         let job = ActiveJob::new(launch, claim, start, &mut self.effects);
         self.active.insert(job.id().clone(), job);
     }
@@ -224,14 +226,9 @@ impl JobTable {
     pub(super) fn finish(&mut self, id: &JobId) -> Vec<Reply<Job>> {
         let agent = match self.active.remove(id) {
             Some(job) => Some(job.claim().agent.clone()),
-            None => self.dequeue(id).map(|job| job.agent),
+            None => self.queue.remove(id).map(|job| job.agent),
         };
         self.effects.extend(agent.map(Effect::Finished));
         self.waiters.remove(id).unwrap_or_default()
-    }
-
-    fn dequeue(&mut self, id: &JobId) -> Option<QueuedJob> {
-        let index = self.queue.iter().position(|job| job.id == *id)?;
-        self.queue.remove(index)
     }
 }

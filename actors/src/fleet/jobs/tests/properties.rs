@@ -84,7 +84,7 @@ fn assert_no_limit_is_exceeded(fleet: &Simulation) {
 fn is_behind_its_subject(fleet: &Simulation, job: &QueuedJob) -> bool {
     let place = |id: &JobId| fleet.jobs.iter().position(|job| job.id == *id);
     let active = fleet.table.all_active().map(|job| &job.launch().queued);
-    active.chain(fleet.table.queue()).any(|other| {
+    active.chain(fleet.table.queue().iter()).any(|other| {
         job.subject.is_some()
             && (&other.agent, &other.subject) == (&job.agent, &job.subject)
             && place(&other.id) < place(&job.id)
@@ -98,7 +98,7 @@ fn assert_none_waits_while_it_could_run(fleet: &Simulation) {
     let active: Vec<_> = fleet.table.claims().collect();
     // The oldest job that waits for memory keeps newer ones from the memory, and from its agent's slots.
     let mut waits_for_memory = None;
-    for job in fleet.table.queue() {
+    for job in fleet.table.queue().iter() {
         let follows = job.options.follows.as_ref();
         if fleet.agents_down.contains(&job.agent) || follows.is_some_and(|it| fleet.table.contains(&it.job)) {
             continue;
