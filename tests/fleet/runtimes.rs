@@ -41,6 +41,9 @@ fn the_events_are_the_same(mut world: World) {
     let expected = "start|init|Bash echo één > made; cat made|true één|Agent -|Bash echo inner|true inner|\
                     true [Subagent h|Bash exit 3|false Exit code 3|all done|end";
     assert_eq!(log.iter().map(gist).collect::<Vec<_>>().join("|"), expected);
+    let parents: Vec<_> = log.iter().map(|line| &line["parent_tool_use_id"]).collect();
+    let (none, call) = (&Value::Null, &log[4]["tool_use_id"]);
+    assert_eq!(parents, [[none; 5].as_slice(), &[call; 2], &[none; 5]].concat());
     let printed = output
         .lines()
         .into_iter()

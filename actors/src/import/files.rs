@@ -132,6 +132,7 @@ pub(super) fn log_line(line: Value, fallback_time: Timestamp) -> Option<LogLine>
         _ => return None,
     };
     Some(LogLine {
+        parent_tool_use_id: None,
         event,
         timestamp: text("timestamp").and_then(|time| time.parse().ok()).unwrap_or(fallback_time),
     })

@@ -117,7 +117,7 @@ impl Import<'_> {
         let last = error
             .clone()
             .map_or(Event::system("end", "completed"), |message| Event::Error { code: reason, message });
-        lines.push(LogLine { event: last, timestamp: finished_at });
+        lines.push(LogLine { event: last, timestamp: finished_at, parent_tool_use_id: None });
         let own_session = latest.filter(|latest| Some(latest.session_id) == job.session_id);
         let imported = ImportedJob {
             runtime: latest.and_then(|latest| latest.runtime_type).unwrap_or(RuntimeKind::Sdk),

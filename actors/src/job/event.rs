@@ -42,6 +42,22 @@ pub struct LogLine {
     #[serde(flatten)]
     pub event: Event,
     pub timestamp: Timestamp,
+    /// The tool call that started the subagent whose event this is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_tool_use_id: Option<String>,
+}
+
+/// A line of the log that has not been written yet.
+#[derive(Debug, PartialEq, Serialize)]
+pub(crate) struct Entry {
+    pub event: Event,
+    pub parent_tool_use_id: Option<String>,
+}
+
+impl From<Event> for Entry {
+    fn from(event: Event) -> Self {
+        Self { event, parent_tool_use_id: None }
+    }
 }
 
 impl Event {

@@ -21,6 +21,7 @@ pub use approval::{Answer, Approval, Denial};
 pub(crate) use assignment::{Assignment, LabelState, Phase, PullRequest, StatusComment};
 pub use changes::{ChangedFile, JobChanges, Verification};
 pub(crate) use credential::{CredentialProblem, LOG_IN};
+pub(crate) use event::Entry;
 pub use event::{Event, LogLine};
 pub use id::JobId;
 pub(crate) use message::{MESSAGE_UNREAD, UserMessage};

@@ -10,7 +10,7 @@ use drover_config::{Secrets, Size};
 
 use super::page::LogPage;
 use super::state_dir::StateDir;
-use crate::job::{Event, ExitReason, Failure, Job, JobId, LogLine};
+use crate::job::{Entry, Event, ExitReason, Failure, Job, JobId, LogLine};
 use crate::support::clock::now;
 use crate::support::lines::{Line, Splitter};
 
@@ -80,7 +80,7 @@ impl JobLog {
     }
 
     /// Appends a running job's output, which must not go on unrecorded, nor take the log past `limit`.
-    pub fn record(&self, events: Vec<Event>, limit: Size) -> Result<(), Failure> {
+    pub fn record(&self, events: Vec<impl Into<Entry>>, limit: Size) -> Result<(), Failure> {
         let write = |bytes: Vec<u8>| {
             let mut sink = self.sink();
             sink.check_room(bytes.len() as u64, limit).and_then(|()| sink.write(&bytes))
@@ -89,11 +89,12 @@ impl JobLog {
         written.map_err(|error| ExitReason::Error.because(format!("cannot write the job's log: {error}")))
     }
 
-    fn encode(&self, events: impl IntoIterator<Item = Event>) -> io::Result<Vec<u8>> {
+    fn encode(&self, events: impl IntoIterator<Item = impl Into<Entry>>) -> io::Result<Vec<u8>> {
         let (mut bytes, timestamp) = (Vec::new(), now());
-        for mut event in events {
+        for Entry { mut event, mut parent_tool_use_id } in events.into_iter().map(Into::into) {
             event.redact(&self.secrets);
-            serde_json::to_writer(&mut bytes, &LogLine { event, timestamp })?;
+            parent_tool_use_id.iter_mut().for_each(|id| self.secrets.redact_in_place(id));
+            serde_json::to_writer(&mut bytes, &LogLine { event, timestamp, parent_tool_use_id })?;
             bytes.push(b'\n');
         }
         Ok(bytes)

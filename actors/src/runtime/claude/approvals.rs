@@ -49,7 +49,7 @@ impl Approvals {
         let weight = json::weight(&[&request["tool_name"], &request["input"]]).max(LEAST_WEIGHT);
         if self.weight + weight > MAX_WEIGHT {
             let why = "a tool call was denied unasked, as at most 64 calls and 4 MiB can wait for approval";
-            pump.record(pump.warning(why).into_iter().collect())?;
+            pump.record(Vec::from_iter(pump.warning(why)))?;
             return Ok(Some(response(&request_id, json!({"behavior": "deny", "message": why}))));
         }
         self.weight += weight;

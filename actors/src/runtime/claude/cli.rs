@@ -13,7 +13,7 @@ use super::message::Message;
 use super::pump::{Output, Pump};
 use super::run::{Run, Runtime};
 use crate::actor::Task;
-use crate::job::{Event, ExitReason, Failure, SessionPlan};
+use crate::job::{Entry, Event, ExitReason, Failure, SessionPlan};
 use crate::launcher::Transcripts;
 use crate::process::{Exit, Process, Signal};
 use crate::support::json;
@@ -96,21 +96,21 @@ struct Turns {
 struct Buffered {
     call: u64,
     weight: usize,
-    event: Event,
+    entry: Entry,
 }
 
 impl Turns {
-    fn on_stdout(&mut self, message: Message) -> Vec<Event> {
+    fn on_stdout(&mut self, message: Message) -> Vec<Entry> {
         let (Message::Assistant(turn) | Message::User(turn)) = &message else { return Vec::new() };
         let Some(call) = turn.parent_tool_use_id.as_deref().map(fingerprint) else { return Vec::new() };
         let mut ready = Vec::new();
-        for event in message.into_events() {
+        for entry in message.into_entries() {
             if self.open_calls.contains(&call) {
-                self.release(event, &mut ready);
+                self.release(entry, &mut ready);
             } else {
-                let weight = json::weight(&event);
+                let weight = json::weight(&entry);
                 self.buffered_weight += weight;
-                self.buffered.push(Buffered { call, weight, event });
+                self.buffered.push(Buffered { call, weight, entry });
             }
         }
         if self.buffered_weight > MAX_BUFFERED_WEIGHT {
@@ -124,25 +124,25 @@ impl Turns {
         for line in lines {
             let Some(message) = pump.parse(&line, &mut ready) else { continue };
             if turn_id(&message).is_none_or(|id| !self.history.contains(&id)) {
-                message.into_events().into_iter().for_each(|event| self.release(event, &mut ready));
+                message.into_entries().into_iter().for_each(|entry| self.release(entry, &mut ready));
             }
         }
         pump.record(ready)
     }
 
-    /// Makes the event ready, and after it those that were held for it.
-    fn release(&mut self, event: Event, ready: &mut Vec<Event>) {
+    /// Makes the entry ready, and after it those that were held for it.
+    fn release(&mut self, entry: Entry, ready: &mut Vec<Entry>) {
         self.any_logged = true;
-        let mut stack = vec![event];
-        while let Some(event) = stack.pop() {
-            match ready.push_mut(event) {
+        let mut stack = vec![entry];
+        while let Some(entry) = stack.pop() {
+            match &ready.push_mut(entry).event {
                 Event::ToolUse { tool_use_id, .. } if self.open_calls.len() < MAX_IDS => {
                     let call = fingerprint(tool_use_id);
                     self.open_calls.insert(call);
                     let waiting: Vec<_> =
                         self.buffered.extract_if(.., |buffered| buffered.call == call).collect();
                     self.buffered_weight -= waiting.iter().map(|buffered| buffered.weight).sum::<usize>();
-                    stack.extend(waiting.into_iter().rev().map(|buffered| buffered.event));
+                    stack.extend(waiting.into_iter().rev().map(|buffered| buffered.entry));
                 }
                 Event::ToolResult { tool_use_id, .. } => {
                     _ = self.open_calls.remove(&fingerprint(tool_use_id))
@@ -152,9 +152,9 @@ impl Turns {
         }
     }
 
-    fn take_buffered(&mut self) -> Vec<Event> {
+    fn take_buffered(&mut self) -> Vec<Entry> {
         self.buffered_weight = 0;
-        self.buffered.drain(..).map(|buffered| buffered.event).collect()
+        self.buffered.drain(..).map(|buffered| buffered.entry).collect()
     }
 }
 

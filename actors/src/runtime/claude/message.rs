@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::job::{Denial, Event};
+use crate::job::{Denial, Entry, Event};
 use crate::support::json;
 use crate::usage::{ApiEvent, Spending};
+
+const MAX_PARENT_BYTES: usize = 200;
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -200,8 +202,22 @@ impl Message {
             .or(Err("could not be read".into()))
     }
 
-    /// The events in a turn of the conversation. A prompt is not one.
-    pub fn into_events(self) -> Vec<Event> {
+    /// The log's entries for a turn of the conversation. A prompt has none.
+    pub fn into_entries(self) -> Vec<Entry> {
+        let parent = match &self {
+            // It is copied into each entry, so its length must be bounded.
+            Self::Assistant(turn) | Self::User(turn) => {
+                turn.parent_tool_use_id.clone().filter(|id| id.len() <= MAX_PARENT_BYTES)
+            }
+            _ => None,
+        };
+        self.into_events()
+            .into_iter()
+            .map(|event| Entry { event, parent_tool_use_id: parent.clone() })
+            .collect()
+    }
+
+    fn into_events(self) -> Vec<Event> {
         let (turn, by_model) = match self {
             Self::Assistant(turn) if turn.error.is_none() => (turn, true),
             Self::User(turn) => (turn, false),

@@ -18,7 +18,7 @@ use super::missing;
 use super::steering::Steering;
 use super::verdict::Evidence;
 use crate::actor::Reporter;
-use crate::job::{Event, ExitReason, Failure, MESSAGE_UNREAD, Progress, Session, SessionPlan};
+use crate::job::{Entry, Event, ExitReason, Failure, MESSAGE_UNREAD, Progress, Session, SessionPlan};
 use crate::launcher::{Backend, ClaudeVersion, LaunchContext, Launcher, credential};
 use crate::runtime::spec::Prompt;
 use crate::store::JobLog;
@@ -133,15 +133,17 @@ impl Pump {
     pub fn take(
         &mut self,
         lines: Vec<Line>,
-        mut other: impl FnMut(Message) -> Vec<Event>,
+        mut other: impl FnMut(Message) -> Vec<Entry>,
     ) -> Result<(), Failure> {
         let mut events = Vec::new();
         for line in lines {
             let was_answered = self.has_result();
             let message = self.parse(&line, &mut events).or_else(|| self.salvage(&line));
             match message {
-                Some(Message::System(System::Init(init))) => events.extend(self.begin(init)),
-                Some(Message::System(System::ApiRetry(retry))) => events.push(self.retry(retry)),
+                Some(Message::System(System::Init(init))) => {
+                    events.extend(self.begin(init).into_iter().map(Entry::from))
+                }
+                Some(Message::System(System::ApiRetry(retry))) => events.push(self.retry(retry).into()),
                 Some(Message::System(System::BackgroundTasksChanged { tasks })) => {
                     self.evidence.background_task = tasks.first().map(|task| task["description"].to_string());
                 }
@@ -156,7 +158,7 @@ impl Pump {
                     self.evidence.add_result(result, is_fresh, &self.log.secrets);
                 }
                 Some(Message::CommandLifecycle { command_uuid, state }) => {
-                    events.extend(self.follow_message(&command_uuid, &state))
+                    events.extend(self.follow_message(&command_uuid, &state).map(Entry::from))
                 }
                 // Progress reports and the like are not signs that the work is moving.
                 Some(Message::System(System::Other) | Message::Other) => continue,
@@ -185,7 +187,7 @@ impl Pump {
         self.context.job.note_warning(self.log.secrets.redact(text).into_owned())
     }
 
-    pub fn record(&self, events: Vec<Event>) -> Result<(), Failure> {
+    pub fn record(&self, events: Vec<impl Into<Entry>>) -> Result<(), Failure> {
         if !events.is_empty() {
             self.note_activity();
         }
@@ -227,7 +229,7 @@ impl Pump {
     }
 
     /// The line's message. If it has none, a warning is added to `events`.
-    pub fn parse(&self, line: &Line, events: &mut Vec<Event>) -> Option<Message> {
+    pub fn parse(&self, line: &Line, events: &mut Vec<Entry>) -> Option<Message> {
         let (why, bytes) = match line {
             Line::Whole(bytes) => match Message::parse(bytes) {
                 Ok(message) => return Some(message),
@@ -236,7 +238,7 @@ impl Pump {
             Line::Cut(bytes) => ("is over the limit of 16 MiB".into(), bytes),
         };
         let start = String::from_utf8_lossy(&bytes[..bytes.len().min(EXCERPT_BYTES)]);
-        events.extend(self.warning(&format!("skipped a line that {why}: {start}")));
+        events.extend(self.warning(&format!("skipped a line that {why}: {start}")).map(Entry::from));
         None
     }
 

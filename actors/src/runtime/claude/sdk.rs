@@ -106,7 +106,7 @@ impl Connection {
     async fn on_lines(&mut self, lines: Vec<Line>, run: &mut Run<'_>) -> Result<(), Failure> {
         let mut control = Vec::new();
         run.pump.take(lines, |message| match message {
-            Message::Assistant(_) | Message::User(_) => message.into_events(),
+            Message::Assistant(_) | Message::User(_) => message.into_entries(),
             _ => {
                 control.push(message);
                 Vec::new()
