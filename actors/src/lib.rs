@@ -72,4 +72,5 @@ pub use store::{
     Cost, CostFilter, Costs, History, JobFilter, JobSpan, LogPage, LogReader, PauseScope, Pruned,
     SessionSummary, StateDir, StoreError, Tally,
 };
+pub use support::invisible::{is_invisible, mark_invisible};
 pub use usage::{Spending, Usage};

@@ -201,7 +201,8 @@ fn chat_messages_fit_and_ping_nobody() {
         ),
     );
     let hooks = "[{type: slack, channel_id: C1}, {type: slack, channel_id: C-GONE}, {type: discord, channel_id: '42', bot_token_env: BOT}]";
-    let prompt = format!("SAY: @everyone <!channel> <@U1> {}", "🐑&".repeat(3000));
+    world.settings = "web: {url: 'https://fleet.example/'}".into();
+    let prompt = format!("SAY: @everyone <!channel> <@U1> \u{202e} {}", "🐑&".repeat(3000));
     let job = world.agent("a", &format!("hooks: {{after_run: {hooks}}}")).trigger("a", &prompt, &[]);
     assert_eq!(results(&world, &job), ["delivered 2", "failed 1", "delivered 1"]);
     assert_has(world.run(&["job", text(&job["id"])]).stdout, "Slack refused it: channel_not_found");
@@ -217,7 +218,9 @@ fn chat_messages_fit_and_ping_nobody() {
     );
     let [slack, discord] = [slack, discord].map(|visit| visit.body.parse::<Value>().unwrap());
     assert_eq!(discord["allowed_mentions"], json!({"parse": []}));
-    assert_has(&slack["text"], "&lt;!channel&gt; &lt;@U1&gt;");
+    assert_has(&slack["text"], "&lt;!channel&gt; &lt;@U1&gt; &lt;U+202E&gt;");
+    let link = json!(format!("https://fleet.example/jobs/{}", text(&job["id"])));
+    assert_eq!([&slack["attachments"][0]["title_link"], &discord["embeds"][0]["url"]], [&link; 2]);
     for (message, limit) in [(&slack["text"], 4000), (&discord["embeds"][0]["description"], 4096)] {
         assert_lacks(message, "@everyone");
         assert!((3000..=limit).contains(&text(message).encode_utf16().count()));

@@ -21,6 +21,7 @@ fn an_issue_is_answered_once_in_one_comment_and_again_when_it_is_labelled_again(
     let (number, other) = (gitea.open_issue(Reader, &body), gitea.open_issue(Writer, "SAY: unlabelled"));
     gitea.comment(Reader, number, "from an outsider, HIDDEN");
     gitea.comment(Writer, number, "from a writer");
+    world.settings = "web: {url: 'https://fleet.example'}".into();
     let supervisor = world.agent("a", &source(&gitea, "")).start();
     gitea.label(Writer, number, "ready");
 
@@ -28,6 +29,7 @@ fn an_issue_is_answered_once_in_one_comment_and_again_when_it_is_labelled_again(
     assert_has(&shown, "> Turn 1, @\u{200b}alice closes #\u{200b}2");
     let job = world.issue_job(number, 0);
     assert_eq!([&job["triggerType"], &job["subject"]], ["issue", "issue-1"]);
+    assert_has(&shown, &format!("(https://fleet.example/jobs/{})", text(&job["id"])));
     for part in
         ["comes from outside", "Title: A task", "\\n> Größe", " ab ", "Comment by bob:\\nfrom a writer"]
     {

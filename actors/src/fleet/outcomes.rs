@@ -47,7 +47,7 @@ pub(crate) fn commit(
     facts.will_retry = queued.iter().any(|next| next.options.retry.is_some());
     let configured = || fleet.agents.get(&job.agent).map(|agent| (agent.clone(), Workspace::of(agent)));
     let hooks = match ran_with.or_else(configured) {
-        Some((agent, workspace)) => payload::after_job(&agent, &workspace, &job, &facts, &fleet.secrets),
+        Some((agent, workspace)) => payload::after_job(&agent, &workspace, &job, &facts, fleet),
         None => Vec::new(),
     };
     let hooks = tables.add_hooks(id, hooks)?;

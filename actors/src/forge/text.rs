@@ -3,6 +3,10 @@
 //! A code block would not do. A squash merge copies the description into a commit message, where a forge acts on
 //! `closes #1` whatever surrounds it.
 
+use drover_config::Fleet;
+
+use crate::job::JobId;
+use crate::support::invisible::mark_invisible;
 use crate::support::text::shorten;
 
 const MAX_TITLE_CHARS: usize = 72;
@@ -13,21 +17,30 @@ const BREAK: char = '\u{200b}';
 pub(crate) fn title(answer: &str) -> Option<String> {
     let mut lines = answer.lines().map(|line| line.trim_start_matches("# ").trim_start_matches("## "));
     let line = lines.find(|line| line.contains(char::is_alphanumeric))?.trim_matches(['*', ' ', '\t']);
-    let line = line.replace(char::is_control, " ");
+    let line = mark_invisible(line).replace(char::is_control, " ");
     let more = if line.chars().count() > MAX_TITLE_CHARS { "…" } else { "" };
     Some(disarm(&format!("{line:.MAX_TITLE_CHARS$}{more}")))
 }
 
 /// The start of the text as a block quote, which nothing in it can leave.
 pub(crate) fn quote(text: &str, max_bytes: usize) -> String {
-    let mut text =
-        text.trim().replace("\r\n", "\n").replace(|c: char| c.is_control() && !"\n\t".contains(c), " ");
+    let mut text = mark_invisible(text.trim())
+        .replace("\r\n", "\n")
+        .replace(|c: char| c.is_control() && !"\n\t".contains(c), " ");
     shorten(&mut text, max_bytes);
     disarm(&text)
         .split('\n')
         .map(|line| format!("> {line}").trim_end().to_owned())
         .collect::<Vec<_>>()
         .join("\n")
+}
+
+/// A job's id as Markdown, which links to its page if the dashboard has an address.
+pub(crate) fn job_link(fleet: &Fleet, job: &JobId) -> String {
+    match fleet.settings.web.job_url(job.as_str()) {
+        Some(url) => format!("[`{job}`]({})", url.replace('(', "%28").replace(')', "%29")),
+        None => format!("`{job}`"),
+    }
 }
 
 fn disarm(text: &str) -> String {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::error::{DeliveryError, Retry};
 use super::http::Call;
+use crate::support::invisible::mark_invisible;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -37,14 +38,20 @@ pub(super) async fn slack(
         c => c.to_string(),
     };
     let (title, text) = (fit(&title(payload), TITLE, escape), fit(&text(payload), SLACK_TEXT, escape));
-    let message = json!({
+    let (id, url) = (payload["job"]["id"].as_str().unwrap_or_default(), payload["job"]["url"].as_str());
+    let job: String = url.unwrap_or(id).chars().map(escape).collect();
+    let mut message = json!({
         "channel": channel,
-        "text": format!("{title}\n{text}\n{}", payload["job"]["id"].as_str().unwrap_or_default()),
+        "text": format!("{title}\n{text}\n{job}"),
         "mrkdwn": false,
         "parse": "none",
         // A preview would fetch an address of the agent's choosing.
         "unfurl_links": false,
         "unfurl_media": false,
+    });
+    // The text is not parsed, so that an agent can make no link. Ours therefore needs a place of its own.
+    url.inspect(|url| {
+        message["attachments"] = json!([{"title": "Open the job", "title_link": url, "fallback": url}])
     });
     let api = fleet.environment.get("DROVER_SLACK_API").unwrap_or("https://slack.com/api");
     let mut call = call(fleet, format!("{api}/chat.postMessage"), "Bearer", token_env)?;
@@ -72,12 +79,13 @@ pub(super) async fn discord(
         Some("approval" | "cancelled") => 0xd99a1e,
         _ => 0xd64545,
     };
-    let embed = json!({
+    let mut embed = json!({
         "title": fit(&title(payload), TITLE, String::from),
         "description": fit(&text(payload), DISCORD_DESCRIPTION, String::from),
         "color": color,
         "footer": {"text": payload["job"]["id"]},
     });
+    payload["job"]["url"].as_str().inspect(|url| embed["url"] = (*url).into());
     let api = fleet.environment.get("DROVER_DISCORD_API").unwrap_or("https://discord.com/api/v10");
     let mut call = call(fleet, format!("{api}/channels/{channel}/messages"), "Bot", token_env)?;
     call.headers
@@ -120,7 +128,7 @@ fn text(payload: &Value) -> String {
         }
         _ => result["error"].as_str().or(result["output"].as_str()).unwrap_or_default().to_owned(),
     };
-    let text = if text.trim().is_empty() { "(no output)".into() } else { text };
+    let text = if text.trim().is_empty() { "(no output)".into() } else { mark_invisible(&text).into_owned() };
     // It comes first, since the end may be cut off.
     match payload["job"]["pullRequestUrl"].as_str() {
         Some(url) => format!("{url}\n{text}"),

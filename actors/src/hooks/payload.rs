@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use drover_config::{Agent, Hook, HookAction, HookEvent, SealedText, Secrets};
+use drover_config::{Agent, Fleet, Hook, HookAction, HookEvent, SealedText};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -38,7 +38,7 @@ pub(crate) fn after_job(
     workspace: &Workspace,
     job: &Job,
     extra: &HookFacts,
-    secrets: &Secrets,
+    fleet: &Fleet,
 ) -> Vec<NewHook> {
     let event = match job.exit_reason {
         Some(ExitReason::Success) => HookEvent::Completed,
@@ -53,9 +53,9 @@ pub(crate) fn after_job(
         agent,
         workspace,
         extra,
-        secrets,
+        fleet,
         || {
-            let mut payload = base_payload(event, agent, job);
+            let mut payload = base_payload(event, agent, job, fleet);
             payload["job"]["completedAt"] = job.finished_at.map(iso).into();
             payload["job"]["durationMs"] =
                 ((job.duration_seconds.unwrap_or(0.0) * 1000.0).round() as u64).into();
@@ -73,7 +73,7 @@ pub(crate) fn for_approval(
     workspace: &Workspace,
     job: &Job,
     approval: &Approval,
-    secrets: &Secrets,
+    fleet: &Fleet,
 ) -> Vec<NewHook> {
     hooks_for(
         HookEvent::Approval,
@@ -81,9 +81,9 @@ pub(crate) fn for_approval(
         agent,
         workspace,
         &HookFacts::default(),
-        secrets,
+        fleet,
         || {
-            let mut payload = base_payload(HookEvent::Approval, agent, job);
+            let mut payload = base_payload(HookEvent::Approval, agent, job, fleet);
             payload["approval"] = json!(approval);
             payload
         },
@@ -97,13 +97,14 @@ pub(super) fn without_metadata(payload: &str) -> Value {
     facts.map(|(key, json)| (key, json.get().parse::<Value>().unwrap_or_default())).collect()
 }
 
-fn base_payload(event: HookEvent, agent: &Agent, job: &Job) -> Value {
+fn base_payload(event: HookEvent, agent: &Agent, job: &Job, fleet: &Fleet) -> Value {
     let mut payload = json!({
         "event": event,
         "job": {"id": job.id, "agentId": agent.name, "startedAt": iso(job.started_at.unwrap_or(job.created_at))},
         "agent": {"id": agent.name, "name": agent.identity.get("name").unwrap_or(&agent.local_name)},
     });
     let optional = [
+        ("url", json!(fleet.settings.web.job_url(job.id.as_str()))),
         ("scheduleName", json!(job.schedule)),
         ("subject", json!(job.subject)),
         ("runId", json!(job.run_id)),
@@ -130,14 +131,14 @@ fn hooks_for(
     agent: &Agent,
     workspace: &Workspace,
     extra: &HookFacts,
-    secrets: &Secrets,
+    fleet: &Fleet,
     facts: impl FnOnce() -> Value,
 ) -> Vec<NewHook> {
     if lists.iter().all(|(_, hooks)| hooks.is_empty()) {
         return Vec::new();
     }
     let (mut facts, metadata) = (facts(), extra.metadata.as_deref());
-    secrets.redact_json(&mut facts);
+    fleet.secrets.redact_json(&mut facts);
     let payload = Payload { facts: &facts, metadata: metadata.map(|metadata| &*metadata.json) };
     let payload: Arc<str> = serde_json::to_string(&payload).unwrap_or_default().into();
     let unmet = |path: &str| {
@@ -152,7 +153,7 @@ fn hooks_for(
         (!is_true).then(|| format!("`{path}` is not true"))
     };
     let target = |list: &str, hook: &Hook| {
-        let action = secrets.seal(&json!(hook.action).to_string());
+        let action = fleet.secrets.seal(&json!(hook.action).to_string());
         if !hook.on_events.is_empty() && !hook.on_events.contains(&event) {
             Err(format!("`on_events` does not list {event}"))
         } else if let Some(why) = hook.when.as_deref().and_then(unmet) {

@@ -38,9 +38,9 @@ pub(super) fn section(context: &LaunchContext, checked: &CheckedChange) -> Strin
     };
     let issue = context.issue.as_ref().map(|issue| format!("- **Issue:** {issue}\n")).unwrap_or_default();
     format!(
-        "{}\n\n{issue}- **Check:** {check}\n- **Commit:** {commit}\n- **Cost:** ${cost_usd:.2}\n- **Job:** `{}` of the drover agent `{}`\n\n{}",
+        "{}\n\n{issue}- **Check:** {check}\n- **Commit:** {commit}\n- **Cost:** ${cost_usd:.2}\n- **Job:** {} of the drover agent `{}`\n\n{}",
         forge::quote(summary.as_deref().unwrap_or_default(), MAX_ANSWER_BYTES),
-        context.job.id(),
+        forge::job_link(&context.fleet, context.job.id()),
         context.agent.name,
         marker(context),
     )

@@ -28,7 +28,7 @@ pub(super) async fn advance(
                 activity.job_is_running = job.status == JobStatus::Running;
             }
             ended => {
-                note_ending(&mut assignment, ended.as_ref());
+                note_ending(tracker, &mut assignment, ended.as_ref());
                 tracker.link.save(&mut assignment, None).await?;
                 memory.note_ending(ended.and_then(|job| job.exit_reason));
             }
@@ -72,7 +72,7 @@ async fn reason_to_cancel(
     })
 }
 
-fn note_ending(assignment: &mut Assignment, job: Option<&Job>) {
+fn note_ending(tracker: &Tracker, assignment: &mut Assignment, job: Option<&Job>) {
     let Some(job) = job else { return assignment.end_with("**The job's record is gone.**".into()) };
     let pull = job
         .pull_request_url
@@ -84,5 +84,5 @@ fn note_ending(assignment: &mut Assignment, job: Option<&Job>) {
         assignment.handled.extend(dealt_with);
     }
     assignment.is_over_budget = job.exit_reason == Some(ExitReason::Budget);
-    assignment.end_with(report::of_job(job, assignment));
+    assignment.end_with(report::of_job(&tracker.fleet, job, assignment));
 }

@@ -1,8 +1,8 @@
 //! The text of the comment that shows how an issue stands.
 
-use drover_config::WorkSource;
+use drover_config::{Fleet, WorkSource};
 
-use crate::forge::{MARKER, quote};
+use crate::forge::{MARKER, job_link, quote};
 use crate::job::{Assignment, Job, JobStatus, Phase};
 
 /// Quoting can triple it, and GitHub takes 65,536 characters.
@@ -30,7 +30,12 @@ pub(super) fn marker(assignment: &Assignment) -> String {
     format!("{MARKER}{} -->", assignment.comment.key)
 }
 
-pub(super) fn comment(assignment: &Assignment, source: &WorkSource, activity: Activity) -> String {
+pub(super) fn comment(
+    fleet: &Fleet,
+    assignment: &Assignment,
+    source: &WorkSource,
+    activity: Activity,
+) -> String {
     let Assignment { agent, labels, rounds, outcome, .. } = assignment;
     let (ready, max_rounds) = (&labels.ready, source.max_rounds);
     let pull =
@@ -45,7 +50,8 @@ pub(super) fn comment(assignment: &Assignment, source: &WorkSource, activity: Ac
             };
             format!(
                 "**{what} is {state}.**\n\n{pull}To cancel it, remove the label `{label}` or close the issue.\n\n\
-                 <sub>`{job}` of the drover agent `{agent}`</sub>"
+                 <sub>{} of the drover agent `{agent}`</sub>",
+                job_link(fleet, job)
             )
         }
         Phase::Following => {
@@ -68,7 +74,7 @@ pub(super) fn comment(assignment: &Assignment, source: &WorkSource, activity: Ac
 }
 
 /// How the assignment's job has ended.
-pub(super) fn of_job(job: &Job, assignment: &Assignment) -> String {
+pub(super) fn of_job(fleet: &Fleet, job: &Job, assignment: &Assignment) -> String {
     let again = match assignment.rounds {
         0 => format!("Add the label `{}` to start another.", assignment.labels.ready),
         _ => "The next follow-up job gets this one's feedback too.".into(),
@@ -93,9 +99,9 @@ pub(super) fn of_job(job: &Job, assignment: &Assignment) -> String {
         None => (job.summary.as_deref().unwrap_or_default(), MAX_ANSWER_BYTES),
     };
     let rest = if said.len() > limit { "; `drover job` shows the rest" } else { "" };
-    let (id, agent, cost) = (&job.id, &job.agent, job.cost_usd.unwrap_or_default());
+    let (id, agent, cost) = (job_link(fleet, &job.id), &job.agent, job.cost_usd.unwrap_or_default());
     format!(
-        "{headline}\n\n{}\n\n<sub>`{id}` of the drover agent `{agent}`, ${cost:.2}{rest}</sub>",
+        "{headline}\n\n{}\n\n<sub>{id} of the drover agent `{agent}`, ${cost:.2}{rest}</sub>",
         quote(said, limit)
     )
 }

@@ -83,7 +83,11 @@ async fn show_comment(
     activity: Activity,
 ) -> Result<(), PollError> {
     let text = |assignment: &Assignment| {
-        tracker.fleet.secrets.redact(&report::comment(assignment, &tracker.source, activity)).into_owned()
+        tracker
+            .fleet
+            .secrets
+            .redact(&report::comment(&tracker.fleet, assignment, &tracker.source, activity))
+            .into_owned()
     };
     if assignment.comment.shown == digest(text(assignment)) {
         return Ok(());

@@ -7,6 +7,7 @@ pub(crate) mod condition;
 pub(crate) mod faults;
 pub(crate) mod files;
 pub(crate) mod http;
+pub(crate) mod invisible;
 pub(crate) mod json;
 pub(crate) mod lines;
 pub(crate) mod text;

@@ -38,7 +38,7 @@ pub fn load(file: &Path, process_environment: &Environment) -> Result<Loaded, Pr
     let of_agents = agents.values().flat_map(|agent| agent.secret_variables());
     let of_fleet = settings
         .iter()
-        .flat_map(|settings| settings.web.secret_env.iter().chain(&settings.webhooks.secret_env));
+        .flat_map(|settings| settings.web.secret_variables().chain(settings.webhooks.secret_variables()));
     let mut private_variables: BTreeSet<_> = of_agents.chain(of_fleet).cloned().collect();
     private_variables.extend(with_forge_token(agents.values(), &environment));
     let rules = settings.as_ref().map(|settings| settings.redact.clone()).unwrap_or_default();

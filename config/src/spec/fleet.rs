@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::credential::{Credential, Login};
+use super::http_url::base_url;
 use super::{Agent, AgentName, Zone};
 use crate::environment::Environment;
 use crate::problem::diagnostic;
@@ -77,6 +78,12 @@ pub struct Listener {
     /// Further names under which the dashboard may be reached.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allowed_hosts: Vec<String>,
+    /// The variable that holds a token with which the dashboard can only be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub viewer_token_env: Option<String>,
+    /// The dashboard's public address, with no slash at its end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -217,13 +224,25 @@ impl RestartBudget {
 }
 
 impl Listener {
+    /// The variables that hold its secrets.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &String> {
+        self.secret_env.iter().chain(&self.viewer_token_env)
+    }
+
+    /// The address of a job's page, if there is a `url`.
+    pub fn job_url(&self, job: &str) -> Option<String> {
+        self.url.as_ref().map(|url| format!("{url}/jobs/{job}"))
+    }
+
     fn web(web: &mut Section) -> Self {
         for key in ["session_expiry_hours", "open_browser", "tool_results", "message_grouping"] {
             web.ignore(key, "it belongs to herdctl's dashboard");
         }
         Self {
             secret_env: Self::variable(web, "token_env", "the dashboard cannot start"),
+            viewer_token_env: Self::variable(web, "viewer_token_env", "the dashboard cannot start"),
             allowed_hosts: web.or_default("allowed_hosts"),
+            url: web.field_with_schema("url", String::schema).and_then(|url| url.parse(base_url)),
             ..Self::read(web, 3232)
         }
     }
@@ -258,12 +277,18 @@ impl Listener {
             port: port.unwrap_or(default_port),
             secret_env: None,
             allowed_hosts: Vec::new(),
+            viewer_token_env: None,
+            url: None,
         }
     }
 }
 
 /// Shows the dashboard's secret under the key that it is written with.
 fn with_token_env<S: serde::Serializer>(web: &Listener, serializer: S) -> Result<S::Ok, S::Error> {
-    let Listener { enabled, host, port, secret_env, allowed_hosts } = web;
-    serde_json::json!({"enabled": enabled, "host": host, "port": port, "token_env": secret_env, "allowed_hosts": allowed_hosts}).serialize(serializer)
+    let Listener { enabled, host, port, secret_env, allowed_hosts, viewer_token_env, url } = web;
+    let shown = json!({
+        "enabled": enabled, "host": host, "port": port, "token_env": secret_env, "allowed_hosts": allowed_hosts,
+        "viewer_token_env": viewer_token_env, "url": url,
+    });
+    shown.serialize(serializer)
 }

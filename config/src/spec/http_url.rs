@@ -9,6 +9,17 @@ pub(super) fn http_url(text: &str) -> Result<String, Diagnostic> {
         .map_err(|why| diagnostic(format!("`{text}` is not a URL: {why}"), help))
 }
 
+/// An address that is published with paths added to it, and so must hold no secret.
+pub(super) fn base_url(text: &str) -> Result<String, Diagnostic> {
+    let help = "write one like `https://drover.example.com`";
+    let url = check_url(text).and_then(|()| url::Url::parse(text).map_err(|error| error.to_string()));
+    let url = url.map_err(|why| diagnostic(format!("that is not a URL: {why}"), help))?;
+    if url.query().or(url.fragment()).or(url.password()).is_some() || !url.username().is_empty() {
+        return Err(diagnostic("the address goes into messages, so it may hold no login, `?` or `#`", help));
+    }
+    Ok(url.as_str().trim_end_matches('/').to_owned())
+}
+
 /// Checks an HTTP URL. It is stricter than the standard, under which a port that an empty variable left out
 /// means port 80.
 pub(crate) fn check_url(text: &str) -> Result<(), String> {

@@ -67,7 +67,7 @@ impl Changes {
             key.starts_with("web.")
                 || ["webhooks.enabled", "webhooks.host", "webhooks.port"].contains(&key.as_str())
         });
-        let token = names.iter().filter(|name| new.settings.web.secret_env.as_ref() == Some(name));
+        let token = names.iter().filter(|name| new.settings.web.secret_variables().any(|own| own == *name));
         Self {
             at_next_start: of_listeners.chain(token).cloned().collect(),
             added: only_in(new, old),
