@@ -55,9 +55,9 @@ pub use helpers::run_as_helper;
 pub use import::Imported;
 pub use interactive::resume_session;
 pub use job::{
-    Answer, Approval, ChangedFile, Denial, Event, ExitReason, HookResult, HookStatus, Job, JobChanges, JobId,
-    JobRequest, JobStatus, LogLine, Origin, Place, Run, RunJob, RunStage, SessionRequest, TriggerType,
-    Verification,
+    Answer, Approval, ChangedFile, Denial, Event, ExitReason, FailureGroup, HookResult, HookStatus, Job,
+    JobChanges, JobId, JobRequest, JobStatus, LogLine, OpenPullRequest, Origin, Place, Run, RunJob, RunStage,
+    SessionRequest, TriggerType, Verification,
 };
 pub use launcher::docker::{
     ContainerState, ContainerSummary, EngineFacts, Shell, build_default_image, check_workspace, containers,
@@ -67,10 +67,13 @@ pub use launcher::{Attended, ClaudeVersion, find_claude};
 pub use publish::check_repository;
 pub use refusal::{Refusal, RefusalCode};
 pub use sources::{WorkSourceCheck, check_work_source};
-pub use status::{AgentState, AgentStatus, FleetState, JobInFlight, ScheduleState, ScheduleStatus, Status};
+pub use status::{
+    AgentState, AgentStatus, FleetState, JobInFlight, Page, Pages, ScheduleState, ScheduleStatus, Status,
+    Summary, View, Warning,
+};
 pub use store::{
-    Cost, CostFilter, Costs, History, JobFilter, JobSpan, LogPage, LogReader, PauseScope, Pruned,
-    SessionSummary, StateDir, StoreError, Tally,
+    Cost, CostFilter, Costs, History, JobFilter, JobList, JobQuery, JobSpan, LogPage, LogReader, PauseScope,
+    Pruned, SessionSummary, StateDir, StateWatch, StoreError, Tally,
 };
 pub use support::invisible::{is_invisible, mark_invisible};
 pub use usage::{Spending, Usage};

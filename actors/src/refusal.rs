@@ -49,6 +49,7 @@ pub enum RefusalCode {
     InvalidIdempotencyKey,
     CannotRerun,
     UnsupportedRuntime,
+    InvalidFilter,
     // serde needs it to be last, and its number is public.
     #[serde(other)]
     Error = 21,

@@ -23,8 +23,8 @@ use super::supervisor::{FleetSupervisor, Setup};
 use crate::actor::tell;
 use crate::job::{Answer, Approval, Job, JobId, JobRequest, Run, UserMessage};
 use crate::refusal::{Refusal, RefusalCode};
-use crate::status::{Host, Status};
-use crate::store::{History, PauseScope, Pruned, StateDir, Store};
+use crate::status::{Status, SurveyCache, View};
+use crate::store::{PauseScope, Pruned, StateDir, Store};
 use crate::support::clock::now;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(120);
@@ -37,6 +37,7 @@ pub struct FleetHandle {
     state: StateDir,
     stopping: Arc<AtomicBool>,
     observer: Observer,
+    surveys: SurveyCache,
 }
 
 impl FleetHandle {
@@ -66,7 +67,7 @@ impl FleetHandle {
         let (root, _) = FleetSupervisor::spawn(None, FleetSupervisor, setup)
             .await
             .map_err(|error| RefusalCode::Error.because(error.to_string()))?;
-        Ok(Self { root, state, stopping: Arc::default(), observer })
+        Ok(Self { root, state, stopping: Arc::default(), observer, surveys: SurveyCache::default() })
     }
 
     /// Returns once the job is committed to the queue. It has another id than the request if that was taken.
@@ -154,14 +155,16 @@ impl FleetHandle {
     }
 
     pub async fn status(&self) -> Result<Status, Refusal> {
-        let (live, state) = (self.call(Query::Inspect, Some(CALL_DEADLINE)).await?, self.state.clone());
-        let compose = move || {
-            let host = Host::read(&live.config, live.no_sandbox);
-            Status::compose(&live.config, Some(&live), &host, &History::open(&state)?)
-        };
-        Ok(tokio::task::spawn_blocking(compose)
+        self.view(View::Whole).await
+    }
+
+    /// A part of the status.
+    pub async fn view(&self, view: View) -> Result<Status, Refusal> {
+        let live = self.call(Query::Inspect, Some(CALL_DEADLINE)).await?;
+        let (surveys, state) = (self.surveys.clone(), self.state.clone());
+        tokio::task::spawn_blocking(move || Status::of_running_fleet(&live, &surveys, &state, &view))
             .await
-            .map_err(|error| RefusalCode::Error.because(error.to_string()))??)
+            .map_err(|error| RefusalCode::Error.because(error.to_string()))?
     }
 
     /// Admits nothing more, and cancels what still runs after `grace`. With none, jobs run to their end.

@@ -7,6 +7,7 @@ use drover_config::{AgentName, Fleet, Login, Retention};
 
 use super::jobs::JobReport;
 use super::pauses::PauseEvent;
+use super::pull_watch::PullEvent;
 use super::reload::{Changes, LoadResult};
 use super::reply::Reply;
 use crate::agent::AgentEvent;
@@ -70,6 +71,7 @@ pub(super) enum FleetEvent {
     Hook(Attempt),
     Connector(AgentName, ConnectorEvent),
     Pause(PauseEvent),
+    Pulls(PullEvent),
     Loaded(LoadResult),
     /// The login has been read, for the scheduled runs that are due.
     RunsReady(Option<Login>),

@@ -14,6 +14,7 @@ mod outbox;
 mod outcomes;
 mod pauses;
 mod pruner;
+mod pull_watch;
 pub(crate) mod reload;
 mod reply;
 mod runs;

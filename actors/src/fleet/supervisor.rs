@@ -13,6 +13,7 @@ use super::message::{FleetEvent, FleetMsg, Query, Request};
 use super::outbox::Outbox;
 use super::pauses::Pauses;
 use super::pruner::{self, Pruner};
+use super::pull_watch::PullWatch;
 use super::reload::Reloader;
 use super::reply::answer;
 use super::supervision::{Agents, Connectors, Services, Shutdown};
@@ -54,6 +55,7 @@ pub(super) struct State {
     writer: Writer,
     outbox: Outbox,
     pruner: Pruner,
+    pull_watch: PullWatch,
     reloader: Reloader,
     agents: Agents,
     services: Services,
@@ -81,6 +83,7 @@ impl Actor for FleetSupervisor {
             pauses: Pauses::new(events.map(FleetEvent::Pause), usage_limits, login),
             writer: Writer::new(events.map(|()| FleetEvent::RetryStore)),
             pruner: Pruner::new(events.map(|()| FleetEvent::PruneDue)),
+            pull_watch: PullWatch::new(events.map(FleetEvent::Pulls)),
             reloader: Reloader::new(events.map(FleetEvent::Loaded), process_environment),
             agents: Agents::new(&context, me.get_cell(), agent_events, events.map(FleetEvent::BackoffOver)),
             services: Services::new(me.get_cell(), wake.clone(), events.map(FleetEvent::Hook)),
@@ -188,6 +191,7 @@ impl State {
             FleetEvent::Hook(attempt) => self.record_attempt(attempt).await,
             FleetEvent::Connector(agent, event) => self.on_connector_event(&agent, event).await,
             FleetEvent::Pause(event) => self.pauses.on_event(&self.context, event),
+            FleetEvent::Pulls(event) => self.pull_watch.on_event(&self.context, event).await,
             FleetEvent::Loaded(loaded) => {
                 if self.reloader.on_loaded(&mut self.context, loaded) {
                     self.apply_config();
@@ -273,6 +277,7 @@ impl State {
     fn apply_config(&mut self) {
         self.pauses.on_reload(&self.context);
         self.pruner.run_soon(&self.context);
+        self.pull_watch.check_soon(&self.context);
         self.agents.apply_config(&self.context);
         self.connectors.apply_config(&self.context);
         self.standbys.renew(&self.context);

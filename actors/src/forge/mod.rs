@@ -27,4 +27,4 @@ pub(crate) use people::{Access, Login};
 pub(crate) use pull_state::{Mergeability, PullState};
 pub(crate) use pulls::Proposal;
 pub(crate) use readable::{Author, readable, visible};
-pub(crate) use text::{job_link, quote, title};
+pub(crate) use text::{job_link, quote, title, without_breaks};

@@ -43,6 +43,11 @@ pub(crate) fn job_link(fleet: &Fleet, job: &JobId) -> String {
     }
 }
 
+/// A [`title`] as it reads, for showing it elsewhere.
+pub(crate) fn without_breaks(title: &str) -> String {
+    title.replace(BREAK, "")
+}
+
 fn disarm(text: &str) -> String {
     let mut disarmed = String::new();
     for (index, c) in text.char_indices() {

@@ -4,6 +4,7 @@ use drover_config::{Billing, SealedText};
 
 use super::changes::{JobChanges, Verification};
 use super::credential::CredentialProblem;
+use super::pull_request::OpenPullRequest;
 use super::record::Place;
 use super::session::Session;
 use crate::usage::Usage;
@@ -21,6 +22,6 @@ pub(crate) enum Progress {
     Warning(String),
     Changes(JobChanges),
     Verification(Verification),
-    PullRequest(String),
+    PullRequest(Box<OpenPullRequest>),
     Message(SealedText),
 }

@@ -7,10 +7,11 @@ use drover_config::{Checkout, Publish};
 use super::checked::CheckedChange;
 use super::description;
 use super::rules::{Breach, Rules};
-use crate::forge::{Client, ForgeError, Proposal};
+use crate::forge::{self, Client, ForgeError, Proposal};
 use crate::git::{Branch, Commit, Mirror, PushError, Quarantine, Remote};
-use crate::job::{ExitReason, Failure, JobChanges, Progress};
+use crate::job::{ExitReason, Failure, JobChanges, OpenPullRequest, Progress};
 use crate::launcher::{LaunchContext, credential};
+use crate::support::clock::now;
 
 const PUSH_RETRIES: u32 = 5;
 const FORGE_RETRIES: u32 = 6;
@@ -132,7 +133,14 @@ async fn propose(context: &LaunchContext, spec: &Publish, checked: &CheckedChang
         match (client.propose(&proposal).await, pauses.next()) {
             (Ok(url), _) => {
                 context.job.notice(format!("pull request: {url}"));
-                context.job.record(Progress::PullRequest(context.job.log.secrets.redact(&url).into()));
+                context.job.record(Progress::PullRequest(Box::new(OpenPullRequest {
+                    url: context.job.log.secrets.redact(&url).into(),
+                    title: forge::without_breaks(proposal.title),
+                    branch: branch.name.clone(),
+                    agent: context.agent.name.clone(),
+                    job_id: context.job.id().clone(),
+                    opened_at: now(),
+                })));
                 return Ok(());
             }
             (Err(ForgeError::Transient { why, wait }), Some(pause))

@@ -3,36 +3,27 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use drover_config::{Agent, AgentName, Fleet, Login, Timing};
+use drover_config::{Agent, AgentName, Fleet, Timing};
 
+use super::facts::Facts;
+use super::host::{Host, Prospect};
 use super::live::{Live, LiveAgent};
 use super::report::{
     AgentState, AgentStatus, Counts, FleetState, FleetStatus, JobInFlight, MemoryAdvice, Payment,
     ScheduleState, ScheduleStatus, Scheduler, Status,
 };
+use super::survey::SurveyCache;
+use super::view::{Pages, View};
 use super::work_source::WorkSourceStatus;
-use crate::job::{JobStatus, Place};
-use crate::launcher::{Backend, SandboxFacts, backends};
-use crate::policy::budget::{self, Allowance, Spent};
+use crate::job::JobStatus;
+use crate::policy::budget::{self, Allowance};
 use crate::policy::memory::recommended_memory;
 use crate::policy::schedule::next_run;
-use crate::policy::usage_limit::{self, UsagePause};
+use crate::policy::usage_limit;
+use crate::refusal::Refusal;
 use crate::store::{History, QueryResult, StateDir, StoreError, Tables};
 use crate::support::clock::now;
 use crate::usage::Account;
-use crate::workspace::Workspace;
-
-/// What bears on every agent's status, and lies outside the fleet's files.
-pub(crate) struct Host {
-    no_sandbox: bool,
-    login: Option<Login>,
-}
-
-impl Host {
-    pub fn read(fleet: &Fleet, no_sandbox: bool) -> Self {
-        Self { no_sandbox, login: Login::read(&fleet.environment) }
-    }
-}
 
 impl Status {
     /// The status of a fleet that nothing is running.
@@ -41,37 +32,66 @@ impl Status {
         no_sandbox: bool,
         state: &StateDir,
     ) -> Result<Self, StoreError> {
-        Self::compose(fleet, None, &Host::read(fleet, no_sandbox), &History::open(state)?)
+        let (host, fleet) = (Host::read(fleet, no_sandbox), Arc::new(fleet.clone()));
+        Self::compose(&fleet, None, &host, &SurveyCache::default(), state, &View::Whole)
     }
 
-    pub(crate) fn compose(
-        fleet: &Fleet,
+    /// A part of [`Self::of_stopped_fleet`].
+    pub fn view_of_stopped_fleet(
+        fleet: Fleet,
+        no_sandbox: bool,
+        state: &StateDir,
+        view: &View,
+    ) -> Result<Self, Refusal> {
+        check_agent(&fleet, view)?;
+        let host = Host::read(&fleet, no_sandbox);
+        Ok(Self::compose(&Arc::new(fleet), None, &host, &SurveyCache::default(), state, view)?)
+    }
+
+    pub(crate) fn of_running_fleet(
+        live: &Live,
+        surveys: &SurveyCache,
+        state: &StateDir,
+        view: &View,
+    ) -> Result<Self, Refusal> {
+        check_agent(&live.config, view)?;
+        let host = Host::read(&live.config, live.no_sandbox);
+        Ok(Self::compose(&live.config, Some(live), &host, surveys, state, view)?)
+    }
+
+    fn compose(
+        fleet: &Arc<Fleet>,
         live: Option<&Live>,
         host: &Host,
-        history: &History,
+        surveys: &SurveyCache,
+        state: &StateDir,
+        view: &View,
     ) -> Result<Self, StoreError> {
-        let now = now();
-        let (agents, spent_today_usd) = history.read(|tables| {
-            let spent = tables.spent_by_agent(budget::day(fleet, now))?;
+        let (now, approvals) = (now(), live.map(|live| live.approvals.clone()).unwrap_or_default());
+        let (agents, summary, counts, spent_today_usd) = History::open(state)?.read(|tables| {
             let stopped = if live.is_none() { queue_of_stopped_fleet(tables)? } else { HashMap::new() };
-            let known = live.map_or(&stopped, |live| &live.agents);
-            let pauses = tables.usage_pauses(now)?;
-            let describe = |agent: &Arc<Agent>| {
-                let live = known.get(&agent.name).cloned().unwrap_or_default();
-                let backend = backends::for_agent(agent, host.no_sandbox);
-                let sandbox = backend.describe(fleet, agent);
-                let payment = Payment::new(
-                    fleet,
-                    agent,
-                    backend,
-                    &sandbox,
-                    host.login.as_ref(),
-                    spent.of(&agent.name),
-                    &pauses,
-                );
-                AgentStatus::new(agent, live, payment, backend.place(), sandbox, tables)
+            let facts = Facts {
+                agents: live.map_or(&stopped, |live| &live.agents),
+                approvals: &approvals,
+                spent: tables.spent_by_agent(budget::day(fleet, now))?,
+                pauses: tables.usage_pauses(now)?,
+                fleet,
+                host,
+                tables,
+                now,
             };
-            Ok((fleet.agents.values().map(describe).collect::<QueryResult<Vec<_>>>()?, spent.by_fleet))
+            let (summary, places) = match view {
+                View::Whole => {
+                    let (summary, _) = facts.summarize(&Pages::all(), surveys)?;
+                    (Some(summary), (0..fleet.agents.len()).collect())
+                }
+                View::Agent(name) => (None, Vec::from_iter(fleet.agents.get_index_of(name.as_str()))),
+                View::Pages(pages) => {
+                    facts.summarize(pages, surveys).map(|(summary, page)| (Some(summary), page))?
+                }
+            };
+            let agents = places.into_iter().map(|place| AgentStatus::new(&fleet.agents[place], &facts));
+            Ok((agents.collect::<QueryResult<_>>()?, summary, Counts::new(&facts)?, facts.spent.by_fleet))
         })?;
         let started_at = live.and_then(|live| live.supervising_since);
         let state = if started_at.is_some() { FleetState::Running } else { FleetState::Stopped };
@@ -84,7 +104,7 @@ impl Status {
             started_at,
             initialized_at: started_at,
             stopped_at: (),
-            counts: Counts::of(&agents),
+            counts,
             scheduler: Scheduler {
                 status: state,
                 trigger_count: live.map_or(0, |live| live.scheduled_jobs),
@@ -99,7 +119,16 @@ impl Status {
             overridden_variables: fleet.overridden_variables.clone(),
             last_error: live.and_then(|live| live.outage.clone()),
         };
-        Ok(Self { fleet, agents, approvals: live.map(|live| live.approvals.clone()).unwrap_or_default() })
+        Ok(Self { fleet, agents, approvals, summary })
+    }
+}
+
+fn check_agent(fleet: &Fleet, view: &View) -> Result<(), Refusal> {
+    match view {
+        View::Agent(name) if !fleet.agents.contains_key(name.as_str()) => {
+            Err(Refusal::no_such_agent(name, fleet.agents.keys()))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -114,42 +143,35 @@ fn queue_of_stopped_fleet(tables: &Tables) -> QueryResult<HashMap<AgentName, Liv
 }
 
 impl Counts {
-    fn of(agents: &[AgentStatus]) -> Self {
-        let in_state =
-            |states: &[AgentState]| agents.iter().filter(|agent| states.contains(&agent.status)).count();
-        let schedules = || agents.iter().flat_map(|agent| &agent.schedules);
-        Self {
-            total_agents: agents.len(),
-            idle_agents: in_state(&[AgentState::Idle]),
-            running_agents: in_state(&[AgentState::Running]),
-            error_agents: in_state(&[AgentState::Restarting, AgentState::Quarantined]),
-            total_schedules: schedules().count(),
-            running_schedules: schedules()
-                .filter(|schedule| schedule.status == ScheduleState::Running)
-                .count(),
-            running_jobs: agents.iter().map(|agent| agent.running.len()).sum(),
-            queued_jobs: agents.iter().map(|agent| agent.waiting.len()).sum(),
+    fn new(Facts { fleet, agents, tables, .. }: &Facts) -> QueryResult<Self> {
+        let live =
+            || agents.iter().filter(|(name, _)| fleet.agents.contains_key(*name)).map(|(_, live)| live);
+        let in_state = |states: &[AgentState]| live().filter(|agent| states.contains(&agent.state)).count();
+        let running_agents = in_state(&[AgentState::Running]);
+        let error_agents = in_state(&[AgentState::Restarting, AgentState::Quarantined]);
+        let mut running_schedules = 0;
+        for (agent, name) in tables.busy_schedules()? {
+            let schedule = fleet.agents.get(agent.as_str()).and_then(|agent| agent.schedules.get(&name));
+            let is_enabled = schedule.is_some_and(|schedule| schedule.enabled);
+            running_schedules += usize::from(is_enabled && !tables.is_paused(&agent, &name)?);
         }
+        Ok(Self {
+            total_agents: fleet.agents.len(),
+            idle_agents: fleet.agents.len() - running_agents - error_agents,
+            running_agents,
+            error_agents,
+            total_schedules: fleet.agents.values().map(|agent| agent.schedules.len()).sum(),
+            running_schedules,
+            running_jobs: live().map(|agent| agent.running.len()).sum(),
+            queued_jobs: live().map(|agent| agent.waiting.len()).sum(),
+        })
     }
 }
 
 impl Payment {
-    fn new(
-        fleet: &Fleet,
-        agent: &Agent,
-        backend: &'static dyn Backend,
-        sandbox: &SandboxFacts,
-        login: Option<&Login>,
-        spent: Spent,
-        pauses: &[UsagePause],
-    ) -> Self {
-        let credential = backend.credential(fleet, agent, login);
-        let check = || {
-            backend.check_credential(&credential, agent, now())?;
-            backend.check_settings(fleet, agent, Workspace::of(agent).shared_folder(), &credential)
-        };
-        let failure = check().err().or(sandbox.obstacle.clone());
-        let spent_budget = budget::for_today(fleet, agent, spent).filter(Allowance::is_spent);
+    fn new(agent: &Agent, Prospect { sandbox, credential, obstacle, .. }: &Prospect, facts: &Facts) -> Self {
+        let spent = facts.spent.of(&agent.name);
+        let spent_budget = budget::for_today(facts.fleet, agent, spent).filter(Allowance::is_spent);
         Self {
             billing: credential.billing(),
             billing_note: credential.billing().map(|billing| billing.note().to_owned()),
@@ -158,21 +180,23 @@ impl Payment {
             auth_reason: sandbox.auth_reason.clone(),
             spent_today_usd: spent.by_agent,
             daily_budget_usd: agent.budget.per_day_usd,
-            usage_limit_until: usage_limit::paused_until(pauses, agent, &Account::of(&credential), None),
-            obstacle: spent_budget.map(|spent| spent.to_string()).or(failure.map(|failure| failure.message)),
+            usage_limit_until: usage_limit::paused_until(
+                &facts.pauses,
+                agent,
+                &Account::of(credential),
+                None,
+            ),
+            obstacle: spent_budget.map(|spent| spent.to_string()).or(obstacle.clone()),
         }
     }
 }
 
 impl AgentStatus {
-    fn new(
-        agent: &Agent,
-        live: LiveAgent,
-        payment: Payment,
-        place: Place,
-        sandbox: SandboxFacts,
-        tables: &Tables,
-    ) -> QueryResult<Self> {
+    fn new(agent: &Agent, facts: &Facts) -> QueryResult<Self> {
+        let (live, tables) = (facts.agents.get(&agent.name).cloned().unwrap_or_default(), facts.tables);
+        let prospect = facts.host.prospect(facts.fleet, agent);
+        let payment = Payment::new(agent, &prospect, facts);
+        let Prospect { place, sandbox, .. } = prospect;
         let schedules = agent.schedules.keys().map(|name| ScheduleStatus::new(agent, name, tables));
         let schedules = schedules.collect::<QueryResult<Vec<_>>>()?;
         let last_job = tables.last_finished_job(&agent.name)?;

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use drover_config::{AgentName, Billing, DockerAuth, RuntimeKind};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::view::Page;
 use super::work_source::WorkSourceStatus;
-use crate::job::{Approval, JobId, JobStatus, Place};
+use crate::job::{Approval, FailureGroup, JobId, JobStatus, OpenPullRequest, Place};
 use crate::refusal::Refusal;
 use crate::support::display_as_serialized;
 
@@ -17,6 +18,44 @@ pub struct Status {
     pub fleet: FleetStatus,
     pub agents: Vec<AgentStatus>,
     pub approvals: Vec<Approval>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
+}
+
+/// What needs a person, beside the approvals.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Summary {
+    /// The unresolved failures within [`Self::FAILURE_WINDOW`], by cause. The largest group comes first.
+    pub failures: Page<FailureGroup>,
+    /// How many jobs all those groups hold.
+    pub failed_jobs: usize,
+    pub warnings: Page<Warning>,
+    /// How many jobs within [`Self::WARNED_WINDOW`] have completed with something amiss.
+    pub warned_jobs: u32,
+    /// Newest first.
+    pub pull_requests: Page<OpenPullRequest>,
+    /// How many agents there are to page through.
+    pub matching_agents: usize,
+    pub any_paused: bool,
+    pub all_paused: bool,
+}
+
+/// A warning, and the agents that it is about. It names the first few, and none if it is about the whole fleet.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Warning {
+    pub message: String,
+    pub agents: Vec<AgentName>,
+    pub agent_count: usize,
+}
+
+impl Summary {
+    /// Long enough for a weekend, and for a weekly schedule.
+    pub const FAILURE_WINDOW: SignedDuration = SignedDuration::from_hours(7 * 24);
+    pub const WARNED_WINDOW: SignedDuration = SignedDuration::from_hours(24);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

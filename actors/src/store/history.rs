@@ -4,25 +4,17 @@ use drover_config::AgentName;
 use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
 
-use super::columns::{self, Time, Word, word};
-use super::error::StoreError;
-use super::schema;
+use super::columns::{self, Json, Time, Word, word};
+use super::error::{Cause, StoreError};
 use super::state_dir::StateDir;
 use super::tables::{Tables, transact};
+use super::{failures, schema};
 use crate::job::{Job, JobId, JobStatus, Run};
 use crate::refusal::{Refusal, RefusalCode};
 
 pub struct History {
     connection: Connection,
     state: StateDir,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct JobFilter {
-    pub agent: Option<String>,
-    pub status: Option<JobStatus>,
-    /// Only jobs that were accepted after this one.
-    pub after: Option<JobId>,
 }
 
 /// When a job ran, and how it went.
@@ -39,46 +31,28 @@ pub struct JobSpan {
 impl History {
     /// Opens the history. A state directory that does not exist reads as empty, and is not created.
     pub fn open(state: &StateDir) -> Result<Self, StoreError> {
-        let connection = schema::open_for_reading(&state.database()).map_err(|cause| cause.explain(state))?;
+        let open = || {
+            let connection = schema::open_for_reading(&state.database())?;
+            Ok(failures::define_cause(&connection).map(|()| connection)?)
+        };
+        let connection = open().map_err(|cause: Cause| cause.explain(state))?;
         Ok(Self { connection, state: state.clone() })
-    }
-
-    /// The newest `limit` jobs that pass the filter, newest first, and how many pass it.
-    pub fn jobs(&self, filter: &JobFilter, limit: u32) -> Result<(Vec<Job>, u32), StoreError> {
-        self.jobs_in(None, filter, limit)
-    }
-
-    /// As [`Self::jobs`], and only of `run` if that is given.
-    pub fn jobs_in(
-        &self,
-        run: Option<&JobId>,
-        filter: &JobFilter,
-        limit: u32,
-    ) -> Result<(Vec<Job>, u32), StoreError> {
-        // An absent term is left out, and not made always true, so that the indexes are used.
-        let condition = [
-            if filter.agent.is_some() { "agent = ?1" } else { "?1 IS NULL" },
-            if filter.status.is_some() { "status = ?2" } else { "?2 IS NULL" },
-            if filter.after.is_some() {
-                "seq > coalesce((SELECT seq FROM jobs WHERE id = ?3), 0)"
-            } else {
-                "?3 IS NULL"
-            },
-            if run.is_some() { "run_id = ?4" } else { "?4 IS NULL" },
-        ]
-        .join(" AND ");
-        let values = params![filter.agent, Word(filter.status), Word(&filter.after), Word(run)];
-        self.read(|tables| {
-            let jobs = tables.jobs_where(&format!("{condition} ORDER BY seq DESC LIMIT {limit}"), values)?;
-            let total = format!("SELECT count(*) FROM jobs WHERE {condition}");
-            Ok((jobs, tables.sql.query_row(&total, values, |row| row.get(0))?))
-        })
     }
 
     /// The jobs that are running, or have ended since `time`, in the order of their start.
     pub fn spans_since(&self, time: Timestamp) -> Result<Vec<JobSpan>, StoreError> {
+        self.spans(time, None)
+    }
+
+    /// As [`Self::spans_since`], for some agents only.
+    pub fn spans_of(&self, agents: &[AgentName], time: Timestamp) -> Result<Vec<JobSpan>, StoreError> {
+        self.spans(time, Some(agents))
+    }
+
+    fn spans(&self, time: Timestamp, agents: Option<&[AgentName]>) -> Result<Vec<JobSpan>, StoreError> {
         let sql = "SELECT id, agent, status, coalesce(started_at, created_at) AS start, finished_at FROM jobs
-                   WHERE finished_at >= ? OR status = 'running' ORDER BY start";
+                   WHERE (finished_at >= ?1 OR status = 'running')
+                   AND (?2 IS NULL OR +agent IN (SELECT value FROM json_each(?2))) ORDER BY start";
         let span = |row: &Row| {
             let (id, agent, status) = (word(row, "id")?, word(row, "agent")?, word(row, "status")?);
             Ok(JobSpan {
@@ -89,11 +63,17 @@ impl History {
                 finished_at: columns::time(row, "finished_at")?,
             })
         };
-        self.read(|tables| tables.sql.prepare(sql)?.query_map([Time(time)], span)?.collect())
+        self.read(|tables| {
+            tables.sql.prepare(sql)?.query_map(params![Time(time), agents.map(Json)], span)?.collect()
+        })
     }
 
     pub fn job(&self, id: &JobId) -> Result<Option<Job>, StoreError> {
         self.read(|tables| tables.job(id))
+    }
+
+    pub fn has_jobs_of(&self, agent: &str) -> Result<bool, StoreError> {
+        self.read(|tables| tables.sql.prepare("SELECT 1 FROM jobs WHERE agent = ?")?.exists([agent]))
     }
 
     pub fn run(&self, id: &JobId) -> Result<Option<Run>, StoreError> {

@@ -9,6 +9,7 @@ use rusqlite::{Result, params};
 use uuid::Uuid;
 
 use super::columns::{Json, Time, Word};
+use super::jobs::prompt_start;
 use super::tables::Tables;
 use crate::job::{
     ExitReason, JobId, LaunchOptions, LogLine, Place, Session, SessionChoice, SessionScope, TriggerType,
@@ -52,7 +53,7 @@ impl Tables<'_> {
         let mut insert = self.sql.prepare_cached(
             "INSERT OR IGNORE INTO jobs (id, agent, schedule, due_at, trigger_type, imported, status, exit_reason,
                  created_at, started_at, finished_at, runtime, sandbox, session_id, forked_from, usage, options,
-                 summary, error, prompt)
+                 summary, error, prompt_start)
              VALUES (?, ?, ?, ?, ?, 1, ?, ?, ?8, ?8, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         )?;
         let inserted = insert.execute(params![
@@ -73,11 +74,12 @@ impl Tables<'_> {
             Json(LaunchOptions::new(SessionChoice::Fresh)),
             job.summary,
             job.error,
-            Json(&job.prompt),
+            prompt_start(&job.prompt),
         ])?;
         if inserted == 0 {
             return Ok(false);
         }
+        self.insert_prompt(&job.id, &job.prompt)?;
         let log: String =
             job.log.iter().filter_map(|line| Some(serde_json::to_string(line).ok()? + "\n")).collect();
         fs::write(self.state.log_of(&job.id, true), log)

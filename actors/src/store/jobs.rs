@@ -1,13 +1,13 @@
 //! The `jobs` table.
 
-use drover_config::{Billing, RuntimeKind, SealedText};
+use drover_config::{RuntimeKind, SealedText};
 use jiff::Timestamp;
 use jiff::civil::Date;
-use rusqlite::{OptionalExtension, Params, Result, Row, params};
+use rusqlite::{OptionalExtension, Result, Row, params};
 use uuid::Uuid;
 
-use super::columns::{Json, Time, Word, json, time, word};
-use super::outbox::HOOK_RESULTS;
+use super::columns::{Json, Time, Word, json, word};
+use super::records::PROMPT;
 use super::tables::Tables;
 use crate::job::{
     CredentialProblem, Denial, ExitReason, Job, JobId, LaunchOptions, Lineage, Outcome, PlannedStage,
@@ -37,7 +37,7 @@ impl Tables<'_> {
         let QueuedJob { id, agent, schedule, subject, options, run } = &job.queued;
         let lineage = job.lineage.as_ref();
         let mut insert = self.sql.prepare_cached(
-            "INSERT INTO jobs (id, agent, schedule, due_at, trigger_type, status, created_at, runtime, options, prompt, delivery,
+            "INSERT INTO jobs (id, agent, schedule, due_at, trigger_type, status, created_at, runtime, options, prompt_start, delivery,
                                subject, idempotency_key, parent_id, first_job, stage, item, attempt)
              VALUES (?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, ?, ?14, ?15, ?16,
                      (SELECT count(*) + 1 FROM jobs WHERE run_id = ?14 AND stage = ?15 AND item IS ?16))
@@ -52,7 +52,7 @@ impl Tables<'_> {
             Time(job.created_at),
             Word(job.runtime),
             Json(options),
-            Json(&job.prompt),
+            prompt_start(&job.prompt),
             job.delivery,
             Word(subject),
             job.idempotency_key,
@@ -61,11 +61,20 @@ impl Tables<'_> {
             lineage.map_or(0, |lineage| lineage.stage),
             lineage.and_then(|lineage| lineage.item),
         ])?;
-        if let Some(stages) = job.stages.as_ref().filter(|_| inserted == 1) {
+        if inserted == 0 {
+            return Ok(false);
+        }
+        self.insert_prompt(id, &job.prompt)?;
+        if let Some(stages) = &job.stages {
             let sql = "INSERT OR REPLACE INTO runs (id, stages) VALUES (?, ?)";
             self.sql.execute(sql, params![Word(run), Json(stages)])?;
         }
-        Ok(inserted == 1)
+        Ok(true)
+    }
+
+    pub(super) fn insert_prompt(&self, job: &JobId, prompt: &SealedText) -> Result<()> {
+        let sql = "INSERT INTO prompts VALUES ((SELECT seq FROM jobs WHERE id = ?), ?)";
+        self.sql.prepare_cached(sql)?.execute(params![Word(job), Json(prompt)]).map(drop)
     }
 
     /// The queue in the order of acceptance, or only the jobs of one `run` in it.
@@ -95,9 +104,11 @@ impl Tables<'_> {
         (now, day): (Timestamp, Date),
     ) -> Result<(SealedText, Timestamp)> {
         self.sql.query_row(
-            "UPDATE jobs SET status = 'running', started_at = coalesce(started_at, ?), day = ?, runtime = ?,
-                             forked_from = coalesce(forked_from, ?)
-             WHERE id = ? AND status = 'pending' RETURNING prompt, started_at",
+            &format!(
+                "UPDATE jobs SET status = 'running', started_at = coalesce(started_at, ?), day = ?, runtime = ?,
+                                 forked_from = coalesce(forked_from, ?)
+                 WHERE id = ? AND status = 'pending' RETURNING {PROMPT}, started_at"
+            ),
             params![Time(now), Word(day), Word(runtime), Word(fork_of), Word(id)],
             |row| Ok((json(row, "prompt")?, row.get::<_, Time>("started_at")?.0)),
         )
@@ -143,9 +154,7 @@ impl Tables<'_> {
             Progress::Verification(result) => self
                 .sql
                 .execute("UPDATE jobs SET verification = ? WHERE id = ?", params![Json(result), id])?,
-            Progress::PullRequest(url) => {
-                self.sql.execute("UPDATE jobs SET pull_request_url = ? WHERE id = ?", params![url, id])?
-            }
+            Progress::PullRequest(pull) => self.add_pull_request(pull)?,
             Progress::Message(text) => {
                 self.sql.execute("INSERT INTO messages VALUES (?, ?)", params![id, Json(text)])?
             }
@@ -260,8 +269,9 @@ impl Tables<'_> {
         self.jobs_where("status = 'running' ORDER BY seq", [])
     }
 
+    /// It has only the start of its prompt.
     pub fn last_finished_job(&self, agent: &str) -> Result<Option<Job>> {
-        self.job_where("agent = ? AND finished_at + 0 IS NOT NULL ORDER BY seq DESC", [agent])
+        self.job_without_prompt("agent = ? AND finished_at + 0 IS NOT NULL ORDER BY seq DESC", [agent])
     }
 
     /// The problem with its credential that the agent's last job failed for, if it did.
@@ -290,76 +300,9 @@ impl Tables<'_> {
             .query_row([agent], |row| Ok((row.get::<_, i64>(0)?.cast_unsigned(), row.get(1)?)))
             .optional()
     }
-
-    pub(super) fn job_where(&self, condition: &str, params: impl Params) -> Result<Option<Job>> {
-        let sql = format!("SELECT *, {HOOK_RESULTS} AS hooks FROM jobs WHERE {condition} LIMIT 1");
-        self.sql.prepare_cached(&sql)?.query_row(params, |row| self.read_job(row)).optional()
-    }
-
-    pub(super) fn jobs_where(&self, condition: &str, params: impl Params) -> Result<Vec<Job>> {
-        let sql = format!("SELECT *, {HOOK_RESULTS} AS hooks FROM jobs WHERE {condition}");
-        self.sql.prepare_cached(&sql)?.query_map(params, |row| self.read_job(row))?.collect()
-    }
-
-    fn read_job(&self, row: &Row) -> Result<Job> {
-        let id = word(row, "id")?;
-        let (started_at, finished_at) = (time(row, "started_at")?, time(row, "finished_at")?);
-        let milliseconds =
-            started_at.zip(finished_at).map(|(start, end)| end.duration_since(start).as_millis().max(0));
-        let (usage, billing): (_, Option<Billing>) = (read_usage(row)?, word(row, "billing")?);
-        Ok(Job {
-            output_file: self.state.log_of(&id, row.get("imported")?),
-            id,
-            agent: word(row, "agent")?,
-            schedule: row.get("schedule")?,
-            subject: row.get("subject")?,
-            run_id: word(row, "run_id")?,
-            parent_id: word(row, "parent_id")?,
-            stage: row.get("stage")?,
-            item: row.get("item")?,
-            attempt: row.get("attempt")?,
-            retry_at: json::<LaunchOptions>(row, "options")?.retry.map(|retry| retry.backoff.end),
-            status: word(row, "status")?,
-            trigger_type: word(row, "trigger_type")?,
-            created_at: row.get::<_, Time>("created_at")?.0,
-            due_at: time(row, "due_at")?,
-            started_at,
-            finished_at,
-            duration_seconds: milliseconds.map(|milliseconds| milliseconds as f64 / 1000.0),
-            exit_reason: word(row, "exit_reason")?,
-            summary: row.get("summary")?,
-            output: json(row, "output")?,
-            error: row.get("error")?,
-            transient: row.get("transient")?,
-            session_id: word(row, "session_id")?,
-            forked_from: word(row, "forked_from")?,
-            prompt: json::<SealedText>(row, "prompt")?.to_string(),
-            cost_usd: usage.as_ref().map(|usage| usage.total.cost_usd),
-            cost_estimated: usage.as_ref().is_some_and(|usage| usage.estimated),
-            usage,
-            runtime: word(row, "runtime")?,
-            billing,
-            credential: row.get("credential")?,
-            billing_note: billing.map(|billing| billing.note().to_owned()),
-            sandbox: word(row, "sandbox")?,
-            container_id: row.get("container_id")?,
-            permission_denials: json(row, "permission_denials")?,
-            blocked_hosts: json(row, "blocked_hosts")?,
-            peak_memory_bytes: row.get::<_, Option<i64>>("peak_memory")?.map(i64::cast_unsigned),
-            warnings: json(row, "warnings")?,
-            hooks: json(row, "hooks")?,
-            changes: json(row, "changes")?,
-            verification: json(row, "verification")?,
-            pull_request_url: row.get("pull_request_url")?,
-        })
-    }
 }
 
-/// What has been booked for a job, and what it has used since.
-pub(super) fn read_usage(row: &Row) -> Result<Option<Usage>> {
-    let mut usage: Option<Usage> = json(row, "usage")?;
-    if let Some(metered) = json(row, "metered")? {
-        usage.get_or_insert_default().add(&metered);
-    }
-    Ok(usage)
+/// What a list shows of a prompt.
+pub(super) fn prompt_start(prompt: &SealedText) -> String {
+    prompt.to_string().chars().take(300).collect()
 }

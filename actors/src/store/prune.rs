@@ -93,7 +93,7 @@ impl Tables<'_> {
     /// When the newest finished job ended. An older one's end may be later, by a clock that was wrong.
     pub fn latest_finish(&self) -> Result<Option<Timestamp>> {
         Ok(self
-            .job_where("finished_at + 0 IS NOT NULL ORDER BY seq DESC", [])?
+            .job_without_prompt("finished_at + 0 IS NOT NULL ORDER BY seq DESC", [])?
             .and_then(|job| job.finished_at))
     }
 

@@ -5,10 +5,13 @@ use rusqlite::{OptionalExtension, Result, Row, params};
 use serde_json::Value;
 
 use super::columns::{Word, json, word};
-use super::jobs::read_usage;
+use super::records::{PROMPT, read_usage};
 use super::tables::Tables;
 use crate::job::{Job, JobId, JobStatus, LaunchOptions, PlannedStage, Run, RunJob, RunStage};
 use crate::policy::run::{self, Decision};
+
+const LATEST_ATTEMPT: &str =
+    "(run_id, stage, item) IS (SELECT run_id, stage, item FROM jobs WHERE id = ?) ORDER BY attempt DESC";
 
 impl Tables<'_> {
     pub fn run(&self, id: &JobId) -> Result<Option<Run>> {
@@ -66,16 +69,14 @@ impl Tables<'_> {
     /// The output of the latest attempt at the run's first job, if that has completed.
     pub fn first_output(&self, run: &JobId) -> Result<Option<Value>> {
         Ok(self
-            .latest_attempt(run)?
+            .job_without_prompt(LATEST_ATTEMPT, [Word(run)])?
             .filter(|job| job.status == JobStatus::Completed)
             .and_then(|job| job.output))
     }
 
     /// The latest job of this one's step, which may be itself.
     pub fn latest_attempt(&self, id: &JobId) -> Result<Option<Job>> {
-        let condition = "(run_id, stage, item) IS (SELECT run_id, stage, item FROM jobs WHERE id = ?)
-                         ORDER BY attempt DESC";
-        self.job_where(condition, [Word(id)])
+        self.job_where(LATEST_ATTEMPT, [Word(id)])
     }
 
     /// The `count` jobs of this one's step that came just before it, latest first.
@@ -87,8 +88,8 @@ impl Tables<'_> {
 
     /// How a job was to be launched, and its prompt.
     pub fn request_of(&self, id: &JobId) -> Result<(LaunchOptions, SealedText)> {
-        let sql = "SELECT options, prompt FROM jobs WHERE id = ?";
-        self.sql.query_row(sql, [Word(id)], |row| Ok((json(row, "options")?, json(row, "prompt")?)))
+        let sql = format!("SELECT options, {PROMPT} FROM jobs WHERE id = ?");
+        self.sql.query_row(&sql, [Word(id)], |row| Ok((json(row, "options")?, json(row, "prompt")?)))
     }
 
     pub fn is_cancelled(&self, run: &JobId) -> Result<bool> {

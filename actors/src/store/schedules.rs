@@ -25,7 +25,7 @@ pub(crate) struct ScheduleRecord {
     /// Set if the last scheduled run was skipped.
     pub skip: Option<Skip>,
     pub paused: bool,
-    /// The first job of its latest scheduled run.
+    /// The first job of its latest scheduled run, with only the start of its prompt.
     pub last_job: Option<Job>,
     /// When the last job of that run ended.
     pub free_since: Option<Timestamp>,
@@ -82,8 +82,10 @@ impl Tables<'_> {
             .query_row(key, |row| word(row, "id"))
             .optional()?;
         let busy = latest_run.map_or(Ok(false), |run| self.has_unfinished_job(&run))?;
-        let last_job =
-            self.job_where("agent = ? AND schedule = ? AND due_at IS NOT NULL ORDER BY due_at DESC", key)?;
+        let last_job = self.job_without_prompt(
+            "agent = ? AND schedule = ? AND due_at IS NOT NULL ORDER BY due_at DESC",
+            key,
+        )?;
         let free_since = self
             .sql
             .prepare_cached("SELECT max(finished_at + 0) AS end FROM jobs WHERE run_id = ?")?
@@ -95,7 +97,8 @@ impl Tables<'_> {
     pub fn error_of_run(&self, first: &Job) -> Result<Option<String>> {
         let jobs = self.jobs_of_run(&first.run_id)?;
         let failed = jobs.iter().find(|job| job.status == JobStatus::Failed && !job.superseded);
-        Ok(failed.map(|job| self.existing_job(&job.id)).transpose()?.and_then(|job| job.error))
+        let failed = self.job_without_prompt("id = ?", [Word(failed.map(|job| &job.id))])?;
+        Ok(failed.and_then(|job| job.error))
     }
 
     /// With an empty `schedule`, whether the agent as a whole is paused.
@@ -104,6 +107,25 @@ impl Tables<'_> {
                    ORDER BY agent DESC, schedule DESC LIMIT 1";
         let paused = self.sql.prepare_cached(sql)?.query_row([agent, schedule], |row| row.get(0));
         Ok(paused.optional()?.unwrap_or(false))
+    }
+
+    /// Whether anything is paused, and whether all is.
+    pub fn pauses(&self) -> Result<(bool, bool)> {
+        let sql = "SELECT total(paused) > 0, total(agent = '') > 0 AND total(NOT paused) = 0 FROM pauses";
+        self.sql.query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    /// The agents and schedules whose last run was skipped for a broken gate, and why.
+    pub fn broken_gates(&self) -> Result<Vec<(String, String, String)>> {
+        let sql = "SELECT agent, schedule, coalesce(note, '') FROM cursors WHERE gate_is_broken";
+        self.sql.prepare(sql)?.query_map([], |row| row.try_into())?.collect()
+    }
+
+    /// The agents and schedules that have an unfinished scheduled run.
+    pub fn busy_schedules(&self) -> Result<Vec<(String, String)>> {
+        let sql = "SELECT DISTINCT agent, schedule FROM jobs WHERE +due_at IS NOT NULL AND +schedule IS NOT NULL
+                   AND id IN (SELECT run_id FROM jobs INDEXED BY jobs_unfinished WHERE status IN ('pending', 'running'))";
+        self.sql.prepare(sql)?.query_map([], |row| row.try_into())?.collect()
     }
 
     pub fn advance(&self, agent: &str, advance: &CursorMove) -> Result<()> {

@@ -10,7 +10,7 @@ use rusqlite::{Connection, OpenFlags};
 use super::error::Cause;
 
 /// The migrations. `user_version` counts how many a database has had. Never edit one: add another.
-const MIGRATIONS: [&str; 7] = [
+const MIGRATIONS: [&str; 8] = [
     include_str!("001_initial.sql"),
     include_str!("002_recovery.sql"),
     include_str!("003_broken_gates.sql"),
@@ -18,6 +18,7 @@ const MIGRATIONS: [&str; 7] = [
     include_str!("005_checkouts.sql"),
     include_str!("006_assignments.sql"),
     include_str!("007_runs.sql"),
+    include_str!("008_search.sql"),
 ];
 
 pub(super) fn open_for_writing(path: &Path) -> Result<Connection, Cause> {

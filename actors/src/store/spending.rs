@@ -177,6 +177,10 @@ pub(crate) struct SpentByAgent {
 }
 
 impl SpentByAgent {
+    pub fn agents(&self) -> impl Iterator<Item = &AgentName> {
+        self.agents.keys()
+    }
+
     pub fn of(&self, agent: &str) -> Spent {
         Spent { by_agent: self.agents.get(agent).copied().unwrap_or_default(), by_fleet: self.by_fleet }
     }
