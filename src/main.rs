@@ -8,6 +8,7 @@ mod doctor;
 mod location;
 mod logging;
 mod output;
+mod search;
 mod signals;
 mod terminal;
 mod web;

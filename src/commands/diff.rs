@@ -3,12 +3,11 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal};
 
-use anstyle::Style;
 use anyhow::Result;
 use drover_actors::JobChanges;
 
 use crate::location::Location;
-use crate::output::{self, ACTIVE, BOLD, Cell, ERROR, SUCCESS, Table, payloads, styled};
+use crate::output::{self, BOLD, Cell, ERROR, SUCCESS, Table, payloads, styled};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,15 +49,8 @@ fn print_files(changes: &JobChanges) -> Result<()> {
 
 pub(super) fn print_patch(patch: File) -> Result<()> {
     for line in BufReader::new(patch).split(b'\n') {
-        let line = line?;
-        let style = match &line[..] {
-            line if line.starts_with(b"diff ") => BOLD,
-            [b'@', ..] => ACTIVE,
-            [b'+', ..] => SUCCESS,
-            [b'-', ..] => ERROR,
-            _ => Style::new(),
-        };
-        output::line(styled(style, String::from_utf8_lossy(&line)))?;
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        output::line(styled(if line.starts_with("diff ") { BOLD } else { output::diff_style(&line) }, line))?;
     }
     Ok(())
 }

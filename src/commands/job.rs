@@ -22,7 +22,7 @@ pub struct Args {
 
 pub async fn run(args: Args, location: &Location, json: bool) -> Result<ExitCode> {
     let job = location.job(&args.id)?;
-    super::jobs::note_orphans(location, std::slice::from_ref(&job))?;
+    super::jobs::note_orphans(location, job.status == JobStatus::Running)?;
     let run = History::open(&location.state()?)?.run(&job.run_id)?;
     if json {
         output::json(&json!({"job": job, "run": run}))?;

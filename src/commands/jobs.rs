@@ -1,64 +1,46 @@
 //! `drover jobs`
 
 use anyhow::Result;
-use drover_actors::{History, HookStatus, Job, JobFilter, JobStatus};
+use drover_actors::{History, Job, JobStatus};
 
 use crate::control::Lock;
 use crate::location::Location;
-use crate::output::{self, Cell, DIM, Table, WARNING, payloads, styled};
+use crate::output::{self, Cell, DIM, Table, WARNING, completed_with_warnings, payloads, styled};
+use crate::search::JobSearch;
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Only this agent's jobs
-    #[arg(short, long)]
-    agent: Option<String>,
-
-    /// Only jobs that are pending, running, completed, failed or cancelled
-    #[arg(short = 'S', long, value_parser = status)]
-    status: Option<JobStatus>,
-
-    /// Only the jobs of the run that this job is in
-    #[arg(short, long, value_name = "ID")]
-    run: Option<String>,
-
-    /// How many to list, newest first
-    #[arg(short, long, default_value_t = 20)]
-    limit: u32,
-}
-
-fn status(word: &str) -> Result<JobStatus, serde_json::Error> {
-    serde_json::from_value(word.into())
-}
-
-pub fn run(Args { agent, status, run, limit }: Args, location: &Location, json: bool) -> Result<()> {
-    let filter = JobFilter { agent, status, after: None };
-    let run = run.map(|id| location.job(&id)).transpose()?.map(|job| job.run_id);
-    let (jobs, total) = History::open(&location.state()?)?.jobs_in(run.as_ref(), &filter, limit)?;
-    if let Some(agent) = &filter.agent {
-        location.check_agent(agent, total > 0)?;
+pub fn run(search: JobSearch, location: &Location, json: bool) -> Result<()> {
+    let history = History::open(&location.state()?)?;
+    let mut query = search.query(&history)?;
+    let list = history.find(&query, search.limit())?;
+    if let Some(agent) = search.agent.as_ref().filter(|_| list.total == 0) {
+        location.check_agent(agent, history.has_jobs_of(agent)?)?;
     }
-    note_orphans(location, &jobs)?;
+    if *query.status.get_or_insert(JobStatus::Running) == JobStatus::Running {
+        query.search = None;
+        let running = history.find(&query, u32::MAX)?.ids;
+        note_orphans(location, running.iter().any(|id| list.ids.contains(id)))?;
+    }
     if json {
-        return output::json(&payloads::jobs(&jobs, total, limit));
+        return output::json_pieces(payloads::jobs(history, list, search.limit()));
     }
-    if total == 0 {
-        let is_filtered = filter.agent.is_some() || filter.status.is_some();
-        return output::line(match is_filtered {
+    if list.total == 0 {
+        return output::line(match search.is_filtered() {
             true => "No job matches. `drover jobs` lists them all.",
             false => "No jobs. `drover trigger AGENT` runs one.",
         });
     }
-    print(&jobs)?;
-    if jobs.len() < total as usize {
-        output::line(styled(DIM, format_args!("The newest {} of {total}; --limit shows more.", jobs.len())))?;
+    print(&history.brief_jobs(&list.ids)?)?;
+    if list.ids.len() < list.total as usize {
+        let next = list.next.map(|id| format!("; add `--before {id}` for the next, or raise --limit"));
+        let next = next.unwrap_or_default();
+        output::line(styled(DIM, format_args!("{} of {}{next}.", list.ids.len(), list.total)))?;
     }
     Ok(())
 }
 
-/// Notes that no owner is running these jobs. Reading changes nothing, so a job that a dead owner left still
+/// Notes that no owner is running the jobs that are shown. Reading changes nothing, so a job that a dead owner left still
 /// shows as running.
-pub(super) fn note_orphans(location: &Location, jobs: &[Job]) -> Result<()> {
-    let any_running = jobs.iter().any(|job| job.status == JobStatus::Running);
+pub(super) fn note_orphans(location: &Location, any_running: bool) -> Result<()> {
     if any_running && Lock::holder(&location.state()?).is_none() {
         output::note(
             "note: drover is not running, so what shows as running was interrupted; the next start records that",
@@ -93,13 +75,4 @@ pub(super) fn print(jobs: &[Job]) -> Result<()> {
         ))?;
     }
     Ok(())
-}
-
-fn completed_with_warnings(job: &Job) -> bool {
-    let hook_failed = job.hooks.iter().any(|hook| hook.status == HookStatus::Failed);
-    job.status == JobStatus::Completed
-        && (hook_failed
-            || !job.warnings.is_empty()
-            || !job.permission_denials.is_empty()
-            || !job.blocked_hosts.is_empty())
 }

@@ -1,11 +1,10 @@
 //! `drover logs`
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::rc::Rc;
-use std::time::Duration;
 
 use anyhow::Result;
-use drover_actors::{History, Job, JobFilter, JobStatus, LogLine, LogReader, StateDir};
+use drover_actors::{History, Job, JobQuery, JobStatus, LogLine, LogReader, StateDir, StateWatch};
 
 use crate::control::Lock;
 use crate::location::Location;
@@ -13,7 +12,6 @@ use crate::output::event::{self, Detail};
 use crate::output::{self, DIM, payloads, styled};
 use crate::signals::Signals;
 
-const POLL: Duration = Duration::from_millis(100);
 const DEFAULT_LINES: u32 = 50;
 
 #[derive(clap::Args)]
@@ -38,13 +36,14 @@ pub struct Args {
 struct Followed {
     job: Rc<Job>,
     reader: LogReader,
+    begun: bool,
     ended: bool,
 }
 
 /// Follows the logs of the jobs that pass a filter.
 pub(super) struct Feed {
     state: StateDir,
-    filter: JobFilter,
+    query: JobQuery,
     jobs: Vec<Followed>,
     printer: Printer,
 }
@@ -80,18 +79,20 @@ pub(super) async fn of_job(
     if let Some(lines) = lines {
         followed.last(lines)?.iter().try_for_each(|line| printer.print(&followed.job, line))?;
     }
+    let (mut watch, mut status, mut may_have_changed) = (StateWatch::new(&state), None, follow);
     loop {
         // Asked first, so that the read after it misses nothing.
-        let more_to_come = follow
-            && History::open(&state)?.job(&followed.job.id)?.is_some_and(|job| {
-                job.status == JobStatus::Pending
-                    || job.status == JobStatus::Running && Lock::holder(&state).is_some()
-            });
-        followed.drain(|job, line| printer.print(job, &line))?;
+        if may_have_changed {
+            let id = std::slice::from_ref(&followed.job.id);
+            status = History::open(&state)?.brief_jobs(id)?.pop().map(|job| job.status);
+        }
+        let more_to_come = status == Some(JobStatus::Pending)
+            || status == Some(JobStatus::Running) && Lock::holder(&state).is_some();
+        let was_busy = followed.drain(|job, line| printer.print(job, &line))?;
         if !more_to_come {
             return Ok(());
         }
-        tokio::time::sleep(POLL).await;
+        may_have_changed = watch.wait(was_busy).await;
     }
 }
 
@@ -111,30 +112,32 @@ async fn of_fleet(args: &Args, location: &Location, json: bool) -> Result<()> {
         }
         return Ok(());
     }
+    let (mut watch, mut was_busy) = (StateWatch::new(&feed.state), true);
     loop {
-        tokio::time::sleep(POLL).await;
-        feed.print_new()?;
+        was_busy = if watch.wait(was_busy).await { feed.print_new()? } else { feed.print_begun()? };
     }
 }
 
 impl Feed {
     pub fn new(state: StateDir, agent: Option<String>, json: bool) -> Self {
         let printer = Printer { json, detail: Detail::Brief };
-        Self { state, filter: JobFilter { agent, ..JobFilter::default() }, jobs: Vec::new(), printer }
+        let mut query = JobQuery::default();
+        query.agent = agent;
+        Self { state, query, jobs: Vec::new(), printer }
     }
 
     /// Prints the last `count` entries. False if there are no jobs at all.
     fn print_recent(&mut self, count: u32) -> Result<bool> {
         let history = History::open(&self.state)?;
-        let (mut jobs, _) = history.jobs(&self.filter, count.max(1))?;
-        self.filter.after = jobs.first().map(|job| job.id.clone());
+        let mut ids = history.find(&self.query, count.max(1))?.ids;
+        let newest: HashSet<_> = ids.iter().cloned().collect();
         for status in [JobStatus::Pending, JobStatus::Running] {
-            let filter = JobFilter { status: Some(status), agent: self.filter.agent.clone(), after: None };
-            let unfinished = history.jobs(&filter, u32::MAX)?.0;
-            let older: Vec<_> =
-                unfinished.into_iter().filter(|job| jobs.iter().all(|known| known.id != job.id)).collect();
-            jobs.extend(older);
+            let mut query = self.query.clone();
+            query.status = Some(status);
+            ids.extend(history.find(&query, u32::MAX)?.ids.into_iter().filter(|id| !newest.contains(id)));
         }
+        self.query.after = ids.first().cloned();
+        let jobs = history.brief_jobs(&ids)?;
         let mut entries = Vec::new();
         for job in jobs.into_iter().rev() {
             let mut followed = Followed::new(job);
@@ -144,39 +147,53 @@ impl Feed {
         entries.sort_by_key(|(_, line)| line.timestamp);
         let recent = &entries[entries.len().saturating_sub(count as usize)..];
         recent.iter().try_for_each(|(job, line)| self.printer.print(job, line))?;
-        Ok(self.filter.after.is_some())
+        Ok(self.query.after.is_some())
     }
 
-    /// Prints what has been written since the last time.
-    pub fn print_new(&mut self) -> Result<()> {
+    /// Prints what has been written since the last time. False if that was nothing.
+    pub fn print_new(&mut self) -> Result<bool> {
         // Opened anew, as the database may not have existed before.
-        for job in History::open(&self.state)?.jobs(&self.filter, u32::MAX)?.0.into_iter().rev() {
-            self.filter.after = Some(job.id.clone());
+        let history = History::open(&self.state)?;
+        for job in history.brief_jobs(&history.find(&self.query, u32::MAX)?.ids)?.into_iter().rev() {
+            self.query.after = Some(job.id.clone());
             if self.jobs.iter().all(|known| known.job.id != job.id) {
                 self.jobs.push(Followed::new(job));
             }
         }
-        for followed in &mut self.jobs {
-            followed.drain(|job, line| self.printer.print(job, &line))?;
+        self.print(|_| true)
+    }
+
+    /// As [`Self::print_new`], for when no job has been added or launched.
+    fn print_begun(&mut self) -> Result<bool> {
+        self.print(|followed| followed.begun || followed.job.status != JobStatus::Pending)
+    }
+
+    fn print(&mut self, is_wanted: impl Fn(&Followed) -> bool) -> Result<bool> {
+        let mut any = false;
+        for followed in self.jobs.iter_mut().filter(|followed| is_wanted(followed)) {
+            any |= followed.drain(|job, line| self.printer.print(job, &line))?;
         }
         self.jobs.retain(|followed| !followed.ended);
-        Ok(())
+        Ok(any)
     }
 }
 
 impl Followed {
     fn new(job: Job) -> Self {
-        Self { reader: LogReader::of(&job), ended: job.status.is_final(), job: Rc::new(job) }
+        Self { reader: LogReader::of(&job), begun: false, ended: job.status.is_final(), job: Rc::new(job) }
     }
 
-    fn drain(&mut self, mut each: impl FnMut(&Job, LogLine) -> Result<()>) -> Result<()> {
+    /// False if there was nothing new.
+    fn drain(&mut self, mut each: impl FnMut(&Job, LogLine) -> Result<()>) -> Result<bool> {
+        let mut any = false;
         while let lines = self.reader.read()?
             && !lines.is_empty()
         {
+            (any, self.begun) = (true, true);
             self.ended |= lines.iter().any(|line| line.event.is_last());
             lines.into_iter().try_for_each(|line| each(&self.job, line))?;
         }
-        Ok(())
+        Ok(any)
     }
 
     fn last(&mut self, count: u32) -> Result<VecDeque<LogLine>> {
@@ -202,7 +219,7 @@ impl Printer {
             Detail::Full => styled(DIM, time),
             Detail::Brief => styled(DIM, format_args!("{time} {suffix} {:<10}", job.agent)),
         };
-        event::lines(&line.event, self.detail)
+        event::lines(line, self.detail)
             .iter()
             .try_for_each(|text| output::line(format_args!("{prefix} {text}")))
     }

@@ -85,7 +85,7 @@ enum Command {
     /// Show what the fleet, or one agent, is doing
     Status(status::Args),
     /// List recent jobs
-    Jobs(jobs::Args),
+    Jobs(crate::search::JobSearch),
     /// Show one job, and the run that it is in
     Job(job::Args),
     /// Print what a job has changed in its checkout, as a patch

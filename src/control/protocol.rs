@@ -4,7 +4,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use drover_actors::{Answer, JobId, JobRequest, Mode, PauseScope, Refusal, RefusalCode};
+use drover_actors::{Answer, JobId, JobRequest, Mode, PauseScope, Refusal, RefusalCode, View};
 use drover_config::Retention;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
 /// The protocol's version, raised with every change that the other side would misread.
-pub const PROTOCOL: u32 = 3;
+pub const PROTOCOL: u32 = 4;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
@@ -54,7 +54,7 @@ pub enum Request {
         scope: PauseScope,
         paused: bool,
     },
-    Status,
+    Status(View),
     Approvals,
     Answer {
         id: String,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use drover_actors::{FleetHandle, Refusal, RefusalCode, StateDir};
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 use tokio::net::UnixListener;
 use tokio_util::task::TaskTracker;
 
@@ -70,26 +71,26 @@ async fn handle_connection(mut connection: Connection, fleet: FleetHandle, hello
     Ok(())
 }
 
-async fn dispatch(request: Request, fleet: &FleetHandle) -> Result<Value, Refusal> {
+async fn dispatch(request: Request, fleet: &FleetHandle) -> Result<Box<RawValue>, Refusal> {
     let answer = match request {
-        Request::Submit(request) => serde_json::to_value(fleet.submit(*request).await?),
-        Request::WaitForRun(run) => serde_json::to_value(fleet.wait_for_run(run).await?),
-        Request::Cancel { job, force } => serde_json::to_value(fleet.cancel(job, force).await?),
-        Request::CancelRun { run, force } => serde_json::to_value(fleet.cancel_run(run, force).await?),
-        Request::Send { job, text } => serde_json::to_value(fleet.send(job, text).await?),
-        Request::SetPaused { scope, paused } => serde_json::to_value(fleet.set_paused(scope, paused).await?),
-        Request::Status => serde_json::to_value(fleet.status().await?),
-        Request::Approvals => serde_json::to_value(fleet.approvals().await?),
-        Request::Answer { id, answer } => serde_json::to_value(fleet.answer(id, answer).await?),
-        Request::Prune(keep) => serde_json::to_value(fleet.prune(keep).await?),
-        Request::Reload => serde_json::to_value(fleet.reload().await?),
+        Request::Submit(request) => to_raw_value(&fleet.submit(*request).await?),
+        Request::WaitForRun(run) => to_raw_value(&fleet.wait_for_run(run).await?),
+        Request::Cancel { job, force } => to_raw_value(&fleet.cancel(job, force).await?),
+        Request::CancelRun { run, force } => to_raw_value(&fleet.cancel_run(run, force).await?),
+        Request::Send { job, text } => to_raw_value(&fleet.send(job, text).await?),
+        Request::SetPaused { scope, paused } => to_raw_value(&fleet.set_paused(scope, paused).await?),
+        Request::Status(view) => to_raw_value(&fleet.view(view).await?),
+        Request::Approvals => to_raw_value(&fleet.approvals().await?),
+        Request::Answer { id, answer } => to_raw_value(&fleet.answer(id, answer).await?),
+        Request::Prune(keep) => to_raw_value(&fleet.prune(keep).await?),
+        Request::Reload => to_raw_value(&fleet.reload().await?),
         Request::Stop { grace_seconds } => {
             fleet.shut_down(Some(Duration::from_secs(grace_seconds)));
-            Ok(Value::Null)
+            to_raw_value(&())
         }
         Request::Yield => {
             fleet.shut_down(None);
-            serde_json::to_value(fleet.stopped().await?)
+            to_raw_value(&fleet.stopped().await?)
         }
     };
     answer.map_err(|error| RefusalCode::Error.because(error.to_string()))

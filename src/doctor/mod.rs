@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use drover_actors::{RefusalCode, StateDir, Status, check_repository, check_work_source, has_image};
+use drover_actors::{RefusalCode, StateDir, Status, View, check_repository, check_work_source, has_image};
 use drover_config::{Agent, Environment, Fallback, Fleet, Loaded, Severity};
 
 pub use check::{Check, CheckStatus};
@@ -112,7 +112,7 @@ async fn work_source(fleet: &Fleet, agent: &Agent, report: Reporter<'_>) {
 }
 
 async fn status_of_supervisor(location: &Location) -> Option<Status> {
-    Client::connect_to_fleet(location).await.ok()??.request(Request::Status).await.ok()
+    Client::connect_to_fleet(location).await.ok()??.request(Request::Status(View::Whole)).await.ok()
 }
 
 /// The proof publishes no port, so that it can run beside a supervisor whose containers hold them.

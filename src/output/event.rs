@@ -1,11 +1,13 @@
 //! A job's events, for people.
 
 use anstyle::Style;
-use drover_actors::Event;
+use drover_actors::{Event, LogLine};
 
-use super::{ACTIVE, BOLD, DIM, ERROR, WARNING, count, excerpt, styled};
+use super::edit::Edit;
+use super::{ACTIVE, BOLD, DIM, ERROR, WARNING, count, diff_style, styled};
 
 const RESULT_LINES: usize = 6;
+const DIFF_LINES: usize = 12;
 const LINE_CHARS: usize = 160;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,8 +43,24 @@ fn is_warning(event: &Event) -> bool {
     matches!(event, Event::System { subtype, .. } if subtype == "warning")
 }
 
-/// The event as styled lines.
-pub fn lines(event: &Event, detail: Detail) -> Vec<String> {
+/// The entry as styled lines. A subagent's are set in.
+pub fn lines(line: &LogLine, detail: Detail) -> Vec<String> {
+    let lines = lines_of(&line.event, detail);
+    match line.parent_tool_use_id {
+        Some(_) => lines.iter().map(|line| format!("{}{line}", styled(DIM, "  ┆ "))).collect(),
+        None => lines,
+    }
+}
+
+fn lines_of(event: &Event, detail: Detail) -> Vec<String> {
+    if let Event::ToolUse { tool_name, input, .. } = event
+        && let Some(edit) = Edit::of(tool_name, input)
+    {
+        let heading = format!("▸ {}", edit.heading(tool_name).replace('\n', "␊"));
+        let lines = fit(edit.lines(), (detail == Detail::Brief).then_some(DIFF_LINES));
+        let lines = lines.iter().map(|line| styled(diff_style(line), format_args!("  {line}")));
+        return std::iter::once(styled(ACTIVE, heading)).chain(lines).collect();
+    }
     let (style, first, rest, shortened) = match event {
         Event::Assistant { .. } => (Style::new(), "", "", false),
         Event::ToolUse { .. } => (ACTIVE, "▸ ", "  ", true),
@@ -52,18 +70,22 @@ pub fn lines(event: &Event, detail: Detail) -> Vec<String> {
         _ if is_warning(event) => (WARNING, "! ", "  ", false),
         _ => (DIM, "· ", "  ", false),
     };
-    let message = message(event);
-    let mut lines: Vec<_> = message.lines().map(str::to_owned).collect();
-    if shortened && detail == Detail::Brief {
-        let hidden = lines.drain(RESULT_LINES.min(lines.len())..).count();
-        lines
-            .iter_mut()
-            .filter(|line| line.len() > LINE_CHARS)
-            .for_each(|line| *line = excerpt(line, LINE_CHARS));
-        if hidden > 0 {
-            lines.push(format!("… {}", count(hidden, "more line")));
-        }
-    }
+    let limit = (shortened && detail == Detail::Brief).then_some(RESULT_LINES);
+    let lines = fit(message(event).lines().map(str::to_owned), limit);
     let marks = std::iter::once(first).chain(std::iter::repeat(rest));
     marks.zip(lines).map(|(mark, line)| styled(style, format_args!("{mark}{line}"))).collect()
+}
+
+/// The first `limit` lines, each cut to a screen's width, and a count of the rest.
+fn fit(mut lines: impl Iterator<Item = String>, limit: Option<usize>) -> Vec<String> {
+    let Some(limit) = limit else { return lines.collect() };
+    let cut = |line: String| match line.chars().nth(LINE_CHARS) {
+        Some(_) => format!("{line:.0$}…", LINE_CHARS - 1),
+        None => line,
+    };
+    let mut shown: Vec<_> = lines.by_ref().take(limit).map(cut).collect();
+    if let hidden @ 1.. = lines.count() {
+        shown.push(format!("… {}", count(hidden, "more line")));
+    }
+    shown
 }

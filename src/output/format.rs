@@ -1,6 +1,9 @@
 //! How values are worded, on a terminal and on a page.
 
-use drover_actors::{AgentStatus, ExitReason, Job, JobChanges, JobStatus, ScheduleStatus, Verification};
+use drover_actors::{
+    AgentStatus, ExitReason, HookStatus, Job, JobChanges, JobStatus, ScheduleStatus, Verification,
+};
+use drover_config::AgentName;
 use jiff::Timestamp;
 
 pub fn started_by(job: &Job) -> String {
@@ -15,7 +18,7 @@ pub fn outcome(job: &Job) -> String {
     state(job.status, job.exit_reason)
 }
 
-pub(super) fn state(status: JobStatus, exit_reason: Option<ExitReason>) -> String {
+pub fn state(status: JobStatus, exit_reason: Option<ExitReason>) -> String {
     match exit_reason {
         Some(reason) if status == JobStatus::Failed => format!("{status} ({reason})"),
         _ => status.to_string(),
@@ -33,43 +36,6 @@ pub fn date_time(time: Timestamp) -> String {
 /// Where an agent's jobs run and how they get their credential, such as `docker (broker)`.
 pub fn sandbox_label(agent: &AgentStatus) -> String {
     agent.payment.auth.map_or(agent.sandbox.to_string(), |auth| format!("{} ({auth})", agent.sandbox))
-}
-
-/// What weakens an agent's sandbox, or stands in the way of its next job.
-pub fn agent_warnings(agent: &AgentStatus) -> Vec<String> {
-    let mut lines: Vec<_> =
-        agent.sandbox_warnings.iter().map(|warning| format!("weakened sandbox: {warning}")).collect();
-    for schedule in &agent.schedules {
-        if schedule.gate_is_broken
-            && let Some(why) = &schedule.last_skip
-        {
-            lines.push(format!("schedule {}: {why}", schedule.name));
-        }
-    }
-    if let Some(source) = &agent.work_source {
-        let next = source
-            .poll
-            .next_poll_at
-            .map(|time| format!(" (next try {})", relative(time)))
-            .unwrap_or_default();
-        lines.extend(source.poll.error.iter().map(|why| format!("cannot poll {}{next}: {why}", source.repo)));
-        lines.extend(source.poll.notes.iter().cloned());
-    }
-    let payment = &agent.payment;
-    if let Some(obstacle) = &payment.obstacle
-        && agent.error_message.as_ref() != Some(obstacle)
-    {
-        lines.push(obstacle.clone());
-    }
-    if let Some(why) = &payment.auth_reason {
-        lines.push(format!("no broker, so the credential is in its environment: {why}"));
-    }
-    if let Some(until) = payment.usage_limit_until
-        && agent.waiting.is_empty()
-    {
-        lines.push(format!("the subscription's usage limit is reached until {}", local(until, "%F %T %Z")));
-    }
-    lines
 }
 
 pub fn timing(schedule: &ScheduleStatus) -> String {
@@ -143,4 +109,22 @@ pub fn changes(changes: &JobChanges) -> String {
 
 pub fn verification(result: &Verification) -> String {
     format!("{} at attempt {}", if result.passed { "passed" } else { "failed" }, result.attempts)
+}
+
+/// The first of some agents, and how many more there are.
+pub fn some_agents<'a>(names: impl IntoIterator<Item = &'a AgentName>, total: usize) -> String {
+    let names: Vec<&str> = names.into_iter().take(3).map(|name| &**name).collect();
+    match total.saturating_sub(names.len()) {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
+    }
+}
+
+pub fn completed_with_warnings(job: &Job) -> bool {
+    let hook_failed = job.hooks.iter().any(|hook| hook.status == HookStatus::Failed);
+    job.status == JobStatus::Completed
+        && (hook_failed
+            || !job.warnings.is_empty()
+            || !job.permission_denials.is_empty()
+            || !job.blocked_hosts.is_empty())
 }

@@ -1,5 +1,6 @@
 //! Everything that is printed. Colour is for terminals only, and text from agents is made plain first.
 
+pub mod edit;
 pub mod event;
 mod format;
 pub mod payloads;
@@ -12,15 +13,15 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
-use drover_actors::{JobStatus, Refusal, RefusalCode};
+use drover_actors::{JobStatus, Refusal, RefusalCode, is_invisible};
 use drover_config::{Problems, Severity};
 use serde::Serialize;
 use serde_json::json;
 
+use edit::LineKind;
 pub use format::*;
-use plain::is_terminal_control;
 pub use plain::plain;
-pub use run::{print_run, step};
+pub use run::{RunNode, print_run, run_nodes, step};
 pub use table::{Cell, Table};
 
 pub const BOLD: Style = Style::new().bold();
@@ -34,11 +35,6 @@ pub const ACTIVE: Style = AnsiColor::Cyan.on_default();
 #[derive(Debug, thiserror::Error)]
 #[error("stdout was closed")]
 struct StdoutClosed;
-
-/// Whether a character takes no room, and so can carry text that a reader does not see.
-fn is_invisible(c: char) -> bool {
-    matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
-}
 
 pub fn is_all_visible(text: &str) -> bool {
     plain(text) == text && !text.contains(is_invisible)
@@ -70,6 +66,15 @@ pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
     line(escaped(&serde_json::to_string(value)?))
 }
 
+/// Prints JSON that comes in pieces, so that the whole is never held.
+pub fn json_pieces(pieces: impl Iterator<Item = anyhow::Result<String>>) -> anyhow::Result<()> {
+    let mut stdout = io::BufWriter::new(io::stdout().lock());
+    for piece in pieces {
+        stdout.write_all(escaped(&piece?).as_bytes()).map_err(unwritable)?;
+    }
+    writeln!(stdout).and_then(|()| stdout.flush()).map_err(unwritable)
+}
+
 pub fn json_text(value: &serde_json::Value) -> String {
     escaped(&value.to_string())
 }
@@ -78,7 +83,7 @@ pub fn json_text(value: &serde_json::Value) -> String {
 fn escaped(json: &str) -> String {
     let mut text = String::new();
     for c in json.chars() {
-        if is_terminal_control(c) || is_invisible(c) {
+        if c.is_control() || is_invisible(c) {
             text.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
         } else {
             text.push(c)
@@ -135,6 +140,15 @@ pub fn report(error: &anyhow::Error, as_json: bool) -> ExitCode {
         );
     }
     ExitCode::FAILURE
+}
+
+pub fn diff_style(line: &str) -> Style {
+    match LineKind::of(line) {
+        LineKind::Added => SUCCESS,
+        LineKind::Removed => ERROR,
+        LineKind::Note => ACTIVE,
+        LineKind::Same => Style::new(),
+    }
 }
 
 pub fn status_style(status: JobStatus) -> Style {

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use drover_actors::{
-    AgentStatus, Cost, CostFilter, Costs, Job, JobId, JobStatus, LogLine, Refusal, RefusalCode, Run,
-    SessionSummary, Status,
+    AgentStatus, Cost, CostFilter, Costs, History, Job, JobId, JobList, JobStatus, LogLine, Refusal,
+    RefusalCode, Run, SessionSummary, Status,
 };
 use serde_json::{Value, json};
 
@@ -19,8 +19,20 @@ pub fn agent(status: &Status, agent: &AgentStatus) -> Value {
     json!({"fleet": status.fleet, "agents": [agent], "approvals": status.approvals, "agent": agent})
 }
 
-pub fn jobs(jobs: &[Job], total: u32, limit: u32) -> Value {
-    json!({"jobs": jobs, "total": total, "limit": limit})
+/// The list in pieces of one job each, which are read as they are asked for. Each step blocks.
+pub fn jobs(
+    history: History,
+    list: JobList,
+    limit: u32,
+) -> impl Iterator<Item = anyhow::Result<String>> + Send {
+    let next = list.next.map(|id| format!(r#","next":"{id}""#)).unwrap_or_default();
+    let end = format!(r#"],"total":{},"limit":{limit}{next}}}"#, list.total);
+    // A job may have been pruned since it was found.
+    let jobs = list.ids.into_iter().filter_map(move |id| history.job(&id).transpose());
+    let pieces = jobs.enumerate().map(|(index, job)| {
+        Ok(format!("{}{}", if index == 0 { "" } else { "," }, serde_json::to_string(&job?)?))
+    });
+    [Ok(r#"{"jobs":["#.into())].into_iter().chain(pieces).chain([Ok(end)])
 }
 
 /// The answer to a cancel, or a refusal if the job ended by itself meanwhile.
@@ -58,6 +70,7 @@ pub fn diff(job: &Job, patch: Option<File>, stat: bool) -> io::Result<Value> {
 pub fn log_entry(job: &Job, line: &LogLine) -> Value {
     let mut data = json!(line.event);
     data["outputType"] = data["type"].clone();
+    line.parent_tool_use_id.iter().for_each(|call| data["parent_tool_use_id"] = call.as_str().into());
     json!({
         "timestamp": line.timestamp,
         "level": event::level(&line.event),

@@ -1,7 +1,9 @@
 //! Makes text from outside safe for a terminal, without hiding any of it.
 //!
-//! Colour is dropped. Every other character that steers a terminal is shown as a symbol. Redaction sees
-//! through the same sequences, so text that is joined here holds no secret.
+//! Colour is dropped. Every other character that steers a terminal is shown as a symbol, and so is each
+//! invisible one. Redaction sees through the same sequences, so text that is joined here holds no secret.
+
+use drover_actors::mark_invisible;
 
 /// The length of the longest escape sequence that counts as a colour.
 const MAX_COLOUR_BYTES: usize = 48;
@@ -39,19 +41,15 @@ fn is_colour(sequence: &str) -> bool {
 }
 
 fn show(text: &str, shown: &mut String) {
-    for c in text.chars() {
+    for c in mark_invisible(text).chars() {
         match c {
             '\t' => shown.push(c),
             // Unicode's pictures of these characters.
             '\0'..='\x1f' => shown.extend(char::from_u32(0x2400 + u32::from(c))),
-            _ if is_terminal_control(c) => *shown += &format!("<U+{:04X}>", u32::from(c)),
+            _ if c.is_control() => *shown += &format!("<U+{:04X}>", u32::from(c)),
             _ => shown.push(c),
         }
     }
-}
-
-pub(super) fn is_terminal_control(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]
@@ -62,7 +60,7 @@ mod tests {
             ("\x1b[01;31m\x1b[Kred\x1b(B\x1b[m\tend\r\n", "red\tend\n"),
             ("a\x1b]0;title\x07b\x1b[2Jc\nd", "abc ␛]0;title␇␛[2J\nd"),
             ("a\x1b]0;open\nb\x1b", "a␛]0;open\nb␛"),
-            ("rm\x08\x08ls \u{9b}\u{202e}", "rm␈␈ls <U+009B><U+202E>"),
+            ("rm\x08\x08ls \u{9b}\u{202e}\u{200b}", "rm␈␈ls <U+009B><U+202E><U+200B>"),
         ] {
             assert_eq!(super::plain(text), shown);
             assert_eq!(super::plain(shown), shown);

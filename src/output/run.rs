@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use drover_actors::{JobId, Run, RunJob};
+use drover_config::AgentName;
 
 use super::format::{cost, count, state};
 use super::table::{Cell, Table};
@@ -14,18 +15,18 @@ pub fn step(item: Option<u32>, attempt: u32) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-/// Prints the run, unless it is only one job. `marked` is pointed out.
-pub fn print_run(run: &Run, marked: Option<&JobId>) -> Result<()> {
+/// A stage as it is shown.
+pub struct RunNode<'a> {
+    pub agent: &'a AgentName,
+    pub note: String,
+    pub jobs: Vec<&'a RunJob>,
+}
+
+/// The run's stages with their jobs. It has none to show if it is only one job.
+pub fn run_nodes(run: &Run) -> Vec<RunNode<'_>> {
     if run.jobs.len() == 1 && run.stages.len() == 1 {
-        return Ok(());
+        return Vec::new();
     }
-    line(format_args!(
-        "\n{}  {}, {}, {} in all",
-        styled(BOLD, format_args!("Run {}", run.id)),
-        styled(status_style(run.status), run.status),
-        count(run.jobs.len(), "job"),
-        cost(run.cost_usd, run.cost_estimated)
-    ))?;
     // A rerun of the first job may have brought other stages.
     let (jobs, of_replaced_stages): (Vec<_>, Vec<_>) = run
         .jobs
@@ -41,14 +42,34 @@ pub fn print_run(run: &Run, marked: Option<&JobId>) -> Result<()> {
             (None, Some(path)) => format!("for each of `{path}`"),
             (None, None) => String::new(),
         };
-        nodes.push((&stage.agent, note, jobs));
+        nodes.push(RunNode { agent: &stage.agent, note, jobs });
     }
     for jobs in of_replaced_stages.chunk_by(|one, next| one.agent == next.agent) {
-        nodes.push((&jobs[0].agent, "a stage that the run no longer has".into(), jobs.to_vec()));
+        nodes.push(RunNode {
+            agent: &jobs[0].agent,
+            note: "a stage that the run no longer has".into(),
+            jobs: jobs.to_vec(),
+        });
     }
+    nodes
+}
+
+/// Prints the run, unless it is only one job. `marked` is pointed out.
+pub fn print_run(run: &Run, marked: Option<&JobId>) -> Result<()> {
+    let nodes = run_nodes(run);
+    if nodes.is_empty() {
+        return Ok(());
+    }
+    line(format_args!(
+        "\n{}  {}, {}, {} in all",
+        styled(BOLD, format_args!("Run {}", run.id)),
+        styled(status_style(run.status), run.status),
+        count(run.jobs.len(), "job"),
+        cost(run.cost_usd, run.cost_estimated)
+    ))?;
 
     let mut table = Table::default();
-    for (index, (agent, note, jobs)) in nodes.iter().enumerate() {
+    for (index, RunNode { agent, note, jobs }) in nodes.iter().enumerate() {
         let (fork, trunk) = branch(index + 1 == nodes.len());
         table.row([Cell::new(format_args!("{fork}{agent}")), Cell::styled(DIM, note)]);
         for (index, job) in jobs.iter().enumerate() {

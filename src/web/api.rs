@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
@@ -13,17 +13,19 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use drover_actors::{
-    Answer, CostFilter, FleetHandle, History, JobFilter, JobRequest, JobStatus, LogPage, Origin, PauseScope,
-    Refusal, SessionRequest,
+    Answer, CostFilter, FleetHandle, History, JobRequest, LogPage, Origin, PauseScope, SessionRequest, View,
 };
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, stream};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
 
 use super::error::HttpError;
-use super::history::{find_job, read};
+use super::history::{check_agent, find_job, find_jobs, read};
+use super::query::Parameters;
 use crate::output::payloads;
+use crate::search::JobSearch;
 
 const MAX_ROWS: u32 = 1000;
 
@@ -38,8 +40,6 @@ type Accepted = Result<(StatusCode, Json<Value>), HttpError>;
 #[serde(deny_unknown_fields)]
 struct Filter {
     agent: Option<String>,
-    status: Option<JobStatus>,
-    run: Option<String>,
     limit: Option<u32>,
     days: Option<NonZeroU16>,
     before: Option<u64>,
@@ -106,7 +106,7 @@ pub(super) fn routes() -> Router<FleetHandle> {
     Router::new()
         .route(
             "/status",
-            get(async |State(fleet): Fleet| -> Reply { Ok(Json(json!(fleet.status().await?))) }),
+            get(async |State(fleet): Fleet| fleet.status().await.map(Json).map_err(HttpError::from)),
         )
         .route("/events", get(events))
         .route("/agents/{name}", get(agent))
@@ -161,17 +161,6 @@ async fn as_json(response: Response) -> Response {
     HttpError::new(status, &message).into_response()
 }
 
-/// Refuses an unknown agent. One that has left the fleet can still be asked about, if it has a history.
-async fn check_agent(fleet: &FleetHandle, name: Option<String>) -> Result<(), HttpError> {
-    let config = fleet.config().await?;
-    let filter = JobFilter { agent: name.clone(), ..JobFilter::default() };
-    let Some(name) = name.filter(|name| !config.agents.contains_key(name.as_str())) else { return Ok(()) };
-    match read(fleet, move |history| Ok(history.jobs(&filter, 0)?.1)).await? {
-        0 => Err(Refusal::no_such_agent(&name, config.agents.keys()).into()),
-        _ => Ok(()),
-    }
-}
-
 /// Parses a JSON body. An empty one stands for `{}`.
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, HttpError> {
     let bad = |error| HttpError::new(StatusCode::BAD_REQUEST, &format!("cannot read the body: {error}"));
@@ -185,19 +174,21 @@ async fn events(State(fleet): Fleet) -> Sse<impl Stream<Item = Result<Event, Inf
 }
 
 async fn agent(State(fleet): Fleet, Path(name): Path<String>) -> Reply {
-    let status = fleet.status().await?;
+    let status = fleet.view(View::Agent(name.clone())).await?;
     Ok(Json(payloads::agent(&status, status.agent(&name)?)))
 }
 
-async fn jobs(State(fleet): Fleet, Query(Filter { agent, status, run, limit, .. }): Query<Filter>) -> Reply {
-    check_agent(&fleet, agent.clone()).await?;
-    let limit = limit.unwrap_or(20).min(MAX_ROWS);
-    let list = move |history: &History| {
-        let run = run.map(|id| history.job_named(&id)).transpose()?.map(|job| job.run_id);
-        Ok(history.jobs_in(run.as_ref(), &JobFilter { agent, status, after: None }, limit)?)
-    };
-    let (jobs, total) = read(&fleet, list).await?;
-    Ok(Json(payloads::jobs(&jobs, total, limit)))
+async fn jobs(State(fleet): Fleet, query: Parameters) -> Result<impl IntoResponse, HttpError> {
+    let search: JobSearch = query.parse()?;
+    let limit = search.limit().min(MAX_ROWS);
+    let list = find_jobs(&fleet, limit, search).await?;
+    let state = fleet.state().clone();
+    let history = spawn_blocking(move || History::open(&state)).await.map_err(HttpError::internal)??;
+    // A thread is taken for one job at a time, so a slow reader holds none.
+    let pieces = stream::unfold(payloads::jobs(history, list, limit), async |mut pieces| {
+        spawn_blocking(move || Some((pieces.next()?, pieces))).await.ok()?
+    });
+    Ok(([(CONTENT_TYPE, "application/json")], Body::from_stream(pieces)))
 }
 
 async fn job(State(fleet): Fleet, Path(id): Path<String>) -> Reply {

@@ -44,9 +44,12 @@ impl From<Refusal> for HttpError {
             AgentNotFound | ScheduleNotFound | SessionNotFound | JobNotFound | NoDiff | ApprovalNotFound => {
                 StatusCode::NOT_FOUND
             }
-            InvalidPrompt | InvalidSubject | InvalidIdempotencyKey | InvalidConfig | AmbiguousJob => {
-                StatusCode::BAD_REQUEST
-            }
+            InvalidPrompt
+            | InvalidSubject
+            | InvalidIdempotencyKey
+            | InvalidConfig
+            | InvalidFilter
+            | AmbiguousJob => StatusCode::BAD_REQUEST,
             SessionUnusable | JobNotRunning | SchedulePaused | CannotRerun | UnsupportedRuntime => {
                 StatusCode::CONFLICT
             }

@@ -1,23 +1,24 @@
-//! Lets in only those who hold the token, and no other site that their browser has open.
+//! Lets in only those who hold a token, and no other site that their browser has open.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::{Query, Request, State};
+use axum::extract::{Request, State};
 use axum::http::header::{self, HeaderName};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Response};
 use drover_config::Listener;
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 
 use super::error::HttpError;
+use super::query::Parameters;
+use super::role::Role;
+use super::sign_in;
+use super::tokens::{Tokens, bearer, constant_time_eq, text};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-                      base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+                      base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
 
 const KEY: HeaderName = HeaderName::from_static("drover-key");
 
@@ -28,28 +29,32 @@ const HEADERS: [(HeaderName, &str); 4] = [
     (header::CACHE_CONTROL, "no-store"),
 ];
 
+/// What signing in and out needs, and so takes no token.
+const PUBLIC: [&str; 4] = ["/sign-in", "/sign-out", "/app.css", "/icon.svg"];
+
 pub(super) struct Guard {
-    token: String,
-    /// The cookie, as `name=value`. A browser shares cookies between ports, so the name holds ours. The value
-    /// is a digest, since a token of the user's may hold characters that a cookie cannot.
-    cookie: String,
-    /// What a change needs beside the cookie, which servers on other ports see too. The page keeps it where
-    /// no other port can reach it.
-    key: String,
+    pub tokens: Arc<Tokens>,
     names: Vec<String>,
+    /// That of `web.url`. A proxy may pass it on with another `Host`.
+    public_origin: Option<String>,
 }
 
 /// What becomes of a request that is not refused.
 enum Admission {
-    Allowed,
-    /// The visit trades the token for a cookie, and this redirect sets it.
+    Public,
+    Allowed(Role),
+    /// The sign-in page, or the redirect that sets the cookie.
     SignIn(Response),
 }
 
-pub(super) async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+pub(super) async fn check(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Response {
     let mut response = match guard.admit(&request) {
-        Ok(Admission::Allowed) => next.run(request).await,
-        Ok(Admission::SignIn(redirect)) => redirect,
+        Ok(Admission::Public) => next.run(request).await,
+        Ok(Admission::Allowed(role)) => {
+            request.extensions_mut().insert(role);
+            next.run(request).await
+        }
+        Ok(Admission::SignIn(response)) => response,
         Err(error) => error.into_response(),
     };
     response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
@@ -57,48 +62,59 @@ pub(super) async fn check(State(guard): State<Arc<Guard>>, request: Request, nex
 }
 
 impl Guard {
-    pub fn new(token: String, settings: &Listener, port: u16) -> Self {
-        let names =
-            ["localhost".to_owned(), settings.host.clone()].into_iter().chain(settings.allowed_hosts.clone());
+    pub fn new(tokens: Tokens, settings: &Listener) -> Self {
+        let url = settings.url.as_ref().and_then(|url| url.parse::<Uri>().ok());
+        let public = url.as_ref().and_then(|url| url.scheme().zip(url.authority()));
+        let names = ["localhost", &settings.host].into_iter().chain(public.map(|(_, site)| site.host()));
         Self {
-            cookie: format!("drover-{port}={}", hex(&Sha256::digest(&token))),
-            key: hex(&Sha256::digest(format!("changes {token}"))),
-            names: names.collect(),
-            token,
+            tokens: Arc::new(tokens),
+            names: names.map(Into::into).chain(settings.allowed_hosts.clone()).collect(),
+            public_origin: public.map(|(scheme, site)| format!("{scheme}://{site}")),
         }
     }
 
     fn admit(&self, request: &Request) -> Result<Admission, HttpError> {
-        let headers = request.headers();
+        let (headers, path) = (request.headers(), request.uri().path());
+        self.check_site(headers)?;
+        if PUBLIC.contains(&path) {
+            return Ok(Admission::Public);
+        }
         let only_reads = matches!(*request.method(), Method::GET | Method::HEAD);
-        let forbidden = |why| Err(HttpError::new(StatusCode::FORBIDDEN, why));
-        let Some(host) = text(headers, header::HOST).filter(|host| self.is_known_host(host)) else {
-            return forbidden("that is not a name of this dashboard; `web.allowed_hosts` adds one");
-        };
-        let origin = text(headers, header::ORIGIN);
-        if origin.is_some_and(|origin| origin.split_once("://").is_none_or(|(_, site)| site != host)) {
-            return forbidden("requests from other sites are refused");
+        let query = Parameters::of(request.uri());
+        let (token, next) = (query.get("token").filter(|_| only_reads), query.without("token").link(path));
+        if let Some(grant) = token.and_then(|token| self.tokens.for_token(token)) {
+            return Ok(Admission::SignIn(sign_in::welcome(&self.tokens, grant, &next, headers)));
         }
-        let query = Query::<HashMap<String, String>>::try_from_uri(request.uri()).unwrap_or_default();
-        if only_reads && query.get("token").is_some_and(|token| constant_time_eq(token, &self.token)) {
-            let cookie = [(header::SET_COOKIE, format!("{}; Path=/; HttpOnly; SameSite=Lax", self.cookie))];
-            let path = request.uri().path().trim_start_matches(['/', '\\']);
-            let redirect = Redirect::to(&format!("/{path}#key={}", self.key));
-            return Ok(Admission::SignIn((cookie, redirect).into_response()));
-        }
-        if bearer(headers).is_some_and(|token| constant_time_eq(token, &self.token)) {
-            return Ok(Admission::Allowed);
-        }
-        let mut cookies = text(headers, header::COOKIE).unwrap_or_default().split(';');
-        match cookies.any(|cookie| constant_time_eq(cookie.trim(), &self.cookie)) {
-            true if only_reads || text(headers, KEY).is_some_and(|key| constant_time_eq(key, &self.key)) => {
-                Ok(Admission::Allowed)
+        let as_bearer = bearer(headers).and_then(|token| self.tokens.for_token(token));
+        let Some(grant) = as_bearer.or_else(|| self.tokens.for_cookie(headers)) else {
+            if only_reads && !path.starts_with("/api/") && path != "/metrics" {
+                return Ok(Admission::SignIn(sign_in::page(&next, token.is_some())));
             }
-            true => forbidden("to make changes, open the address with ?token=TOKEN once more"),
-            false => Err(HttpError::new(
-                StatusCode::UNAUTHORIZED,
-                "open the address that `drover start` printed, add ?token=TOKEN to this one, or send the token as a bearer",
-            )),
+            let why = "send the dashboard's token as a bearer, or sign in at /";
+            return Err(HttpError::new(StatusCode::UNAUTHORIZED, why));
+        };
+        match grant.key() {
+            _ if only_reads => {}
+            None => return Err(forbidden("that is the viewer's token, which can only read")),
+            Some(key)
+                if as_bearer.is_some()
+                    || text(headers, KEY).is_some_and(|sent| constant_time_eq(sent, &key)) => {}
+            Some(_) => return Err(forbidden("to make changes, sign out and sign in once more")),
+        }
+        Ok(Admission::Allowed(grant.role))
+    }
+
+    fn check_site(&self, headers: &HeaderMap) -> Result<(), HttpError> {
+        let Some(host) = text(headers, header::HOST).filter(|host| self.is_known_host(host)) else {
+            return Err(forbidden("that is not a name of this dashboard; `web.allowed_hosts` adds one"));
+        };
+        let is_own = |origin: &str| {
+            origin.split_once("://").is_some_and(|(_, site)| site == host)
+                || self.public_origin.as_deref() == Some(origin)
+        };
+        match text(headers, header::ORIGIN).is_none_or(is_own) {
+            true => Ok(()),
+            false => Err(forbidden("requests from other sites are refused")),
         }
     }
 
@@ -113,21 +129,6 @@ impl Guard {
     }
 }
 
-pub(super) fn constant_time_eq(shown: &str, secret: &str) -> bool {
-    shown.as_bytes().ct_eq(secret.as_bytes()).into()
-}
-
-pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
-    text(headers, header::AUTHORIZATION)?
-        .split_once(' ')
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, token)| token)
-}
-
-pub(super) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
-    headers.get(name)?.to_str().ok()
+fn forbidden(why: &str) -> HttpError {
+    HttpError::new(StatusCode::FORBIDDEN, why)
 }

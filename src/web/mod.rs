@@ -2,21 +2,21 @@
 //! the `FleetHandle`, or a read of the history.
 
 mod api;
-mod charts;
 mod error;
 mod guard;
 mod history;
-mod html;
 mod listener;
 mod metrics;
 mod pages;
-mod show;
-mod transcript;
+mod query;
+mod role;
+mod sign_in;
+mod tokens;
 pub mod webhooks;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::get;
@@ -26,6 +26,7 @@ pub use listener::BoundListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::guard::Guard;
+use self::tokens::Tokens;
 
 /// The dashboard, the API and the metrics, with their port taken and nothing served yet.
 pub struct Dashboard {
@@ -43,7 +44,12 @@ impl Dashboard {
                 format!("the dashboard needs its token: set {name} in the environment or in .env")
             })
         };
+        let viewer = settings.viewer_token_env.as_ref().map(own).transpose()?;
         let own = settings.secret_env.as_ref().map(own).transpose()?;
+        ensure!(
+            viewer.is_none() || viewer != own,
+            "`web.viewer_token_env` and `web.token_env` give the same token, so a viewer could run commands; change one"
+        );
         let made = uuid::Uuid::new_v4().simple().to_string();
         let bound = BoundListener::bind(settings, "web").await?;
         if !bound.address.ip().is_loopback() {
@@ -57,14 +63,15 @@ impl Dashboard {
             bound.address,
             if own.is_some() { String::new() } else { format!("?token={made}") }
         );
-        Ok(Self { guard: Guard::new(own.unwrap_or(made), settings, bound.address.port()), bound, url })
+        let tokens = Tokens::new(own.unwrap_or(made), viewer, bound.address.port());
+        Ok(Self { guard: Guard::new(tokens, settings), bound, url })
     }
 
     /// Serves until the result is dropped.
     pub fn serve(self, fleet: FleetHandle) -> AbortOnDropHandle<()> {
         let routes = Router::new()
             .merge(pages::routes())
-            .merge(transcript::routes())
+            .merge(sign_in::routes(self.guard.tokens.clone()))
             .nest("/api", api::routes())
             .route("/metrics", get(metrics::scrape))
             .layer(DefaultBodyLimit::max(2 * JobRequest::MAX_PROMPT_BYTES))

@@ -87,20 +87,6 @@ impl History {
         })
     }
 
-    pub fn jobs_in(
-        &self,
-        run: Option<&JobId>,
-        filter: &JobFilter,
-        limit: u32,
-    ) -> Result<(Vec<Job>, u32), StoreError> {
-        let JobFilter { agent, status, after } = filter.clone();
-        let query = JobQuery { agent, status, after, run: run.cloned(), ..JobQuery::default() };
-        self.read(|tables| {
-            let list = tables.find(&query, limit)?;
-            Ok((list.ids.iter().map(|id| tables.existing_job(id)).collect::<Result<_>>()?, list.total))
-        })
-    }
-
     pub fn find(&self, query: &JobQuery, limit: u32) -> Result<JobList, StoreError> {
         self.read(|tables| tables.find(query, limit))
     }

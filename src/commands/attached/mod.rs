@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use drover_actors::{
     Changes, History, HookStatus, Job, JobId, JobRequest, JobStatus, Refusal, RefusalCode, Run, StateDir,
-    Status,
+    Status, View,
 };
 use futures_util::FutureExt;
 pub(super) use printer::PrintOptions;
@@ -196,14 +196,14 @@ impl Attached<'_> {
             if self.printer.has_ended() {
                 self.catch_up(state, None)?;
             }
-            let Some(Job { id, item, .. }) = &self.shown else { continue };
+            let Some(job @ Job { id, item, .. }) = &self.shown else { continue };
             // Other items may run at the same time, and their logs are not read yet.
             let may_have_approval = self.printer.saw_approval()
                 || item.is_some() && approvals_due.tick().now_or_never().is_some();
             self.approval_prompt.update(state, run, may_have_approval).await;
             if self.explain_at.take_if(|at| *at <= Instant::now()).is_some()
                 && !self.printer.has_begun()
-                && let Some(reason) = why_waiting(state, id).await
+                && let Some(reason) = why_waiting(state, job).await
             {
                 output::note(format_args!("{id} is waiting: {reason}"));
             }
@@ -275,8 +275,9 @@ impl Attached<'_> {
     }
 }
 
-async fn why_waiting(state: &StateDir, id: &JobId) -> Option<String> {
-    let status: Status = Client::connect(state).await.ok()??.request(Request::Status).await.ok()?;
+async fn why_waiting(state: &StateDir, Job { id, agent, .. }: &Job) -> Option<String> {
+    let request = Request::Status(View::Agent(agent.to_string()));
+    let status: Status = Client::connect(state).await.ok()??.request(request).await.ok()?;
     status.agents.into_iter().flat_map(|agent| agent.waiting).find(|job| job.job_id == *id)?.reason
 }
 

@@ -127,7 +127,7 @@ impl PrintOptions {
                     output::json(&json!({"type": "message", "jobId": id, "data": line}))
                 }
                 _ if line.event.is_last() => Ok(()),
-                _ => event::lines(&line.event, Detail::Brief).iter().try_for_each(output::line),
+                _ => event::lines(&line, Detail::Brief).iter().try_for_each(output::line),
             };
             if matches!(&line.event, Event::System { subtype, .. } if subtype == "approval") {
                 flags.saw_approval.store(true, Ordering::SeqCst);

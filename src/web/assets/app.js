@@ -1,7 +1,8 @@
 // The server renders everything. This only keeps it fresh, and sends what the buttons ask for.
 
+import { Transcript } from "/transcript.js";
+
 const $ = (selector, root = document) => root.querySelector(selector);
-const MOST_ENTRIES = 1500;
 
 function localize(root) {
   for (const time of root.querySelectorAll("time")) {
@@ -22,6 +23,9 @@ let refreshing = Promise.resolve();
 let queued = false;
 let pressed = false;
 
+// Each part as the server last sent it. One that a person has folded or unfolded stays so until that changes.
+const served = new Map();
+
 function refresh() {
   if (queued || document.hidden) return;
   queued = true;
@@ -30,7 +34,9 @@ function refresh() {
 
 async function swapInChanges() {
   queued = false;
-  const response = await fetch(location.pathname);
+  const address = new URL(location);
+  if (transcript) address.searchParams.set("refresh", "true");
+  const response = await fetch(address);
   if (!response.ok) return;
   const page = parse(await response.text());
   // A part that is replaced between a press and its release would swallow the click.
@@ -40,7 +46,9 @@ async function swapInChanges() {
   for (const part of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(part.id);
     const isSelected = !getSelection().isCollapsed && part.contains(getSelection().anchorNode);
-    if (fresh && !isSelected && fresh.innerHTML !== part.innerHTML) part.replaceWith(fresh);
+    if (!fresh || isSelected || fresh.innerHTML === served.get(part.id)) continue;
+    served.set(part.id, fresh.innerHTML);
+    part.replaceWith(fresh);
   }
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
@@ -60,7 +68,7 @@ function connect() {
   changes?.close();
   transcript?.close();
   if (document.hidden) return;
-  follow();
+  transcript?.follow();
   changes = new EventSource("/api/events");
   changes.onmessage = () => {
     showConnection(null);
@@ -70,46 +78,11 @@ function connect() {
     const refused = changes.readyState === EventSource.CLOSED;
     showConnection(
       refused
-        ? "drover has a new token. Open the address that it printed when it started."
+        ? "You are no longer signed in. Reload this page to sign in."
         : "drover does not answer, so this page may be out of date. It will reconnect by itself.",
     );
     if (refused) setTimeout(connect, 5000);
   };
-}
-
-// The transcript
-
-const log = $("#transcript");
-let transcript;
-
-const pieces = () => [...log.querySelectorAll(".entries")];
-const piece = (html) => $(".entries", parse(html));
-
-function follow() {
-  if (!log || "closed" in pieces().at(-1).dataset) return;
-  transcript = new EventSource(`/jobs/${log.dataset.job}/later?at=${pieces().at(-1).dataset.end}`);
-  transcript.onmessage = ({ data }) => {
-    const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 60;
-    const [fresh, old] = [piece(data), pieces()];
-    const hasGap = fresh.dataset.start !== old.at(-1).dataset.end;
-    log.append(fresh);
-    const isTooLong = () => log.querySelectorAll(".entry").length > MOST_ENTRIES * (atEnd ? 1 : 4);
-    while (old.length && (hasGap || isTooLong())) old.shift().remove();
-    $("#earlier").hidden = pieces()[0].dataset.start === "0";
-    if (atEnd) log.scrollTop = log.scrollHeight;
-    if ("closed" in fresh.dataset) transcript.close();
-  };
-}
-
-async function showEarlier() {
-  const first = pieces()[0];
-  const response = await fetch(`/jobs/${log.dataset.job}/earlier?at=${first.dataset.start}`);
-  const earlier = piece(await response.text());
-  if (!earlier || first !== pieces()[0]) return;
-  const top = first.offsetTop - log.scrollTop;
-  first.before(earlier);
-  $("#earlier").hidden = earlier.dataset.start === "0";
-  log.scrollTop = first.offsetTop - top;
 }
 
 // Actions
@@ -134,19 +107,23 @@ function describeReload({ added, removed, changed, settings, variables, atNextSt
   return ["Reloaded.", ...(lines.length ? lines : ["Nothing changed."])].join("\n");
 }
 
-async function post(source, button, body) {
-  if (button.ariaBusy) return;
+// Sends what the button asks for, and returns whether that was done. A new job is opened.
+async function post(button, body) {
+  if (button.ariaBusy) return false;
   button.ariaBusy = "true";
   try {
     const headers = { "content-type": "application/json", "drover-key": localStorage.getItem("key") };
     const request = { method: "POST", headers, body: JSON.stringify(body) };
-    const { error, job, changes } = await (await fetch(source.dataset.post, request)).json();
+    const { error, job, changes } = await (await fetch(button.dataset.post, request)).json();
     const problems = (error?.problems ?? []).map(({ file, line, message }) => `${file}:${line ?? 1}: ${message}`);
     if (error) toast([error.message, ...problems].join("\n"), true);
-    else if (source.tagName === "FORM") location.assign(`/jobs/${job.id}`);
-    else toast(changes ? describeReload(changes) : source.dataset.done);
+    else if (changes) toast(describeReload(changes));
+    else if (button.dataset.done) toast(button.dataset.done);
+    else location.assign(`/jobs/${job.id}`);
+    return !error;
   } catch {
     toast("drover does not answer.", true);
+    return false;
   } finally {
     button.ariaBusy = null;
   }
@@ -154,14 +131,19 @@ async function post(source, button, body) {
 
 addEventListener("click", ({ target }) => {
   const button = target.closest("button[data-post]");
-  if (button) post(button, button, { agent: button.dataset.agent, schedule: button.dataset.schedule });
-  if (target.id === "earlier") showEarlier();
+  if (button && !button.form) post(button, { agent: button.dataset.agent, schedule: button.dataset.schedule });
 });
 
-addEventListener("submit", (event) => {
+addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (form.id === "sign-out") localStorage.removeItem("key");
+  const button = $("button[data-post]", form);
+  if (!button) return;
   event.preventDefault();
-  const { prompt, fresh } = event.target.elements;
-  post(event.target, $("button", event.target), { prompt: prompt.value.trim() ? prompt.value : undefined, fresh: fresh?.checked });
+  const box = $("textarea", form);
+  const text = box.value;
+  const body = { [button.dataset.field]: text.trim() ? text : undefined, fresh: form.elements.fresh?.checked };
+  if ((await post(button, body)) && box.value === text) box.value = "";
 });
 
 addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
@@ -175,8 +157,9 @@ setInterval(refresh, 20000);
 
 if (location.hash.startsWith("#key=")) {
   localStorage.setItem("key", location.hash.slice("#key=".length));
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(null, "", location.pathname + location.search);
 }
 localize(document);
-if (log) log.scrollTop = log.scrollHeight;
+for (const part of document.querySelectorAll("[data-live]")) served.set(part.id, part.innerHTML);
+const transcript = $("#transcript") && new Transcript($("#transcript"), parse);
 connect();

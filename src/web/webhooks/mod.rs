@@ -24,7 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::call::{Call, payload};
 use super::BoundListener;
 use super::error::HttpError;
-use super::guard::{bearer, constant_time_eq, hex};
+use super::tokens::{bearer, constant_time_eq, hex};
 
 const BODY_DEADLINE: Duration = Duration::from_secs(15);
 

@@ -4,7 +4,18 @@ use bytesize::ByteSize;
 use drover_actors::{AgentStatus, Approval, Job, ScheduleStatus};
 use jiff::Timestamp;
 
+use super::markdown;
 use crate::output;
+
+/// The most bytes that a page shows of one text.
+pub(super) const LONGEST_TEXT: usize = 20_000;
+
+pub(super) trait ShowText {
+    /// As much of it as a page shows.
+    fn clipped(&self) -> String;
+    /// The address, if it is one that a page may link to.
+    fn as_link(&self) -> &str;
+}
 
 pub(super) trait ShowTime {
     /// The time relative to now, such as `5m ago` or `in 2h 10m`.
@@ -15,6 +26,15 @@ pub(super) trait ShowDollars {
     fn dollars(&self) -> String;
 }
 
+pub(super) trait ShowCount: Copy + TryInto<usize> {
+    fn jobs(self) -> String {
+        output::count(self.try_into().unwrap_or(usize::MAX), "job")
+    }
+}
+
+impl ShowCount for u32 {}
+impl ShowCount for usize {}
+
 pub(super) trait ShowBytes {
     fn size(&self) -> String;
 }
@@ -23,8 +43,13 @@ pub(super) trait ShowJob {
     fn outcome(&self) -> String;
     fn took(&self) -> String;
     fn cost(&self) -> String;
-    /// The start of its error or its answer, or else of its prompt.
-    fn excerpt(&self) -> String;
+    /// What started it, and the start of its prompt.
+    fn task(&self) -> String;
+    /// The start of its error or its answer.
+    fn result(&self) -> Option<String>;
+    /// `None` if it has changed nothing.
+    fn size_of_change(&self) -> Option<String>;
+    fn is_warned(&self) -> bool;
     fn started_by(&self) -> String;
 }
 
@@ -41,6 +66,22 @@ pub(super) trait ShowSchedule {
 pub(super) trait ShowCall {
     /// Each argument in full. Characters that could hide others are written as escapes.
     fn arguments(&self) -> Vec<(String, String)>;
+}
+
+impl ShowText for str {
+    fn clipped(&self) -> String {
+        match self.len() > LONGEST_TEXT {
+            true => format!(
+                "{}\n… `drover job ID --logs --json` prints the rest",
+                &self[..self.floor_char_boundary(LONGEST_TEXT)]
+            ),
+            false => self.to_owned(),
+        }
+    }
+
+    fn as_link(&self) -> &str {
+        if self.starts_with("https://") || self.starts_with("http://") { self } else { "#" }
+    }
 }
 
 impl ShowTime for Timestamp {
@@ -80,8 +121,23 @@ impl ShowJob for Job {
         output::cost_of(self).unwrap_or("–".into())
     }
 
-    fn excerpt(&self) -> String {
-        output::excerpt(self.error.as_ref().or(self.summary.as_ref()).unwrap_or(&self.prompt), 200)
+    fn task(&self) -> String {
+        format!("{} · {}", self.started_by(), output::excerpt(&self.prompt, 200))
+    }
+
+    fn result(&self) -> Option<String> {
+        let answer = self.summary.as_deref().map(markdown::to_text);
+        self.error.clone().or(answer).map(|text| output::excerpt(&text, 200))
+    }
+
+    fn size_of_change(&self) -> Option<String> {
+        let files = self.changes.as_ref().map(|changes| changes.file_count).filter(|files| *files > 0)?;
+        let proposed = if self.pull_request_url.is_some() { ", pull request" } else { "" };
+        Some(output::count(files as usize, "file") + proposed)
+    }
+
+    fn is_warned(&self) -> bool {
+        output::completed_with_warnings(self)
     }
 
     fn started_by(&self) -> String {
@@ -99,7 +155,7 @@ impl ShowAgent for AgentStatus {
         if self.status == drover_actors::AgentState::Quarantined {
             notes.extend(self.error_message.clone());
         }
-        notes.extend(output::agent_warnings(self));
+        notes.extend(self.warnings());
         notes
     }
 }

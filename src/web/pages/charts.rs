@@ -13,7 +13,7 @@ pub(super) const DAY: SignedDuration = SignedDuration::from_hours(24);
 pub(super) const DAYS_OF_COST: u16 = 14;
 
 /// The least width of a mark, so that a short job can be seen, and be hit by a pointer.
-const NARROWEST: f64 = 0.5;
+const NARROWEST: f64 = 1.0;
 
 pub(super) struct Timeline {
     pub lanes: BTreeMap<AgentName, Vec<Mark>>,
