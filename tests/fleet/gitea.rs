@@ -19,7 +19,8 @@ fn a_subject_gets_one_pull_request_and_never_the_token(mut world: World) {
     world.variables.insert("COPY", gitea.token.clone());
     world.write("home/.gitconfig", "[credential]\nhelper = store");
     agent(&mut world, &gitea, &format!("publish: {{as: pull_request, draft: true}}\nverify: '{search}'"));
-    let _supervisor = world.start();
+    world.settings = "web: {url: 'https://fleet.example'}".into();
+    let _supervisor = world.save().start();
     // These fill the first page of pull requests.
     for subject in ["x", "y"] {
         world.trigger("a", &format!("RUN: touch {subject}"), &["--subject", subject]);
@@ -45,7 +46,11 @@ fn a_subject_gets_one_pull_request_and_never_the_token(mut world: World) {
     for part in ["> Add b", "Looks good.", "> Add d", "passed, at attempt 1", "**Cost:** $0.01"] {
         assert_has(&pull["body"], part);
     }
+    assert_has(&pull["body"], &format!("[`{0}`](https://fleet.example/jobs/{0})", text(&second["id"])));
     assert_eq!(repository.file(&second, "c"), "person");
+    let open = || world.json(&["status"])["summary"]["pullRequests"].take();
+    let newest = &open()["items"][0];
+    assert_eq!(json!([open()["total"], newest["title"], newest["jobId"]]), json!([3, "Add b", second["id"]]));
 
     let reversed: String = gitea.token.chars().rev().collect();
     assert_has(json!([world.log(&first), first["verification"]]), "DI_BOJ_REVORD");
@@ -54,6 +59,9 @@ fn a_subject_gets_one_pull_request_and_never_the_token(mut world: World) {
     assert_eq!(holders, "");
 
     gitea.call("PATCH /repos/team/app/pulls/3", json!({"state": "closed"}));
+    world.json(&["reload"]);
+    until("it no longer waits", || (open()["total"] == 2).then_some(()));
+    assert_lacks(open(), "/pulls/3");
     assert_has(&world.trigger("a", "SAY: Nothing new", &["--subject=12"])["pullRequestUrl"], "/pulls/3");
     assert_has(&world.trigger("a", "RUN: touch e", &["--subject=12"])["pullRequestUrl"], "/pulls/4");
 }

@@ -74,6 +74,8 @@ fn every_format_opens_whole_and_carries_on() {
         let then: Value = fs::read_to_string(format.join("shown.json")).unwrap().parse().unwrap();
         assert_holds(&shown(&world), &then, &format.display().to_string());
 
+        assert_eq!(world.json(&["jobs", "--search=hello echo"])["total"], 1, "{}", format.display());
+
         let _supervisor = world.start();
         let [.., running, queued] = &then["jobs"].as_array().unwrap()[..] else { panic!() };
         assert_ended(&world.ended(text(&running["job"]["id"])), "failed", "interrupted");

@@ -66,8 +66,22 @@ impl Browser {
     }
 
     pub fn visit(&mut self, url: &str) -> &mut Self {
+        self.go_to(url).shows("Live")
+    }
+
+    pub fn go_to(&mut self, url: &str) -> &mut Self {
         self.call("Page.navigate", json!({"url": url}));
-        self.shows("Live")
+        self
+    }
+
+    /// Types into an empty field.
+    #[track_caller]
+    pub fn fill(&mut self, name: &str, text: &str) -> &mut Self {
+        self.holds(&format!(
+            "(field = document.querySelector('input[name={name}]'), field?.focus(), field === document.activeElement && !field.value)"
+        ));
+        self.call("Input.insertText", json!({"text": text}));
+        self
     }
 
     pub fn value(&mut self, script: &str) -> Value {
@@ -94,7 +108,7 @@ impl Browser {
             "[...document.querySelectorAll('a, button, summary')].find((one) => one.innerText === {})",
             json!(label)
         );
-        self.holds(&format!("(control = {control}, control?.focus(), control === document.activeElement)"));
+        self.holds(&format!("(control = {control}, control?.focus(), control === document.activeElement && document.readyState === 'complete')"));
         for kind in ["keyDown", "keyUp"] {
             self.call(
                 "Input.dispatchKeyEvent",

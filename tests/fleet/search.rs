@@ -1,0 +1,155 @@
+//! Finding jobs, and what the status says needs a person.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Its `claude` does as the prompt's last line says: `fail WHY`, or `answer TEXT`.
+fn fleet(agents: &[&str]) -> World {
+    let mut world = World::new();
+    world.defaults = "runtime: cli".into();
+    agents.iter().for_each(|agent| _ = world.agent(agent, ""));
+    world.fake_claude(
+        r#"[[ $(cat) =~ (fail|answer)\ ([^\"]*) ]]; init
+           if [ "${BASH_REMATCH[1]}" = fail ] && [ ! -e mended ]; then echo "${BASH_REMATCH[2]}" >&2; exit 1; fi
+           echo "{\"type\":\"result\",\"subtype\":\"success\",\"result\":\"${BASH_REMATCH[2]^^}ED\"}""#,
+    );
+    world
+}
+
+fn ids(list: &Value) -> Vec<&str> {
+    list["jobs"].as_array().unwrap().iter().map(|job| text(&job["id"])).collect()
+}
+
+#[test]
+fn the_command_the_api_and_the_page_find_the_same_jobs() {
+    let mut world = fleet(&["a", "b"]);
+    world.variables.insert("DEPLOY_TOKEN", "hunter2hunter2".into());
+    let (_supervisor, address, token) = world.start_web();
+    let run = |clock: &str, agent, prompt, flags: &[&str]| {
+        world.write("faults/clock", format!("2027-01-{clock}Z"));
+        text(&world.trigger(agent, prompt, flags)["id"]).to_owned()
+    };
+    let one = &*run("01T10:00", "a", "Größe of src/main.rs, with hunter2hunter2: answer count", &[]);
+    let two = &*run("02T10:00", "b", "Upgrade main and src: fail ECONNREFUSED", &["--subject=deps"]);
+    let three = &*run("03T10:00", "a", "Upgrade again: answer bump", &[]);
+
+    let get = |path: String| {
+        http(&address, &format!("GET {path}"), &[&format!("authorization: Bearer {token}")], "")
+    };
+    for (filters, found) in [
+        (&[("search", "upgrade")][..], &[three, two][..]),
+        (&[("search", "größe counted")], &[one]),
+        (&[("search", "\"gave a result\" econn*")], &[two]),
+        (&[("search", "src/main.rs")], &[one]),
+        (&[("search", "- main NOT (src) OR: ^\"")], &[]),
+        (&[("search", "hunter2hunter2")], &[]),
+        (&[("search", "upgrade"), ("agent", "a")], &[three]),
+        (&[("search", "upgrade"), ("status", "failed")], &[two]),
+        (&[("subject", "deps")], &[two]),
+        (&[("run", one)], &[one]),
+        (&[("since", "2027-01-02T09:00Z")], &[three, two]),
+        (&[("search", "main"), ("before", two)], &[one]),
+        (&[("limit", "2")], &[three, two]),
+    ] {
+        let flags: Vec<_> = filters.iter().map(|(name, value)| format!("--{name}={value}")).collect();
+        let listed = world.json(&[vec!["jobs"], flags.iter().map(String::as_str).collect()].concat());
+        assert_eq!(ids(&listed), found, "{filters:?}");
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(filters).finish();
+        assert_eq!(get(format!("/api/jobs?{query}")).json(), listed);
+        let page = get(format!("/jobs?{query}&until=")).body;
+        let on_page =
+            [three, two, one].into_iter().filter(|id| page.contains(&format!("href=\"/jobs/{id}\"")));
+        assert_eq!(on_page.collect::<Vec<_>>(), found, "{filters:?}");
+    }
+    let page = world.json(&["jobs", "--limit=2"]);
+    assert_eq!((&page["total"], text(&page["next"])), (&json!(3), two));
+    assert_eq!(world.json(&["jobs", "--before", two])["next"], Value::Null);
+    assert_has(world.run(&["jobs", "--limit=2"]).stdout, &format!("2 of 3; add `--before {two}`"));
+    let until_two = format!("--until={}", text(&world.job(two)["createdAt"]));
+    assert_eq!(ids(&world.json(&["jobs", &until_two])), [one]);
+
+    assert_has(
+        world.refusal(&["jobs", "--since=last night"]),
+        "INVALID_FILTER: `since` cannot be `last night`",
+    );
+    assert_has(world.refusal(&["jobs", "--search", &"word ".repeat(200)]), "over 500 bytes");
+    let wrong = get("/jobs?since=soon&search=kept".into());
+    assert_eq!((wrong.status, wrong.body.contains("value=\"kept\"")), (400, true));
+
+    // The next job takes the place in the store that a pruned one has left.
+    world.json(&["prune", "--keep=0"]);
+    let four = run("04T10:00", "a", "answer fresh", &[]);
+    assert_eq!(world.json(&["jobs", "--search=größe"])["total"], 0);
+    assert_eq!(ids(&world.json(&["jobs", "--search=freshed"])), [four]);
+}
+
+#[test]
+fn failures_are_grouped_by_cause_until_a_later_attempt_mends_them() {
+    let mut world = fleet(&["a", "b"]);
+    world.write("faults/clock", "2027-01-01T10:00Z");
+    world.agent("tick", "schedules: {s: {type: interval, interval: 30d, prompt: 'fail no luck'}}");
+    let _supervisor = world.start();
+    world.ended(text(&until("the schedule has run", || world.jobs().pop())["id"]));
+    let fail = |agent, why| text(&world.trigger(agent, &format!("fail {why}"), &[])["id"]).to_owned();
+    let [disk, other_disk, _] = [("a", "/srv/a is 98% full"), ("b", "/srv/b is 99% full"), ("a", "no route")]
+        .map(|(agent, why)| fail(agent, why));
+    let groups = || {
+        let status = world.json(&["status"]);
+        let groups = status["summary"]["failures"]["items"].as_array().unwrap().iter();
+        let mut groups: Vec<_> =
+            groups.map(|group| format!("{} {}", group["jobCount"], group["agents"])).collect();
+        groups.sort();
+        groups
+    };
+    assert_eq!(groups(), [r#"1 ["a"]"#, r#"1 ["tick"]"#, r#"2 ["a","b"]"#]);
+    assert_eq!(ids(&world.json(&["jobs", "--cause", &disk])), [&other_disk, &disk]);
+    assert_has(world.run(&["status"]).stdout, "4 failures unresolved");
+
+    // An attempt that fails takes the place of the one before, and other work mends nothing.
+    let again = text(&world.run(&["rerun", &disk, "--json"]).job()["id"]).to_owned();
+    world.trigger("a", "answer fine", &[]);
+    assert_eq!(ids(&world.json(&["jobs", "--unresolved", "--cause", &disk])), [&again, &other_disk]);
+
+    world.write("work/mended", "");
+    world.run(&["rerun", &again]).succeeds();
+    world.run(&["trigger", "tick", "-S", "s"]).succeeds();
+    assert_eq!(groups(), [r#"1 ["a"]"#, r#"1 ["b"]"#]);
+
+    world.write("faults/clock", "2027-01-08T11:00Z");
+    assert_eq!(groups(), [""; 0]);
+    assert_eq!(world.json(&["jobs", "--unresolved"])["total"], 2);
+}
+
+#[test]
+fn a_large_fleet_is_paged_with_its_trouble_first() {
+    let names: Vec<_> = (10..55).map(|number| format!("a{number}")).collect();
+    let mut world = fleet(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    let loose = "docker: {enabled: true, fallback: host}";
+    world.agent("a53", loose).agent("a54", loose);
+    let _supervisor = world.start();
+    world.trigger("a40", "fail no luck", &[]);
+    let rows = |flags: &[&str]| {
+        let table = world.run(&[&["status"], flags].concat()).succeeds().stdout;
+        table
+            .lines()
+            .filter(|line| line.contains("  idle  "))
+            .map(|line| line[..3].to_owned())
+            .collect::<Vec<_>>()
+    };
+    let pages = [rows(&[]), rows(&["--page=2"]), rows(&["--page=3"])];
+    assert_eq!((&pages[0][..4], pages[0].len()), (&["a40", "a53", "a54", "a10"].map(String::from)[..], 20));
+    assert_eq!(pages.concat(), rows(&["--all"]));
+    assert_eq!(pages.concat().len(), 45);
+    assert_has(world.run(&["status"]).stdout, "\n  a53, a54: weakened sandbox");
+    assert_eq!(world.json(&["status"])["agents"].as_array().map(Vec::len), Some(45));
+    assert_has(world.refusal(&["status", "a9"]), "AGENT_NOT_FOUND");
+
+    // The warnings of a large fleet are kept for a while, but not once they are seen to be wrong.
+    let settings =
+        json!({"env": {"ANTHROPIC_BASE_URL": "http://gateway.invalid", "ANTHROPIC_API_KEY": "other"}});
+    let file = world.write("home/.claude/settings.json", settings.to_string());
+    assert_has(world.run(&["status"]).stdout, "a10, a11, a12 and 40 more: ");
+    std::fs::remove_file(file).unwrap();
+    assert_lacks(world.run(&["status"]).stdout, "and 40 more");
+}
