@@ -3,23 +3,32 @@
 //! `cargo bench --bench overhead -- [NAME…]` runs the named groups, or all of them.
 
 mod checkout;
+mod fleets;
 mod jobs;
 mod measure;
+mod reading;
 mod scale;
 #[path = "../../tests/fleet/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use more of it")]
 mod support;
 mod volume;
 
-const GROUPS: [(&str, fn()); 10] = [
+const GROUPS: [(&str, fn()); 17] = [
     ("host", jobs::on_the_host),
     ("containers", jobs::in_containers),
     ("tools", jobs::with_many_tool_calls),
     ("checkout", checkout::warm_checkout),
     ("agents", scale::idle_agents),
+    ("memory", scale::memory_in_use),
+    ("queue", scale::long_queue),
     ("due", scale::due_together),
     ("stage", scale::wide_stage),
     ("history", scale::long_history),
+    ("status", reading::status_of_many),
+    ("search", reading::search),
+    ("followers", reading::idle_followers),
+    ("prompts", reading::large_prompts),
+    ("writes", reading::prompt_writes),
     ("output", volume::much_output),
     ("soak", volume::many_jobs),
 ];

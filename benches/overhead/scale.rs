@@ -5,25 +5,11 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::json;
 
+use crate::fleets::{NEVER, Served, fleet_of, run_sql, with_history};
 use crate::measure::{
     against, at_most, cpu_seconds, interleaved, mebibytes, median, settle, time, total_cpu_seconds,
 };
 use crate::support::*;
-
-fn fleet_of(agents: usize, schedule: &str) -> World {
-    let mut world = World::new();
-    world.fake_claude("init; result");
-    let mut fleet = String::from("agents:\n");
-    for number in 0..agents {
-        world.write(
-            &format!("agents/{number}.yaml"),
-            format!("name: a{number}\nschedules: {{s: {{type: cron, cron: '{schedule}'}}}}\n"),
-        );
-        fleet += &format!("  - path: agents/{number}.yaml\n");
-    }
-    world.write("herdctl.yaml", fleet);
-    world
-}
 
 /// Milliseconds until every agent has looked at its schedule, and until a reload is through, and MiB.
 fn start_and_reload(world: &World) -> [f64; 3] {
@@ -50,7 +36,7 @@ fn until_idle(supervisor: &Running) -> Instant {
 }
 
 pub fn idle_agents() {
-    let worlds = [10_000, 1000].map(|agents| fleet_of(agents, "0 0 29 2 *"));
+    let worlds = [10_000, 1000].map(|agents| fleet_of(agents, NEVER));
     let rounds: Vec<_> = (0..11).map(|_| worlds.each_ref().map(start_and_reload)).collect();
     let medians = |figure: usize| [0, 1].map(|world| median(rounds.iter().map(|round| round[world][figure])));
 
@@ -58,7 +44,6 @@ pub fn idle_agents() {
     until_idle(&supervisor);
     let before = total_cpu_seconds(supervisor.pid());
     std::thread::sleep(Duration::from_secs(125));
-    at_most("1,000 idle agents: memory", "MiB", mebibytes(supervisor.pid(), "VmRSS"), 40.0);
     at_most(
         "1,000 idle agents: share of a core, over two minutes",
         "%",
@@ -68,6 +53,58 @@ pub fn idle_agents() {
     against("10,000 agents against 1,000: start", "ms", medians(0), 12.0);
     against("10,000 agents against 1,000: reload", "ms", medians(1), 12.0);
     against("10,000 agents against 1,000: memory", "MiB", medians(2), 12.0);
+}
+
+pub fn memory_in_use() {
+    for (agents, name, target) in [(1000, "1,000", 35.0), (10_000, "10,000", 120.0)] {
+        let world = fleet_of(agents, NEVER);
+        let served = Served::start(&world);
+        let held = || {
+            until_idle(&served.supervisor);
+            mebibytes(served.supervisor.pid(), "VmRSS")
+        };
+        at_most(&format!("{name} idle agents: memory after the start"), "MiB", held(), target);
+        served.put_to_use(&world);
+        at_most(
+            &format!("{name} idle agents: memory after commands, pages and reloads"),
+            "MiB",
+            held(),
+            target,
+        );
+    }
+}
+
+/// An agent whose one slot is taken, with so many jobs behind it.
+fn with_queue(waiting: u32) -> (World, Served) {
+    let mut world = World::new();
+    world.settings = "limits: {queue: 20000}".into();
+    world.agent("a", "").fake_claude("init; [ -e hang ] && exec sleep 600; result");
+    world.trigger("a", "hi", &[]);
+    world.write("work/hang", "");
+    let copies = format!(
+        "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < {waiting})
+         INSERT INTO jobs (id, agent, trigger_type, status, created_at, runtime, options, prompt_start)
+         SELECT 'job-2027-01-01-' || i, agent, trigger_type, 'pending', created_at, runtime, options, prompt_start FROM n, jobs;
+         INSERT INTO prompts SELECT seq, text FROM jobs, prompts WHERE seq > 1"
+    );
+    run_sql(&world, &copies);
+    let served = Served::start(&world);
+    until_idle(&served.supervisor);
+    (world, served)
+}
+
+pub fn long_queue() {
+    let [long, none] = [10_000, 0].map(with_queue);
+    let trigger =
+        |(world, _): &(World, Served)| time(&mut world.command(&["trigger", "a", "-d", "-p", "hi"]));
+    let times = interleaved(41, [&mut || trigger(&long), &mut || trigger(&none)]);
+    against("`trigger -d` with 10,000 jobs waiting, against none", "ms", times, 1.2);
+    // The supervisor looks at its queue after it has answered, which only the next submit would feel.
+    let burst = |(_, served): &(World, Served)| {
+        (0..5).map(|_| served.time("POST /api/agents/a/trigger", "")).sum::<f64>() / 5.0
+    };
+    let times = interleaved(21, [&mut || burst(&long), &mut || burst(&none)]);
+    against("One of five submits in a row through the API, likewise", "ms", times, 1.2);
 }
 
 pub fn due_together() {
@@ -84,22 +121,6 @@ pub fn due_together() {
         Timestamp::now().duration_since(due).as_secs_f64(),
         1.0,
     );
-}
-
-/// Copies one real job's row, for twenty agents and over a hundred days.
-fn with_history(jobs: u32) -> World {
-    let world = fleet_of(20, "0 0 29 2 *");
-    world.trigger("a0", "hi", &[]);
-    let copies = format!(
-        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {jobs} - 1)
-         INSERT INTO jobs (id, agent, schedule, due_at, day, trigger_type, status, exit_reason, created_at, started_at, finished_at,
-                           runtime, options, prompt, summary)
-         SELECT 'job-2027-01-01-' || i, 'a' || (i % 20), 's', i, date('now', -(({jobs} - i) / 1000) || ' days'), 'schedule', status,
-                exit_reason, created_at, started_at, finished_at, runtime, options, prompt, hex(zeroblob(200)) FROM n, jobs;
-         INSERT INTO spending SELECT day, agent, 'claude-sonnet', 'api', 0, 1000, 100, count(*) * 0.01 FROM jobs GROUP BY day, agent"
-    );
-    rusqlite::Connection::open(world.path(".herdctl/drover.db")).unwrap().execute_batch(&copies).unwrap();
-    world
 }
 
 pub fn long_history() {
