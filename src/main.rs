@@ -7,6 +7,7 @@ mod demo;
 mod doctor;
 mod location;
 mod logging;
+mod memory;
 mod output;
 mod search;
 mod signals;
@@ -24,8 +25,7 @@ fn main() -> ExitCode {
         return code;
     }
     allow_more_open_files();
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    return_freed_memory();
+    memory::tune();
     let cli = commands::Cli::parse_from(arguments);
     let json = cli.json;
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
@@ -43,16 +43,4 @@ fn allow_more_open_files() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.unwrap_or(u64::MAX).min(65_536);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|now| now.max(wanted)), maximum });
-}
-
-/// Makes glibc give freed memory back. By default it keeps, for each thread, as much as the largest line from
-/// an agent once took there.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn return_freed_memory() {
-    for (option, value) in
-        [(libc::M_ARENA_MAX, 2), (libc::M_MMAP_THRESHOLD, 1 << 20), (libc::M_TRIM_THRESHOLD, 2 << 20)]
-    {
-        // SAFETY: it takes no pointer, and no other thread has been started.
-        unsafe { libc::mallopt(option, value) };
-    }
 }

@@ -108,9 +108,10 @@ pub fn large_prompts() {
     }
 }
 
-/// What the supervisor writes to disk for one job, with the real `claude`'s way of reporting each turn.
-pub fn prompt_writes() {
+/// The MiB that a supervisor writes to disk for one job, which reports its usage at each turn.
+fn written_for(prompt: &str, turns: u32) -> f64 {
     let mut world = World::new();
+    world.write("work/turns", turns.to_string());
     world.agent("a", "runtime: cli").fake_claude(
         r#"cat >/dev/null; init
            for n in $(seq $(cat turns)); do
@@ -123,20 +124,15 @@ pub fn prompt_writes() {
         let io = fs::read_to_string(format!("/proc/{}/io", served.supervisor.pid())).unwrap();
         io.lines().find_map(|line| line.strip_prefix("write_bytes: ")?.parse::<f64>().ok()).unwrap() / MIB
     };
-    let job = |prompt: &str, turns: &str| {
-        world.write("work/turns", turns);
-        let before = written();
-        served.time("POST /api/agents/a/trigger", &json!({"prompt": prompt, "fresh": true}).to_string());
-        until("it has ended", || (world.status("a")["status"] == "idle").then_some(()));
-        written() - before
-    };
+    let before = written();
+    served.time("POST /api/agents/a/trigger", &json!({"prompt": prompt}).to_string());
+    until("it has ended", || (world.status("a")["lastJobStatus"] == "completed").then_some(()));
+    written() - before
+}
+
+pub fn prompt_writes() {
     let prompt = large_prompt();
-    let [small_once, small, once, large] =
-        [job("hi", "1"), job("hi", "100"), job(&prompt, "1"), job(&prompt, "100")];
-    beside(
-        "Written for a 100-turn job with a 4 MiB prompt, against one with a small prompt",
-        "MiB",
-        [large, small],
-    );
-    beside("What that prompt adds in 100 turns, against one turn", "MiB", [large - small, once - small_once]);
+    let [large, small] = [&prompt, "hi"].map(|prompt| [100, 1].map(|turns| written_for(prompt, turns)));
+    beside("Written for a job with a 4 MiB prompt: 100 turns against one", "MiB", large);
+    beside("Likewise, with a small prompt", "MiB", small);
 }

@@ -106,11 +106,12 @@ impl<'a> Field<'a> {
             return None;
         }
         let entries = entries.iter().filter(|(_, entry)| !entry.node.is_null());
-        Some(
-            entries
-                .filter_map(|(key, entry)| Some((key.to_string(), read(key, self.at(&entry.node))?)))
-                .collect(),
-        )
+        let named =
+            entries.filter_map(|(key, entry)| Some((key.to_string(), read(key, self.at(&entry.node))?)));
+        let mut named: IndexMap<_, _> = named.collect();
+        // It lasts as long as the config, for each of thousands of agents.
+        named.shrink_to_fit();
+        Some(named)
     }
 
     /// Resolves `~`, and a relative path against the folder of the file that this node came from.

@@ -97,6 +97,7 @@ pub async fn run(args: Args, location: &Location) -> Result<()> {
         tracing::info!("webhooks: http://{}/hooks/<agent>/<schedule>", bound.address);
     }
     let owner = Owner::start(lock, listener, fleet, Mode::Supervisor, no_sandbox).await?;
+    tokio::spawn(crate::memory::keep_trimmed(owner.fleet.clone()));
     let _dashboard = dashboard.map(|dashboard| dashboard.serve(owner.fleet.clone()));
     let _webhooks = for_webhooks.map(|bound| webhooks::serve(bound, owner.fleet.clone()));
     let _ = sd_notify::notify(&[NotifyState::Ready, NotifyState::Status(&summary)]);

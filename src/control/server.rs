@@ -64,6 +64,7 @@ async fn handle_connection(mut connection: Connection, fleet: FleetHandle, hello
         Err(refusal) => Err(refusal),
     };
     connection.send(&answer).await?;
+    crate::memory::note_use();
     if stops {
         // Left for the kernel to close, which tells the client that this process is gone.
         std::mem::forget(connection);

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
+use axum::response::Response;
 use axum::routing::get;
 use drover_actors::{FleetHandle, JobRequest};
 use drover_config::{Fleet, Listener};
@@ -76,6 +77,10 @@ impl Dashboard {
             .route("/metrics", get(metrics::scrape))
             .layer(DefaultBodyLimit::max(2 * JobRequest::MAX_PROMPT_BYTES))
             .layer(axum::middleware::from_fn_with_state(Arc::new(self.guard), guard::check))
+            .layer(axum::middleware::map_response(async |response: Response| {
+                crate::memory::note_use();
+                response
+            }))
             .with_state(fleet);
         self.bound.serve(routes)
     }

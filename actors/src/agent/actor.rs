@@ -38,11 +38,16 @@ pub(crate) struct State {
 
 impl Actor for AgentActor {
     type Msg = AgentMsg;
-    type State = State;
+    // ractor keeps several copies of the room that its state and its handlers take, for each idle agent.
+    type State = Box<State>;
     type Arguments = Setup;
 
-    async fn pre_start(&self, me: ActorRef<AgentMsg>, setup: Setup) -> Result<State, ActorProcessingErr> {
-        Ok(State {
+    async fn pre_start(
+        &self,
+        me: ActorRef<AgentMsg>,
+        setup: Setup,
+    ) -> Result<Box<State>, ActorProcessingErr> {
+        Ok(Box::new(State {
             watchdog: Watchdog::new("agent", &setup.name, &me, || AgentMsg::Review),
             is_supervisor: setup.is_supervisor,
             config: None,
@@ -52,38 +57,45 @@ impl Actor for AgentActor {
             parent: setup.parent,
             jobs_received: 0,
             last_report: IdleReport::default(),
-        })
+        }))
     }
 
-    async fn handle(&self, _: ActorRef<AgentMsg>, message: AgentMsg, state: &mut State) -> Handled {
-        // Boxed, or every idle agent would hold room for its largest handler.
-        state.watchdog.clone().watch(Box::pin(state.handle(message))).await
+    fn handle(
+        &self,
+        _: ActorRef<AgentMsg>,
+        message: AgentMsg,
+        state: &mut Box<State>,
+    ) -> impl Future<Output = Handled> + Send {
+        Box::pin(state.watchdog.clone().watch(state.handle(message)))
     }
 
-    async fn handle_supervisor_evt(
+    fn handle_supervisor_evt(
         &self,
         _: ActorRef<AgentMsg>,
         event: SupervisionEvent,
-        state: &mut State,
-    ) -> Handled {
-        let (child, crash) = match event {
-            SupervisionEvent::ActorTerminated(child, ..) => (child.get_id(), None),
-            SupervisionEvent::ActorFailed(child, error) => (child.get_id(), Some(error.to_string())),
-            _ => return Ok(()),
-        };
-        state.watchdog.clone().watch(Box::pin(state.on_child_exit(child, crash.as_deref()))).await
+        state: &mut Box<State>,
+    ) -> impl Future<Output = Handled> + Send {
+        Box::pin(async move {
+            let (child, crash) = match event {
+                SupervisionEvent::ActorTerminated(child, ..) => (child.get_id(), None),
+                SupervisionEvent::ActorFailed(child, error) => (child.get_id(), Some(error.to_string())),
+                _ => return Ok(()),
+            };
+            state.watchdog.clone().watch(state.on_child_exit(child, crash.as_deref())).await
+        })
     }
 }
 
 impl State {
+    /// The large futures are boxed, since all agents wait in this one together at a start or a reload.
     async fn handle(&mut self, message: AgentMsg) -> Handled {
         match message {
             AgentMsg::Run(spec) => {
                 self.jobs_received += 1;
                 let (assignment, request) = factory::assignment(*spec);
-                self.jobs.start(assignment).await?;
+                Box::pin(self.jobs.start(assignment)).await?;
                 if let Some(request) = request {
-                    self.containers.lease(request).await?;
+                    Box::pin(self.containers.lease(request)).await?;
                 }
             }
             AgentMsg::Stop { job, why, force } => self.jobs.stop(&job, why, force),
@@ -93,7 +105,7 @@ impl State {
                 let _job = self.containers.on_event(actor, event);
                 self.review_containers();
             }
-            AgentMsg::CleanedUp(actor) => self.containers.on_done(actor, None).await?,
+            AgentMsg::CleanedUp(actor) => Box::pin(self.containers.on_done(actor, None)).await?,
             AgentMsg::Configure(config) => {
                 self.containers.configure(&config, self.is_supervisor);
                 let gates = config.gates.for_agent(self.config.take().map(|config| config.gates));

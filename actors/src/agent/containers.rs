@@ -77,7 +77,8 @@ impl Containers {
             let in_service = self.in_service();
             self.cleanup = Some(Task::spawn(async move {
                 let _permit = BACKGROUND_CLEANUPS.acquire().await;
-                remove_surplus(owner, in_service).await;
+                // Boxed, as the task's memory stays taken for as long as its handle is kept.
+                Box::pin(remove_surplus(owner, in_service)).await;
             }));
         }
     }

@@ -1,6 +1,6 @@
 //! Loads the config again, for those who ask.
 
-use drover_config::{Environment, Loaded, Problems};
+use drover_config::{Environment, Fleet, Loaded, Problems};
 
 use super::changes::Changes;
 use crate::actor::{Reporter, Task};
@@ -68,8 +68,19 @@ fn replace_config(context: &mut Context, Loaded { mut fleet, warnings, .. }: Loa
     fleet.private_variables.extend(old.private_variables.iter().cloned());
     fleet.secrets = fleet.secrets.with_earlier(&old.secrets).unwrap_or(fleet.secrets);
     let changes = Changes { warnings, ..Changes::between(old, &fleet) };
+    share_unchanged(old, &mut fleet);
     context.set_config(fleet);
     changes
+}
+
+/// Keeps the old copy of what has not changed. The new one then leaves whole pages free, and not gaps between both.
+fn share_unchanged(old: &Fleet, new: &mut Fleet) {
+    let agents = new.agents.values().map(|agent| {
+        let agent = old.agents.get(&agent.name).filter(|before| *before == agent).unwrap_or(agent);
+        (agent.name.clone(), agent.clone())
+    });
+    new.agents = agents.collect();
+    new.files = new.files.iter().cloned().collect();
 }
 
 fn log(result: &Result<Changes, Refusal>) {
