@@ -31,7 +31,11 @@ pub fn fleet_of(agents: usize, schedule: &str) -> World {
 }
 
 pub fn run_sql(world: &World, sql: &str) {
-    rusqlite::Connection::open(world.path(".herdctl/drover.db")).unwrap().execute_batch(sql).unwrap();
+    let database = rusqlite::Connection::open(world.path(".herdctl/drover.db")).unwrap();
+    // The index of words asks for it, and these texts hold nothing that it would remove.
+    let same = |call: &rusqlite::functions::Context| call.get::<Option<String>>(0);
+    database.create_scalar_function("visible", 1, Default::default(), same).unwrap();
+    database.execute_batch(sql).unwrap();
 }
 
 /// Copies one real job's row, for twenty agents and over a hundred days. Each answer has `checked` and 40 of 5,000

@@ -49,7 +49,7 @@ fn print_files(changes: &JobChanges) -> Result<()> {
 
 pub(super) fn print_patch(patch: File) -> Result<()> {
     for line in BufReader::new(patch).split(b'\n') {
-        let line = String::from_utf8_lossy(&line?).into_owned();
+        let line = output::literal(&String::from_utf8_lossy(&line?));
         output::line(styled(if line.starts_with("diff ") { BOLD } else { output::diff_style(&line) }, line))?;
     }
     Ok(())

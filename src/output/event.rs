@@ -4,7 +4,7 @@ use anstyle::Style;
 use drover_actors::{Event, LogLine};
 
 use super::edit::Edit;
-use super::{ACTIVE, BOLD, DIM, ERROR, WARNING, count, diff_style, styled};
+use super::{ACTIVE, BOLD, DIM, ERROR, WARNING, count, diff_style, literal, styled};
 
 const RESULT_LINES: usize = 6;
 const DIFF_LINES: usize = 12;
@@ -56,7 +56,7 @@ fn lines_of(event: &Event, detail: Detail) -> Vec<String> {
     if let Event::ToolUse { tool_name, input, .. } = event
         && let Some(edit) = Edit::of(tool_name, input)
     {
-        let heading = format!("▸ {}", edit.heading(tool_name).replace('\n', "␊"));
+        let heading = format!("▸ {}", edit.heading(tool_name));
         let lines = fit(edit.lines(), (detail == Detail::Brief).then_some(DIFF_LINES));
         let lines = lines.iter().map(|line| styled(diff_style(line), format_args!("  {line}")));
         return std::iter::once(styled(ACTIVE, heading)).chain(lines).collect();
@@ -71,7 +71,10 @@ fn lines_of(event: &Event, detail: Detail) -> Vec<String> {
         _ => (DIM, "· ", "  ", false),
     };
     let limit = (shortened && detail == Detail::Brief).then_some(RESULT_LINES);
-    let lines = fit(message(event).lines().map(str::to_owned), limit);
+    let lines = match event {
+        Event::ToolUse { .. } => fit(message(event).split_terminator('\n').map(literal), limit),
+        _ => fit(message(event).lines().map(str::to_owned), limit),
+    };
     let marks = std::iter::once(first).chain(std::iter::repeat(rest));
     marks.zip(lines).map(|(mark, line)| styled(style, format_args!("{mark}{line}"))).collect()
 }

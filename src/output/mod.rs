@@ -20,7 +20,7 @@ use serde_json::json;
 
 use edit::LineKind;
 pub use format::*;
-pub use plain::plain;
+pub use plain::{literal, plain};
 pub use run::{RunNode, print_run, run_nodes, step};
 pub use table::{Cell, Table};
 

@@ -34,6 +34,13 @@ pub fn plain(text: &str) -> String {
     shown
 }
 
+/// A line of code made safe for a terminal. Nothing is dropped or moved, since that could change what it seems to do.
+pub fn literal(line: &str) -> String {
+    let mut shown = String::new();
+    show(line, &mut shown);
+    shown
+}
+
 /// Whether a sequence sets a colour, or is one of the two that `grep` and `tput` put around their colours.
 fn is_colour(sequence: &str) -> bool {
     sequence.starts_with("\x1b[") && sequence.ends_with('m') && sequence.len() <= MAX_COLOUR_BYTES

@@ -10,14 +10,15 @@ use serde::de::DeserializeOwned;
 
 use super::error::HttpError;
 
-/// The parameters that have a value. A form also sends its empty fields.
+/// The parameters that have a value. A form also sends its empty fields, and a phone adds a space to a word.
 #[derive(Clone, Default)]
 pub(super) struct Parameters(Vec<(String, String)>);
 
 impl Parameters {
     pub fn of(uri: &Uri) -> Self {
         let all = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned();
-        Self(all.filter(|(_, value)| !value.trim().is_empty()).collect())
+        let trimmed = all.map(|(name, value)| (name, value.trim().to_owned()));
+        Self(trimmed.filter(|(_, value)| !value.is_empty()).collect())
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

@@ -64,6 +64,9 @@ fn a_subject_gets_one_pull_request_and_never_the_token(mut world: World) {
     assert_lacks(open(), "/pulls/3");
     assert_has(&world.trigger("a", "SAY: Nothing new", &["--subject=12"])["pullRequestUrl"], "/pulls/3");
     assert_has(&world.trigger("a", "RUN: touch e", &["--subject=12"])["pullRequestUrl"], "/pulls/4");
+    world.json(&["prune", "--keep=0"]);
+    assert_has(&open()["items"][0]["url"], "/pulls/4");
+    assert_eq!(open()["items"][0]["jobId"], Value::Null);
 }
 
 #[test]

@@ -42,6 +42,7 @@ fn the_command_the_api_and_the_page_find_the_same_jobs() {
         (&[("search", "größe counted")], &[one]),
         (&[("search", "\"gave a result\" econn*")], &[two]),
         (&[("search", "src/main.rs")], &[one]),
+        (&[("search", "\"gave a res\"*")], &[two]),
         (&[("search", "- main NOT (src) OR: ^\"")], &[]),
         (&[("search", "hunter2hunter2")], &[]),
         (&[("search", "upgrade"), ("agent", "a")], &[three]),
@@ -116,6 +117,14 @@ fn failures_are_grouped_by_cause_until_a_later_attempt_mends_them() {
     world.run(&["trigger", "tick", "-S", "s"]).succeeds();
     assert_eq!(groups(), [r#"1 ["a"]"#, r#"1 ["b"]"#]);
 
+    // So does a follow-up. Requests bear the true time, so the failure must too.
+    std::fs::remove_file(world.path("faults/clock")).unwrap();
+    std::fs::remove_file(world.path("work/mended")).unwrap();
+    let asked = fail("b", "once more");
+    assert_eq!(ids(&world.json(&["jobs", "--unresolved", "--cause", &asked])), [&asked]);
+    world.trigger("b", "answer it works now", &["--resume", &asked]);
+    assert_eq!(world.json(&["jobs", "--unresolved", "--cause", &asked])["total"], 0);
+
     world.write("faults/clock", "2027-01-08T11:00Z");
     assert_eq!(groups(), [""; 0]);
     assert_eq!(world.json(&["jobs", "--unresolved"])["total"], 2);
@@ -125,8 +134,8 @@ fn failures_are_grouped_by_cause_until_a_later_attempt_mends_them() {
 fn a_large_fleet_is_paged_with_its_trouble_first() {
     let names: Vec<_> = (10..55).map(|number| format!("a{number}")).collect();
     let mut world = fleet(&names.iter().map(String::as_str).collect::<Vec<_>>());
-    let loose = "docker: {enabled: true, fallback: host}";
-    world.agent("a53", loose).agent("a54", loose);
+    let no_login = "docker: {enabled: true}\nbilling: subscription";
+    world.agent("a53", no_login).agent("a54", no_login);
     let _supervisor = world.start();
     world.trigger("a40", "fail no luck", &[]);
     let rows = |flags: &[&str]| {
@@ -141,7 +150,7 @@ fn a_large_fleet_is_paged_with_its_trouble_first() {
     assert_eq!((&pages[0][..4], pages[0].len()), (&["a40", "a53", "a54", "a10"].map(String::from)[..], 20));
     assert_eq!(pages.concat(), rows(&["--all"]));
     assert_eq!(pages.concat().len(), 45);
-    assert_has(world.run(&["status"]).stdout, "\n  a53, a54: weakened sandbox");
+    assert_has(world.run(&["status"]).stdout, "\n  a53, a54: ");
     assert_eq!(world.json(&["status"])["agents"].as_array().map(Vec::len), Some(45));
     assert_has(world.refusal(&["status", "a9"]), "AGENT_NOT_FOUND");
 
@@ -152,4 +161,26 @@ fn a_large_fleet_is_paged_with_its_trouble_first() {
     assert_has(world.run(&["status"]).stdout, "a10, a11, a12 and 40 more: ");
     std::fs::remove_file(file).unwrap();
     assert_lacks(world.run(&["status"]).stdout, "and 40 more");
+}
+
+#[test]
+fn each_agents_check_is_a_cause_of_its_own_and_words_are_found_as_they_read() {
+    let mut world = World::new();
+    for (agent, tool) in [("a", "npm"), ("b", "cargo")] {
+        world.write(&format!("work/{agent}"), format!("first line\n\x1b[31m{tool}\x1b[0m: not found\n"));
+        world.agent(agent, &format!("verify: {{command: 'cat {agent}; exit 127', attempts: 1}}"));
+        world.trigger(agent, "SAY: done", &[]);
+    }
+    let status = world.run(&["status"]).stdout;
+    assert_eq!(status.matches("1 × verify").count(), 2, "{status}");
+    assert_has(&status, "… npm: not found");
+
+    world.agent("c", "output_schema: {type: object}").trigger(
+        "c",
+        &answer(json!({"notes": ["Done.\nOverflow"]})),
+        &[],
+    );
+    for words in ["npm", "notes overflow"] {
+        assert_eq!(world.json(&["jobs", "--search", words])["total"], 1, "{words}");
+    }
 }

@@ -7,6 +7,7 @@ use drover_config::Agent;
 use ractor::{ActorId, ActorRef};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::message::{AgentMsg, Config, IdleContainer};
 use crate::actor::{Handled, Reporter, Task, tell};
@@ -29,7 +30,7 @@ pub(super) struct Containers {
     entries: HashMap<ActorId, Entry>,
     idle_timer: Option<Task>,
     /// The clean-up for the latest `docker.max_containers`.
-    cleanup: Option<Task>,
+    cleanup: Option<DropGuard>,
 }
 
 struct Entry {
@@ -75,11 +76,14 @@ impl Containers {
             let (fleet, agent, state) = (fleet.clone(), agent.clone(), self.state.clone());
             let owner = ContainerOwner { workspace: Workspace::of(&agent), fleet, agent, state };
             let in_service = self.in_service();
-            self.cleanup = Some(Task::spawn(async move {
+            let cleanup = async move {
                 let _permit = BACKGROUND_CLEANUPS.acquire().await;
-                // Boxed, as the task's memory stays taken for as long as its handle is kept.
                 Box::pin(remove_surplus(owner, in_service)).await;
-            }));
+            };
+            // A handle would keep the memory of the finished task, for every agent.
+            let stop = CancellationToken::new();
+            self.cleanup = Some(stop.clone().drop_guard());
+            Task::spawn(async move { _ = stop.run_until_cancelled(cleanup).await }).detach();
         }
     }
 

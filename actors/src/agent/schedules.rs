@@ -123,6 +123,7 @@ impl Schedules {
 
     pub fn settled(&mut self, schedule: &str) {
         self.underway.remove(schedule);
+        self.underway.shrink_to_fit();
     }
 }
 

@@ -26,5 +26,5 @@ pub(crate) use labels::is_same_label;
 pub(crate) use people::{Access, Login};
 pub(crate) use pull_state::{Mergeability, PullState};
 pub(crate) use pulls::Proposal;
-pub(crate) use readable::{Author, readable, visible};
+pub(crate) use readable::{Author, readable};
 pub(crate) use text::{job_link, quote, title, without_breaks};

@@ -11,13 +11,14 @@ use super::status::ExitReason;
 
 /// How much of an error's first line tells its cause.
 const CAUSE_CHARS: usize = 200;
+const GIST_CHARS: usize = 500;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct FailureGroup {
     pub exit_reason: ExitReason,
-    /// The latest of its jobs, with the start of that one's error and the time of its end.
+    /// The latest of its jobs, with the first and last line of that one's error and the time of its end.
     pub job_id: JobId,
     pub error: String,
     pub failed_at: Timestamp,
@@ -35,6 +36,16 @@ pub(crate) fn cause(error: &str) -> String {
     };
     let varies = |word: &&str| word.contains(|c: char| c.is_ascii_digit() || c == '/') && !is_status(word);
     line.split_whitespace().filter(|word| !varies(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// An error in one line: its first, and its last, with which a command's output says what went wrong.
+pub(crate) fn gist(error: &str) -> String {
+    let mut lines = error.lines().map(str::trim).filter(|line| !line.is_empty());
+    let first = lines.next().unwrap_or_default();
+    match lines.next_back() {
+        Some(last) => format!("{first:.GIST_CHARS$} … {last:.GIST_CHARS$}"),
+        None => format!("{first:.GIST_CHARS$}"),
+    }
 }
 
 #[cfg(test)]

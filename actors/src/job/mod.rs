@@ -26,7 +26,7 @@ pub(crate) use credential::{CredentialProblem, LOG_IN};
 pub(crate) use event::Entry;
 pub use event::{Event, LogLine};
 pub use failure_group::FailureGroup;
-pub(crate) use failure_group::cause;
+pub(crate) use failure_group::{cause, gist};
 pub use id::JobId;
 pub(crate) use message::{MESSAGE_UNREAD, UserMessage};
 pub(crate) use outcome::{Outcome, UsageLimit};

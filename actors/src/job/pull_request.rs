@@ -16,8 +16,8 @@ pub struct OpenPullRequest {
     pub title: String,
     pub branch: String,
     pub agent: AgentName,
-    /// The latest job that has worked on it.
-    pub job_id: JobId,
+    /// The latest job that has worked on it, unless that has been pruned.
+    pub job_id: Option<JobId>,
     pub opened_at: Timestamp,
 }
 

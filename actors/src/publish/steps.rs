@@ -138,7 +138,7 @@ async fn propose(context: &LaunchContext, spec: &Publish, checked: &CheckedChang
                     title: forge::without_breaks(proposal.title),
                     branch: branch.name.clone(),
                     agent: context.agent.name.clone(),
-                    job_id: context.job.id().clone(),
+                    job_id: Some(context.job.id().clone()),
                     opened_at: now(),
                 })));
                 return Ok(());

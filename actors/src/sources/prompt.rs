@@ -2,7 +2,8 @@
 
 use drover_config::{Agent, Secrets, WorkSource};
 
-use crate::forge::{Author, FailedCheck, Issue, Remark, RemarkKind, readable, visible};
+use crate::forge::{Author, FailedCheck, Issue, Remark, RemarkKind, readable};
+use crate::support::invisible::visible;
 use crate::support::text::shorten;
 
 const MAX_BODY_BYTES: usize = 64 << 10;

@@ -15,29 +15,35 @@ UPDATE jobs SET prompt_start = (
 );
 
 -- The schema keeps to what an older `sqlite3` can parse, or that could open no table at all.
+-- `visible` is drover's own function. An output is indexed by its keys and values, as its summary has JSON's escapes.
 CREATE VIEW job_texts AS
-SELECT seq, (SELECT group_concat(value ->> 'text', ' ') FROM json_each(text)) AS prompt, summary, error
+SELECT seq,
+       visible((SELECT group_concat(value ->> 'text', ' ') FROM json_each(text))) AS prompt,
+       visible(coalesce((SELECT group_concat(iif(typeof(key) = 'text', key, '') || ' ' || coalesce(atom, ''), ' ')
+                         FROM json_tree(output)), summary)) AS answer,
+       visible(error) AS error
 FROM jobs JOIN prompts ON job = seq;
 
 -- An index of words. It holds no copy of the texts, and its `rowid` is the job's `seq`.
 CREATE VIRTUAL TABLE words USING fts5(
-    prompt, summary, error, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
+    prompt, answer, error, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
 );
 
-INSERT INTO words (rowid, prompt, summary, error) SELECT * FROM job_texts;
+INSERT INTO words (rowid, prompt, answer, error) SELECT * FROM job_texts;
 
 CREATE TRIGGER index_prompt AFTER INSERT ON prompts BEGIN
-    INSERT INTO words (rowid, prompt, summary, error) SELECT * FROM job_texts WHERE seq = new.job;
+    INSERT INTO words (rowid, prompt, answer, error) SELECT * FROM job_texts WHERE seq = new.job;
 END;
 
 CREATE TRIGGER index_outcome AFTER UPDATE OF summary, error ON jobs BEGIN
     DELETE FROM words WHERE rowid = new.seq;
-    INSERT INTO words (rowid, prompt, summary, error) SELECT * FROM job_texts WHERE seq = new.seq;
+    INSERT INTO words (rowid, prompt, answer, error) SELECT * FROM job_texts WHERE seq = new.seq;
 END;
 
 CREATE TRIGGER forget_texts AFTER DELETE ON jobs BEGIN
     DELETE FROM words WHERE rowid = old.seq;
     DELETE FROM prompts WHERE job = old.seq;
+    UPDATE pull_requests SET job = NULL WHERE url = old.pull_request_url AND job = old.id;
 END;
 
 CREATE INDEX jobs_failed ON jobs (finished_at) WHERE status = 'failed';
@@ -51,7 +57,7 @@ CREATE INDEX cursors_broken ON cursors (agent) WHERE gate_is_broken;
 CREATE TABLE pull_requests (
     url        TEXT PRIMARY KEY,
     agent      TEXT NOT NULL,
-    job        TEXT NOT NULL, -- the latest that has worked on it
+    job        TEXT, -- the latest that has worked on it, unless that is pruned
     branch     TEXT NOT NULL,
     title      TEXT NOT NULL,
     opened_at  INTEGER NOT NULL,

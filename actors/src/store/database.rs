@@ -50,6 +50,11 @@ impl Store {
         let _ = tokio::task::spawn_blocking(run).await;
     }
 
+    /// Returns once all who are waiting for the store now have had their turn.
+    pub async fn wait_for_turn(&self) {
+        drop(self.connection.lock().await);
+    }
+
     /// Runs `work` as one transaction, which is on disk by the time this returns.
     pub async fn transact<T: Send + 'static>(
         &self,

@@ -4,16 +4,15 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use rusqlite::functions::FunctionFlags;
-use rusqlite::{Connection, Result};
+use rusqlite::Result;
 
 use super::columns::{Time, word};
 use super::tables::Tables;
-use crate::job::{FailureGroup, cause};
+use crate::job::{FailureGroup, gist};
 
 /// Whether a row of `jobs` is a failure whose place no later attempt has taken. Such an attempt is another job for
-/// its step, for a stage before it or for its issue, unless that was cancelled, or a later job of its schedule that
-/// has completed.
+/// its step, for a stage before it or for its issue, or a person's follow-up to it, unless that was cancelled; or a
+/// later job of its schedule that has completed.
 pub(super) const UNRESOLVED: &str = "status = 'failed'
     AND NOT EXISTS (SELECT 1 FROM jobs AS later INDEXED BY jobs_by_step
                     WHERE later.run_id = jobs.run_id AND later.stage = jobs.stage AND later.item IS jobs.item
@@ -24,39 +23,35 @@ pub(super) const UNRESOLVED: &str = "status = 'failed'
     AND NOT (trigger_type = 'issue' AND EXISTS (SELECT 1 FROM jobs AS later
                     WHERE later.agent = jobs.agent AND later.subject = jobs.subject
                     AND later.seq > jobs.seq AND +later.status != 'cancelled'))
+    AND NOT coalesce((SELECT later.options ->> '$.session.resume' IS NOT NULL AND later.created_at >= jobs.finished_at
+                    FROM jobs AS later INDEXED BY jobs_by_session
+                    WHERE later.session_id = jobs.session_id AND later.seq > jobs.seq AND later.status != 'cancelled'
+                    ORDER BY later.seq LIMIT 1), false)
     AND NOT (stage = 0 AND trigger_type = 'schedule' AND EXISTS (SELECT 1 FROM jobs AS later INDEXED BY jobs_completed
                     WHERE later.agent = jobs.agent AND later.schedule = jobs.schedule
                     AND later.seq > jobs.seq AND later.status = 'completed' AND later.stage = 0))";
 
-/// Whether a row of `jobs` has failed for the same cause as the job `?`.
-pub(super) const SAME_CAUSE: &str = "status = 'failed'
-    AND (exit_reason, cause(jobs.error)) = (SELECT exit_reason, cause(error) FROM jobs WHERE id = ?)";
-
-/// Defines the SQL function `cause`.
-pub(super) fn define_cause(connection: &Connection) -> Result<()> {
-    connection.create_scalar_function("cause", 1, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
-        Ok(cause(&call.get::<Option<String>>(0)?.unwrap_or_default()))
-    })
-}
+/// What the failures of one cause share, as SQL. `verify` and `setup` are an agent's own commands, and the first line of
+/// their errors tells little.
+pub(super) const CAUSE: &str =
+    "exit_reason || ' ' || iif(exit_reason IN ('verify', 'setup'), agent, '') || ' ' || cause(error)";
 
 impl Tables<'_> {
     /// The unresolved failures since `time`, by cause. The largest group comes first, and then the latest.
     pub fn failure_groups(&self, time: Timestamp) -> Result<Vec<FailureGroup>> {
         let sql = format!(
-            "SELECT id, agent, exit_reason, finished_at, substr(coalesce(error, ''), 1, 1000) AS error
+            "SELECT id, agent, exit_reason, finished_at, coalesce(error, '') AS error, {CAUSE} AS cause
              FROM jobs INDEXED BY jobs_failed WHERE finished_at >= ? AND {UNRESOLVED} ORDER BY finished_at DESC"
         );
         let mut query = self.sql.prepare(&sql)?;
         let mut rows = query.query([Time(time)])?;
         let (mut groups, mut places) = (Vec::<FailureGroup>::new(), HashMap::new());
         while let Some(row) = rows.next()? {
-            let error: String = row.get("error")?;
-            let key = (row.get::<_, String>("exit_reason")?, cause(&error));
-            let place = *places.entry(key).or_insert(groups.len());
+            let place = *places.entry(row.get::<_, String>("cause")?).or_insert(groups.len());
             if place == groups.len() {
                 groups.push(FailureGroup {
                     exit_reason: word(row, "exit_reason")?,
-                    error,
+                    error: gist(&row.get::<_, String>("error")?),
                     job_id: word(row, "id")?,
                     failed_at: row.get::<_, Time>("finished_at")?.0,
                     job_count: 0,

@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
 
 use super::columns::{self, Json, Time, Word, word};
-use super::error::{Cause, StoreError};
+use super::error::StoreError;
+use super::schema;
 use super::state_dir::StateDir;
 use super::tables::{Tables, transact};
-use super::{failures, schema};
 use crate::job::{Job, JobId, JobStatus, Run};
 use crate::refusal::{Refusal, RefusalCode};
 
@@ -31,11 +31,7 @@ pub struct JobSpan {
 impl History {
     /// Opens the history. A state directory that does not exist reads as empty, and is not created.
     pub fn open(state: &StateDir) -> Result<Self, StoreError> {
-        let open = || {
-            let connection = schema::open_for_reading(&state.database())?;
-            Ok(failures::define_cause(&connection).map(|()| connection)?)
-        };
-        let connection = open().map_err(|cause: Cause| cause.explain(state))?;
+        let connection = schema::open_for_reading(&state.database()).map_err(|cause| cause.explain(state))?;
         Ok(Self { connection, state: state.clone() })
     }
 

@@ -8,6 +8,7 @@ mod database;
 mod disk;
 mod error;
 mod failures;
+mod functions;
 mod history;
 mod identity;
 mod imports;

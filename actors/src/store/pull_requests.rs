@@ -36,7 +36,7 @@ impl Tables<'_> {
     /// Notes a check, and forgets one that is over. A job may have opened it anew since `pull` was read.
     pub fn note_check(&self, pull: &OpenPullRequest, is_over: bool, now: Timestamp) -> Result<()> {
         if is_over {
-            let sql = "DELETE FROM pull_requests WHERE url = ? AND job = ?";
+            let sql = "DELETE FROM pull_requests WHERE url = ? AND job IS ?";
             self.sql.execute(sql, params![pull.url, Word(&pull.job_id)])?;
         }
         let sql = "UPDATE pull_requests SET checked_at = ? WHERE url = ?";

@@ -8,6 +8,7 @@ use rusqlite::backup::Backup;
 use rusqlite::{Connection, OpenFlags};
 
 use super::error::Cause;
+use super::functions;
 
 /// The migrations. `user_version` counts how many a database has had. Never edit one: add another.
 const MIGRATIONS: [&str; 8] = [
@@ -94,6 +95,7 @@ fn open(path: &Path, access: OpenFlags) -> Result<Connection, Cause> {
     }
     let connection = Connection::open_with_flags(path, access)?;
     connection.busy_timeout(Duration::from_secs(5))?;
+    functions::define(&connection)?;
     match version(&connection)? {
         0 => Err(Cause::Damaged("it holds none of drover's tables".into())),
         version if version > MIGRATIONS.len() => Err(Cause::Newer(version)),
@@ -114,6 +116,7 @@ fn version(connection: &Connection) -> rusqlite::Result<usize> {
 }
 
 fn migrate(connection: &mut Connection) -> rusqlite::Result<()> {
+    functions::define(connection)?;
     for (number, migration) in (1..).zip(MIGRATIONS).skip(version(connection)?) {
         let transaction = connection.transaction()?;
         transaction.execute_batch(migration)?;

@@ -5,10 +5,10 @@ use rusqlite::{Result, ToSql, params_from_iter};
 
 use super::columns::{Time, Word, word};
 use super::error::StoreError;
-use super::failures::{SAME_CAUSE, UNRESOLVED};
+use super::failures::{CAUSE, UNRESOLVED};
 use super::history::History;
 use super::tables::Tables;
-use crate::job::{Job, JobId, JobStatus};
+use crate::job::{Job, JobId, JobStatus, gist};
 use crate::support::text::shorten;
 
 /// Whether a row of `jobs` has completed with something amiss. `?` is a time, and only saves work.
@@ -18,7 +18,7 @@ const WARNED: &str = "seq IN (
     UNION ALL
     SELECT seq FROM hooks CROSS JOIN jobs ON jobs.id = job WHERE hooks.status = 'failed' AND jobs.status = 'completed')";
 
-/// How much of its answer and its error a brief job has.
+/// How much of its answer a brief job has.
 const BRIEF_BYTES: usize = 1000;
 
 #[derive(Clone, Debug, Default)]
@@ -137,7 +137,8 @@ impl<'a> Conditions<'a> {
         all.add("run_id = ?", query.run.as_ref().map(Word));
         all.add("(finished_at >= ? OR finished_at IS NULL)", query.since.map(Time));
         all.add("created_at < ?", query.until.map(Time));
-        all.add(SAME_CAUSE, query.cause.as_ref().map(Word));
+        let same_cause = format!("status = 'failed' AND {CAUSE} = (SELECT {CAUSE} FROM jobs WHERE id = ?)");
+        all.add(&same_cause, query.cause.as_ref().map(Word));
         all.add("seq > coalesce((SELECT seq FROM jobs WHERE id = ?), 0)", query.after.as_ref().map(Word));
         all.sql.extend(query.unresolved.then(|| UNRESOLVED.into()));
         all.add(WARNED, query.warned.then(|| query.since.map_or(i64::MIN, |time| time.as_millisecond())));
@@ -164,7 +165,7 @@ impl<'a> Conditions<'a> {
 /// `None` if there are no terms.
 fn match_expression(search: &str) -> Option<String> {
     // Phones type curly quotes, and FTS5 stops at a NUL.
-    let search = search.replace(['“', '”', '„'], "\"").replace('\0', " ");
+    let search = search.replace(['“', '”', '„'], "\"").replace("\"*", "*\"").replace('\0', " ");
     let mut terms = Vec::new();
     for (index, part) in search.split('"').enumerate() {
         match index % 2 {
@@ -177,7 +178,8 @@ fn match_expression(search: &str) -> Option<String> {
 }
 
 fn brief(mut job: Job) -> Job {
-    [&mut job.summary, &mut job.error].into_iter().flatten().for_each(|text| _ = shorten(text, BRIEF_BYTES));
+    job.summary.iter_mut().for_each(|text| _ = shorten(text, BRIEF_BYTES));
+    job.error = job.error.as_deref().map(gist);
     job.output = None;
     job.verification.iter_mut().for_each(|result| result.output = String::new());
     job.permission_denials.truncate(1);

@@ -29,6 +29,23 @@ pub fn mark_invisible(text: &str) -> Cow<'_, str> {
     marked.into()
 }
 
+/// The text without the characters that take no room, or that steer a terminal.
+pub(crate) fn visible(text: &str) -> String {
+    let ignorable = CodePointSetData::new::<DefaultIgnorableCodePoint>();
+    let (mut shown, mut rest) = (String::new(), text);
+    while let Some(c) = rest.chars().next() {
+        let hidden = drover_config::escape_sequence(rest);
+        if hidden.is_none()
+            && (c.is_ascii() || !ignorable.contains(c))
+            && (!c.is_control() || "\n\t".contains(c))
+        {
+            shown.push(c);
+        }
+        rest = &rest[hidden.map_or(c.len_utf8(), str::len)..];
+    }
+    shown
+}
+
 /// Whether a reader sees what `c` does at this place.
 fn has_effect(before: &str, c: char, next: char) -> bool {
     let last = |text: &str| text.chars().next_back().unwrap_or(' ');

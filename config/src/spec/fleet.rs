@@ -238,11 +238,16 @@ impl Listener {
         for key in ["session_expiry_hours", "open_browser", "tool_results", "message_grouping"] {
             web.ignore(key, "it belongs to herdctl's dashboard");
         }
+        let url = web.field_with_schema("url", String::schema).and_then(|url| url.parse(base_url));
+        if url.as_ref().is_some_and(|url| url.matches('/').count() > 2) {
+            let message = "the dashboard's own links and styles do not work below a path";
+            web.warn("url", diagnostic(message, "give it a host name or a port of its own"));
+        }
         Self {
+            url,
             secret_env: Self::variable(web, "token_env", "the dashboard cannot start"),
             viewer_token_env: Self::variable(web, "viewer_token_env", "the dashboard cannot start"),
             allowed_hosts: web.or_default("allowed_hosts"),
-            url: web.field_with_schema("url", String::schema).and_then(|url| url.parse(base_url)),
             ..Self::read(web, 3232)
         }
     }

@@ -42,7 +42,10 @@ pub(super) fn print(status: &Status, page: usize, skipped: usize) -> Result<()> 
 }
 
 fn print_summary(summary: &Summary) -> Result<()> {
-    let failed = format!("{} unresolved (`drover jobs --unresolved`)", count(summary.failed_jobs, "failure"));
+    let failed = format!(
+        "{} unresolved (`drover jobs --unresolved --since 7d`)",
+        count(summary.failed_jobs, "failure")
+    );
     section(&failed, &summary.failures, failure)?;
     section(&count(summary.warnings.total, "warning"), &summary.warnings, warning)?;
     section(&count(summary.pull_requests.total, "open pull request"), &summary.pull_requests, |pull| {
@@ -50,7 +53,8 @@ fn print_summary(summary: &Summary) -> Result<()> {
     })?;
     if summary.warned_jobs > 0 {
         let jobs = count(summary.warned_jobs as usize, "job");
-        let note = format!("{jobs} of the last day completed with a warning (`drover jobs --warned`)\n");
+        let note =
+            format!("{jobs} of the last day completed with a warning (`drover jobs --warned --since 24h`)\n");
         output::line(styled(WARNING, note))?;
     }
     Ok(())

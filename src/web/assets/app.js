@@ -142,7 +142,7 @@ addEventListener("submit", async (event) => {
   event.preventDefault();
   const box = $("textarea", form);
   const text = box.value;
-  const body = { [button.dataset.field]: text.trim() ? text : undefined, fresh: form.elements.fresh?.checked };
+  const body = { [button.dataset.field]: text.trim() || box.required ? text : undefined, fresh: form.elements.fresh?.checked };
   if ((await post(button, body)) && box.value === text) box.value = "";
 });
 

@@ -1,6 +1,6 @@
 // A job's transcript: it grows at its end while the job runs, and at its start on request.
 
-const MOST_ENTRIES = 1500;
+const MOST_ELEMENTS = 5000;
 
 export class Transcript {
   #log;
@@ -43,7 +43,7 @@ export class Transcript {
     const old = this.#pieces();
     const hasGap = fresh.dataset.start !== old.at(-1).dataset.end;
     log.append(fresh);
-    const mustTrim = () => old.length && (hasGap || log.querySelectorAll(".entry").length > MOST_ENTRIES * (atEnd ? 1 : 4));
+    const mustTrim = () => old.length && (hasGap || log.querySelectorAll("*").length > MOST_ELEMENTS * (atEnd ? 1 : 4));
     if (mustTrim()) {
       this.#rearrange(() => {
         while (mustTrim()) old.shift().remove();

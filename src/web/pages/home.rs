@@ -67,7 +67,7 @@ pub(super) async fn page(
         warnings: paging("warnings", SHORT_PAGE),
         pulls: paging("pulls", SHORT_PAGE),
     };
-    let name = query.get("name").map(str::trim);
+    let name = query.get("name");
     let mut pages = Pages::default();
     (pages.agents, pages.name) = (agents.places(), name.map(Into::into));
     (pages.failures, pages.warnings, pages.pull_requests) =

@@ -8,8 +8,8 @@ use drover_config::RuntimeKind;
 
 use super::alerts::Alerts;
 use super::html::{Reply, render};
-use super::markdown;
-use super::patch::Patch;
+use super::markdown::Markdown;
+use super::patch::{Patch, Position};
 use super::run::RunDrawing;
 use super::show::*;
 use super::transcript::Entries;
@@ -53,7 +53,7 @@ pub(super) async fn page(
             alerts: Alerts::new(status.as_ref(), |approval| approval.job_id == job.id, role, (&path, &query)),
             waits_for: status.and_then(|status| reason_to_wait(status, &job)),
             run: history.run(&job.run_id)?.and_then(|run| RunDrawing::new(run, job.id.clone())),
-            patch: Patch::read(&state, &job, 0, DIFF_LINES).unwrap_or_default(),
+            patch: Patch::read(&state, &job, Position::default(), DIFF_LINES).unwrap_or_default(),
             entries: (!is_refresh)
                 .then(|| Entries::last(&job, 0..u64::MAX))
                 .transpose()
@@ -82,6 +82,6 @@ impl JobPage<'_> {
     fn answer(&self) -> Option<String> {
         let answer =
             self.job.summary.as_ref().filter(|text| self.job.output.is_none() && !text.trim().is_empty());
-        answer.map(|text| markdown::to_html(&text.clipped()))
+        answer.map(|text| Markdown::default().render(&text.clipped()))
     }
 }

@@ -44,7 +44,7 @@ pub(super) async fn page(
 ) -> Result<(StatusCode, Html<String>), PageError> {
     let find = async {
         let search: JobSearch = query.parse()?;
-        let list = find_jobs(&fleet, search.limit().min(MAX_ROWS), search).await?;
+        let list = find_jobs(&fleet, search.limit().clamp(1, MAX_ROWS), search).await?;
         read(&fleet, |history: &History| Ok(history.brief_jobs(&list.ids).map(|jobs| (list, jobs))?)).await
     };
     let found = find.await;

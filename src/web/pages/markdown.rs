@@ -1,5 +1,7 @@
 //! An agent's Markdown as HTML that runs nothing, loads nothing and hides nothing.
 
+use std::ops::Range;
+
 use askama::filters::escape;
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd};
 
@@ -10,72 +12,149 @@ const OPTIONS: Options =
     Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH).union(Options::ENABLE_TASKLISTS);
 const SAFE_LINKS: [&str; 3] = ["https://", "http://", "mailto:"];
 
-/// How many times its size a text may take as HTML. A table with many short rows, or a long address that is referred
-/// to again and again, would take thousands.
-const MAX_GROWTH: usize = 20;
+/// How much Markdown one reply may hold, by [`weight`]. A few bytes can stand for thousands of elements, or for a long
+/// address that is referred to again and again.
+const MAX_WEIGHT: usize = 1 << 20;
 
-pub(super) fn to_html(markdown: &str) -> String {
-    let (text, mut html) = (plain(markdown), String::new());
-    let mut ends = Vec::new();
-    let events = Parser::new_ext(&text, OPTIONS).map(|event| harmless(event, &mut ends));
-    pulldown_cmark::html::push_html(&mut html, events);
-    if html.len() > text.len().max(100) * MAX_GROWTH {
-        format!("<pre>{}</pre>", escaped(&text))
-    } else {
-        html
+/// Renders the texts of one reply. Once they have taken too much, the rest are shown as they are written.
+#[derive(Default)]
+pub(super) struct Markdown {
+    weight: usize,
+}
+
+/// Turns the events of one text into harmless ones.
+struct Filter<'a> {
+    source: &'a str,
+    /// What is to close each link, image and emphasis that is open.
+    ends: Vec<Event<'a>>,
+    /// Where the latest cell of a table has ended.
+    cell_end: usize,
+    /// Whether a row has had more cells than its table, which Markdown leaves out.
+    has_lost_cells: bool,
+}
+
+impl Markdown {
+    pub fn render(&mut self, markdown: &str) -> String {
+        let text = plain(markdown);
+        let html = self
+            .html(&text, OPTIONS)
+            .or_else(|| self.html(&text, OPTIONS.difference(Options::ENABLE_TABLES)));
+        html.unwrap_or_else(|| format!("<pre>{}</pre>", escaped(&text)))
+    }
+
+    /// `None` if it would be too heavy, or lose a part of a table.
+    fn html(&mut self, source: &str, options: Options) -> Option<String> {
+        if self.weight > MAX_WEIGHT {
+            return None;
+        }
+        let parser = Parser::new_ext(source, options);
+        // `[WARNING]: data-loss` defines a link, and would not show.
+        let mut definitions: Vec<_> =
+            parser.reference_definitions().iter().map(|(_, link)| link.span.clone()).collect();
+        definitions.sort_by_key(|span| span.start);
+        let mut filter = Filter { source, ends: Vec::new(), cell_end: 0, has_lost_cells: false };
+        let events =
+            parser.into_offset_iter().map(|(event, span)| filter.harmless(event, span)).take_while(|event| {
+                self.weight += weight(event);
+                self.weight <= MAX_WEIGHT
+            });
+        let mut html = String::new();
+        pulldown_cmark::html::push_html(&mut html, events);
+        if !definitions.is_empty() {
+            let lines: Vec<_> = definitions.into_iter().map(|span| &source[span]).collect();
+            html += &format!("<pre>{}</pre>", escaped(&lines.join("\n")));
+        }
+        (self.weight <= MAX_WEIGHT && !filter.has_lost_cells).then_some(html)
+    }
+}
+
+/// Its bytes, and something for the element that it may be.
+fn weight(event: &Event) -> usize {
+    match event {
+        Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => {
+            25 + text.len()
+        }
+        _ => 25,
     }
 }
 
 /// Its words alone, for a line in a list.
 pub(super) fn to_text(markdown: &str) -> String {
-    let words = Parser::new_ext(markdown, OPTIONS).map(|event| match event {
-        Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => text,
-        Event::Start(_) | Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link) => "".into(),
-        _ => " ".into(),
-    });
+    let words =
+        Parser::new_ext(markdown, Options::empty()).into_offset_iter().map(|(event, span)| match event {
+            Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => text,
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) => markdown[span][..1].into(),
+            Event::Start(_) | Event::End(TagEnd::Strong | TagEnd::Link) => "".into(),
+            _ => " ".into(),
+        });
     words.fold(String::new(), |all, text| all + &text)
 }
 
-/// `ends` holds what is to close each link and image that is open.
-fn harmless<'a>(event: Event<'a>, ends: &mut Vec<Event<'a>>) -> Event<'a> {
-    match event {
+impl<'a> Filter<'a> {
+    fn harmless(&mut self, event: Event<'a>, span: Range<usize>) -> Event<'a> {
         // An entity can spell an invisible character.
-        Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => Event::Text(plain(&text).into()),
-        Event::SoftBreak => Event::HardBreak,
-        Event::Start(Tag::HtmlBlock | Tag::CodeBlock(_)) => {
-            Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))
-        }
-        Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
-        // Alignment would need an inline style.
-        Event::Start(Tag::Table(_)) => Event::Start(Tag::Table(Vec::new())),
-        Event::Start(Tag::Heading { level, .. }) => {
-            Event::Html(format!("<{}>", below_the_pages(level)).into())
-        }
-        Event::End(TagEnd::Heading(level)) => Event::Html(format!("</{}>", below_the_pages(level)).into()),
-        Event::Start(Tag::Link { link_type, dest_url, .. }) => {
-            let url = if link_type == LinkType::Email {
-                format!("mailto:{dest_url}")
-            } else {
-                dest_url.to_string()
-            };
-            if SAFE_LINKS.iter().any(|scheme| url.to_ascii_lowercase().starts_with(scheme)) {
-                ends.push(Event::InlineHtml("</a>".into()));
-                let url = escaped(&url);
-                Event::InlineHtml(
-                    format!(r#"<a href="{url}" title="{url}" rel="noreferrer nofollow">"#).into(),
-                )
-            } else {
-                ends.push(Event::Text(format!(" ({})", plain(&url)).into()));
-                Event::Text("".into())
+        let text = |text: &str| Event::Text(plain(text).into());
+        match event {
+            Event::Text(words) | Event::Html(words) | Event::InlineHtml(words) => text(&words),
+            Event::SoftBreak => Event::HardBreak,
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) if info.contains(' ') => {
+                Event::Html(format!("<p>{}</p><pre><code>", escaped(&info)).into())
             }
+            Event::Start(Tag::HtmlBlock | Tag::CodeBlock(_)) => {
+                Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))
+            }
+            Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
+            // Alignment would need an inline style.
+            Event::Start(Tag::Table(_)) => Event::Start(Tag::Table(Vec::new())),
+            Event::End(TagEnd::TableCell) => {
+                self.cell_end = span.end;
+                event
+            }
+            Event::End(TagEnd::TableRow) => {
+                let rest = self.source.get(self.cell_end..span.end).unwrap_or_default();
+                self.has_lost_cells |= rest.contains(|c: char| c != '|' && !c.is_whitespace());
+                event
+            }
+            Event::Start(Tag::Heading { level, .. }) => {
+                Event::Html(format!("<{}>", below_the_pages(level)).into())
+            }
+            Event::End(TagEnd::Heading(level)) => {
+                Event::Html(format!("</{}>", below_the_pages(level)).into())
+            }
+            // In `src/*.rs and lib/*.rs`, the stars are meant.
+            Event::Start(Tag::Emphasis) if self.source[..span.start].ends_with(is_within_word) => {
+                let mark = text(&self.source[span][..1]);
+                self.open(mark.clone(), mark)
+            }
+            Event::Start(Tag::Emphasis) => self.open(event, Event::End(TagEnd::Emphasis)),
+            Event::Start(Tag::Link { link_type, dest_url, title, .. }) => {
+                let scheme = if link_type == LinkType::Email { "mailto:" } else { "" };
+                let url = format!("{scheme}{dest_url}");
+                let is_safe = SAFE_LINKS.iter().any(|scheme| url.to_ascii_lowercase().starts_with(scheme));
+                if !is_safe || self.source[span].starts_with("[]") {
+                    return self.open(text(""), text(&format!(" ({})", format!("{url} {title}").trim_end())));
+                }
+                let title = if title.is_empty() { String::new() } else { format!(" ({})", escaped(&title)) };
+                let start = format!(r#"<a href="{0}" title="{0}" rel="noreferrer nofollow">"#, escaped(&url));
+                self.open(Event::InlineHtml(start.into()), Event::InlineHtml(format!("</a>{title}").into()))
+            }
+            Event::Start(Tag::Image { dest_url, title, .. }) => self
+                .open(text("[image: "), text(&format!(" ({})]", format!("{dest_url} {title}").trim_end()))),
+            Event::End(TagEnd::Link | TagEnd::Image | TagEnd::Emphasis) => {
+                self.ends.pop().unwrap_or(text(""))
+            }
+            event => event,
         }
-        Event::Start(Tag::Image { dest_url, .. }) => {
-            ends.push(Event::Text(format!(" ({})]", plain(&dest_url)).into()));
-            Event::Text("[image: ".into())
-        }
-        Event::End(TagEnd::Link | TagEnd::Image) => ends.pop().unwrap_or(Event::Text("".into())),
-        event => event,
     }
+
+    fn open(&mut self, start: Event<'a>, end: Event<'a>) -> Event<'a> {
+        self.ends.push(end);
+        start
+    }
+}
+
+fn is_within_word(before: char) -> bool {
+    before.is_ascii_alphanumeric() || "/.-".contains(before)
 }
 
 fn below_the_pages(level: HeadingLevel) -> HeadingLevel {
@@ -89,7 +168,11 @@ fn escaped(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::to_html;
+    use super::*;
+
+    fn to_html(markdown: &str) -> String {
+        Markdown::default().render(markdown)
+    }
 
     #[test]
     fn ordinary_markdown_is_rendered() {
@@ -128,8 +211,34 @@ mod tests {
     }
 
     #[test]
-    fn a_text_that_would_swell_is_shown_as_it_is() {
+    fn what_markdown_would_leave_out_is_shown() {
+        for markdown in [
+            "| a | b |\n|-|-|\n| `x || y` | KEPT |",
+            "> | a |\n> |-|\n> | x | KEPT |",
+            "[WARNING]: KEPT",
+            "```sh KEPT\nx\n```",
+            r#"[a](https://x.example "KEPT")"#,
+            r#"![a](b "KEPT")"#,
+            "[](https://x.example/KEPT)",
+        ] {
+            let html = to_html(markdown);
+            let mut between_tags = html.split('<').filter_map(|part| part.split_once('>'));
+            assert!(between_tags.any(|(_, text)| text.contains("KEPT")), "{html}");
+        }
+        assert_eq!(to_html("src/*.rs and lib/*.rs, *too*"), "<p>src/*.rs and lib/*.rs, <em>too</em></p>\n");
+        assert_eq!(to_text("## **2*3*4** is `24`"), "2*3*4 is 24 ");
+    }
+
+    #[test]
+    fn texts_that_would_swell_are_shown_as_they_are() {
         let table = format!("{}\n{}\n{}", "a|".repeat(300), "-|".repeat(300), "b\n".repeat(300));
         assert_eq!(to_html(&table), format!("<pre>{table}</pre>"));
+        let page_of = |text: String| {
+            let mut markdown = Markdown::default();
+            (0..50).map(|_| markdown.render(&text)).collect::<String>()
+        };
+        assert!((5000..20_000).contains(&page_of("- a\n".repeat(5000)).matches("<li>").count()));
+        let links = format!("[a]: https://{}\n\n{}", "x".repeat(9000), "[a] ".repeat(2500));
+        assert!(page_of(links.clone()).len() < MAX_WEIGHT + 51 * links.len());
     }
 }

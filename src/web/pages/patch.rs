@@ -5,7 +5,8 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use askama::Template;
 use axum::Extension;
 use axum::extract::{Path, State};
-use drover_actors::{FleetHandle, History, Job, JobId, StateDir};
+use drover_actors::{ChangedFile, FleetHandle, History, Job, JobId, StateDir};
+use serde::Deserialize;
 
 use super::diff::Diff;
 use super::html::{Reply, render};
@@ -18,6 +19,7 @@ use crate::web::role::Role;
 const LINES_ON_A_PAGE: usize = 3000;
 /// A page also ends once it has so many bytes for each line that it may have.
 const BYTES_PER_LINE: usize = 200;
+const FILES_LISTED: usize = 100;
 const LONGEST_LINE: u64 = 20_000;
 
 #[derive(Template)]
@@ -25,13 +27,28 @@ const LONGEST_LINE: u64 = 20_000;
 pub(super) struct Patch {
     job: JobId,
     files: Vec<FileDiff>,
-    /// Where the next page starts, in bytes.
-    next: Option<u64>,
+    /// Where the next page starts.
+    next: Option<Position>,
+    /// Every file of the change, where the page has only some.
+    contents: Vec<ChangedFile>,
+    /// How many more there are.
+    unlisted: u64,
+}
+
+/// A place in the patch.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Position {
+    /// In bytes.
+    at: u64,
+    /// The name of the file that goes on there.
+    file: String,
 }
 
 struct FileDiff {
-    /// `None` for the file that the page before has ended in.
-    name: Option<String>,
+    name: String,
+    /// Whether it has lines on another page too.
+    is_part: bool,
     diff: Diff,
 }
 
@@ -57,34 +74,58 @@ pub(super) async fn page(
     Path(id): Path<String>,
     query: Parameters,
 ) -> Reply {
-    let (state, at) = (fleet.state().clone(), query.get("at").and_then(|at| at.parse().ok()).unwrap_or(0));
+    let (state, start) = (fleet.state().clone(), query.parse()?);
     let page = move |history: &History| {
         let job = history.job_named(&id)?;
-        render(PatchPage { role, patch: Patch::read(&state, &job, at, LINES_ON_A_PAGE)?, job })
+        render(PatchPage { role, patch: Patch::read(&state, &job, start, LINES_ON_A_PAGE)?, job })
     };
     Ok(read(&fleet, page).await?)
 }
 
 impl Patch {
-    /// About `lines` lines from byte `at` on. `None` if the job has changed nothing. Blocks.
-    pub fn read(state: &StateDir, job: &Job, at: u64, lines: usize) -> Result<Option<Self>, HttpError> {
-        let read = |file| Self::parse(job.id.clone(), BufReader::new(file), at, lines);
-        state.diff(job)?.map(read).transpose().map_err(HttpError::internal)
+    /// About `lines` lines from `start` on. `None` if the job has changed nothing. Blocks.
+    pub fn read(
+        state: &StateDir,
+        job: &Job,
+        start: Position,
+        lines: usize,
+    ) -> Result<Option<Self>, HttpError> {
+        let Some((file, changes)) = state.diff(job)?.zip(job.changes.as_ref()) else { return Ok(None) };
+        let mut patch =
+            Self::parse(job.id.clone(), BufReader::new(file), &start, lines).map_err(HttpError::internal)?;
+        if start.at == 0 && patch.next.is_some() {
+            patch.contents = changes.files.iter().take(FILES_LISTED).cloned().collect();
+            patch.unlisted = changes.file_count.saturating_sub(patch.contents.len() as u64);
+        }
+        Ok(Some(patch))
     }
 
-    fn parse(job: JobId, mut patch: impl BufRead + Seek, at: u64, mut lines_left: usize) -> io::Result<Self> {
-        let mut position = patch.seek(SeekFrom::Start(at.min(i64::MAX.unsigned_abs())))?;
+    fn parse(
+        job: JobId,
+        mut patch: impl BufRead + Seek,
+        start: &Position,
+        mut lines_left: usize,
+    ) -> io::Result<Self> {
+        let mut position = patch.seek(SeekFrom::Start(start.at.min(i64::MAX.unsigned_abs())))?;
         let (mut files, mut section) = (Vec::<FileDiff>::new(), Section::Hunks);
+        let mut next = None;
         let mut bytes_left = lines_left * BYTES_PER_LINE;
         while let Some((line, length)) = read_line(&mut patch)? {
             let header = line.strip_prefix("diff --git ");
             // The next page knows only these two places to start from.
             if (lines_left == 0 || bytes_left == 0) && (header.is_some() || section == Section::Hunks) {
-                return Ok(Self { job, files, next: Some(position) });
+                let cut = files.last_mut().filter(|_| header.is_none());
+                let file = cut.map(|file| {
+                    file.is_part = true;
+                    format!("{:.300}", file.name)
+                });
+                next = Some(Position { at: position, file: file.unwrap_or_default() });
+                break;
             }
             position += length;
             if header.is_some() || files.is_empty() {
-                files.push(FileDiff { name: header.map(file_name), diff: Diff::default() });
+                let name = header.map_or_else(|| start.file.clone(), file_name);
+                files.push(FileDiff { name, is_part: header.is_none(), diff: Diff::default() });
                 section = if header.is_some() { Section::Header } else { section };
             }
             if section != Section::Binary {
@@ -93,7 +134,7 @@ impl Patch {
             }
             section = files.last_mut().map_or(section, |file| file.add(section, line));
         }
-        Ok(Self { job, files, next: None })
+        Ok(Self { job, files, next, contents: Vec::new(), unlisted: 0 })
     }
 }
 
@@ -122,18 +163,33 @@ fn read_line(patch: &mut impl BufRead) -> io::Result<Option<(String, u64)>> {
     let mut bytes = Vec::new();
     let kept = patch.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)?;
     let skipped = if bytes.ends_with(b"\n") { 0 } else { patch.skip_until(b'\n')? };
-    let mut line = String::from_utf8_lossy(&bytes).lines().next().unwrap_or_default().to_owned();
+    let mut line = output::literal(&String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(&bytes)));
     if skipped > 1 {
         line += &format!(" … and {skipped} more bytes, which `drover diff` prints");
     }
     Ok((kept > 0).then_some((line, (kept + skipped) as u64)))
 }
 
-/// The path in `a/PATH b/PATH`. Two different or quoted ones are left as git wrote them.
+/// The path in `a/PATH b/PATH`. drover's patches have no renames, so the two are the same.
 fn file_name(paths: &str) -> String {
-    let halves = paths.split_at_checked(paths.len() / 2);
-    let both = halves.and_then(|(old, new)| old.strip_prefix("a/").zip(new.strip_prefix(" b/")));
-    both.filter(|(old, new)| old == new).map_or(paths, |(path, _)| path).to_owned()
+    let first = paths.get(..paths.len() / 2).unwrap_or(paths);
+    match first.strip_prefix("\"a/").and_then(|quoted| quoted.strip_suffix('"')) {
+        Some(quoted) => output::literal(&unquote(quoted)),
+        None => first.strip_prefix("a/").unwrap_or(paths).to_owned(),
+    }
+}
+
+/// Puts back the bytes that git writes as `\303`. Its other escapes are easy to read.
+fn unquote(mut rest: &str) -> String {
+    let mut bytes = Vec::new();
+    while let Some((before, after)) = rest.split_once('\\') {
+        bytes.extend(before.bytes());
+        let byte = after.get(..3).and_then(|digits| u8::from_str_radix(digits, 8).ok());
+        bytes.push(byte.unwrap_or(b'\\'));
+        rest = if byte.is_some() { &after[3..] } else { after.strip_prefix('\\').unwrap_or(after) };
+    }
+    bytes.extend(rest.bytes());
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 #[cfg(test)]
@@ -142,16 +198,17 @@ mod tests {
 
     const PATCH: &str = "diff --git a/a b/c.sql b/a b/c.sql\nindex 1..2\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n--- old\n+++ new\r\n\
                          diff --git a/b b/b\nnew file mode 100755\nGIT binary patch\nliteral 3\nKcmZQz\n\n\
-                         diff --git a/c b/d\nrename from c\nrename to d\n";
+                         diff --git \"a/\\303\\251\" \"b/\\303\\251\"\nold mode 100644\nnew mode 100755\n";
 
     /// Each file's name and lines, over all pages.
     fn shown(lines: usize) -> Vec<String> {
-        let (mut next, mut all) = (Some(0), Vec::new());
-        while let Some(at) = next {
+        let (mut next, mut all) = (Some(Position::default()), Vec::new());
+        while let Some(start) = next {
             let id = JobId::try_from("job-1".to_owned()).unwrap();
-            let page = Patch::parse(id, io::Cursor::new(PATCH), at, lines).unwrap();
+            let page = Patch::parse(id, io::Cursor::new(PATCH), &start, lines).unwrap();
             for file in page.files {
-                all.extend(file.name.into_iter().chain(file.diff.lines.into_iter().map(|(_, line)| line)));
+                all.extend((start.file != file.name).then_some(file.name));
+                all.extend(file.diff.lines.into_iter().map(|(_, line)| line));
             }
             next = page.next;
         }
@@ -161,9 +218,9 @@ mod tests {
     #[test]
     fn every_size_of_page_shows_each_line_once() {
         let whole = [
-            ["a b/c.sql", "@@ -1 +1 @@", "--- old", "+++ new"].as_slice(),
+            ["a b/c.sql", "@@ -1 +1 @@", "--- old", "+++ new␍"].as_slice(),
             &["b", "new file mode 100755", "a binary file"],
-            &["a/c b/d", "rename from c", "rename to d"],
+            &["é", "old mode 100644", "new mode 100755"],
         ];
         (1..20).for_each(|lines| assert_eq!(shown(lines), whole.concat(), "{lines}"));
     }

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use super::diff::Diff;
 use super::html::render;
-use super::markdown;
+use super::markdown::Markdown;
 use super::show::{LONGEST_TEXT, ShowText};
 use crate::output::edit::{Edit, LineKind};
 use crate::output::{self, event};
@@ -110,20 +110,19 @@ impl Entries {
     /// Blocks.
     pub fn last(job: &Job, within: Range<u64>) -> io::Result<Self> {
         let LogPage { start, end, lines, .. } = LogPage::last(job, within, ENTRIES_AT_ONCE)?;
-        Ok(Self {
-            start,
-            end,
-            is_closed: lines.iter().any(|line| line.event.is_last()),
-            entries: lines.iter().map(Entry::of).collect(),
-        })
+        // The latest come first, as the limit on Markdown may leave the others plain.
+        let mut markdown = Markdown::default();
+        let mut entries: Vec<_> = lines.iter().rev().map(|line| Entry::of(line, &mut markdown)).collect();
+        entries.reverse();
+        Ok(Self { start, end, is_closed: lines.iter().any(|line| line.event.is_last()), entries })
     }
 }
 
 impl Entry {
-    fn of(LogLine { event, timestamp, parent_tool_use_id, .. }: &LogLine) -> Self {
+    fn of(LogLine { event, timestamp, parent_tool_use_id, .. }: &LogLine, markdown: &mut Markdown) -> Self {
         let mut call = None;
         let (kind, body) = match event {
-            Event::Assistant { content } => ("said", Body::Html(markdown::to_html(&content.clipped()))),
+            Event::Assistant { content } => ("said", Body::Html(markdown.render(&content.clipped()))),
             Event::System { subtype, content } if subtype == "message" => {
                 ("prompt", Body::Text(content.clipped()))
             }
@@ -159,11 +158,10 @@ impl Body {
             Some(arguments) => arguments.iter().map(argument).collect::<Vec<_>>().join("\n"),
             None => input.to_string(),
         };
+        let text = text.clipped().split('\n').map(output::literal).collect::<Vec<_>>().join("\n");
         let telling = TELLING_ARGUMENTS.iter().find_map(|name| input[name].as_str()).unwrap_or(&text);
-        Self::Folded {
-            heading: output::excerpt(&format!("{tool}: {telling}"), HEADING_CHARS),
-            text: text.clipped(),
-        }
+        let heading = output::excerpt(&format!("{tool}: {telling}"), HEADING_CHARS);
+        Self::Folded { heading: output::literal(&heading), text }
     }
 }
 

@@ -14,6 +14,8 @@ use crate::policy::restart::{self, Decision};
 use crate::runtime::JobSpec;
 use crate::status::{AgentState, LiveAgent};
 
+const STARTED_AT_ONCE: usize = 16;
+
 pub(crate) struct Agents {
     parent: ActorCell,
     events: Reporter<(AgentName, AgentEvent)>,
@@ -162,7 +164,12 @@ impl Agents {
         is_busy: impl Fn(&AgentName) -> bool,
     ) -> Handled {
         let is_drained = |name: &AgentName| !self.idle.contains_key(name) && !is_busy(name);
-        for name in self.draining.extract_if(is_drained).collect::<Vec<_>>() {
+        for (index, name) in (1..).zip(self.draining.extract_if(is_drained).collect::<Vec<_>>()) {
+            // Each new agent first reads the store. If all waited for it at once, the memory for that wait would
+            // be left as gaps between them.
+            if index % STARTED_AT_ONCE == 0 {
+                context.store().wait_for_turn().await;
+            }
             if !context.config().agents.contains_key(&name) {
                 self.remove(&name);
             } else if let Some(Phase::Due) = self.phase(&name) {

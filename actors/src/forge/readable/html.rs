@@ -6,7 +6,7 @@ use drover_config::Forge;
 use html5gum::{StartTag, Token, Tokenizer};
 
 use super::author::Author;
-use super::visible::visible;
+use crate::support::invisible::visible;
 
 const MAX_LINK_BYTES: usize = 200;
 const IMAGE: &str = "[image]";

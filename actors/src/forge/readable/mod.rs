@@ -8,10 +8,8 @@ mod html;
 mod markdown;
 #[cfg(test)]
 mod tests;
-mod visible;
 
 pub(crate) use author::Author;
-pub(crate) use visible::visible;
 
 pub(crate) fn readable(text: &str, author: Author) -> String {
     html::to_text(&markdown::to_html(text, author), author)

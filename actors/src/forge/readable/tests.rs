@@ -2,6 +2,7 @@ use drover_config::Forge;
 use proptest::prelude::*;
 
 use super::*;
+use crate::support::invisible::visible;
 
 const GITHUB: Author = Author::Outsider(Forge::Github);
 const GITEA: Author = Author::Outsider(Forge::Gitea);
