@@ -106,7 +106,7 @@ impl Write {
             Self::Attempt(Attempt { id, status, detail }) => tables.record_attempt(*id, *status, detail)?,
             Self::ApprovalHooks(agent, workspace, approval) => {
                 if let Some(job) = tables.job(&approval.job_id)? {
-                    let hooks = payload::for_approval(agent, workspace, &job, approval, &fleet);
+                    let hooks = payload::for_approval(agent, workspace, &job, approval, fleet);
                     return tables.add_hooks(&job.id, hooks);
                 }
             }
