@@ -33,7 +33,7 @@ pub fn fleet_of(agents: usize, schedule: &str) -> World {
 pub fn run_sql(world: &World, sql: &str) {
     let database = rusqlite::Connection::open(world.path(".herdctl/drover.db")).unwrap();
     // The index of words asks for it, and these texts hold nothing that it would remove.
-    let same = |call: &rusqlite::functions::Context| call.get::<Option<String>>(0);
+    let same = |call: &mut rusqlite::functions::Context| call.get::<Option<String>>(0);
     database.create_scalar_function("visible", 1, Default::default(), same).unwrap();
     database.execute_batch(sql).unwrap();
 }

@@ -132,7 +132,8 @@ fn written_for(prompt: &str, turns: u32) -> f64 {
 
 pub fn prompt_writes() {
     let prompt = large_prompt();
-    let [large, small] = [&prompt, "hi"].map(|prompt| [100, 1].map(|turns| written_for(prompt, turns)));
+    let [large, small] =
+        [prompt.as_str(), "hi"].map(|prompt| [100, 1].map(|turns| written_for(prompt, turns)));
     beside("Written for a job with a 4 MiB prompt: 100 turns against one", "MiB", large);
     beside("Likewise, with a small prompt", "MiB", small);
 }

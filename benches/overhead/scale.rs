@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::fleets::{NEVER, Served, fleet_of, run_sql, with_history};
 use crate::measure::{
-    against, at_most, cpu_seconds, interleaved, mebibytes, median, settle, time, total_cpu_seconds,
+    against, at_most, beside, cpu_seconds, interleaved, mebibytes, median, settle, time, total_cpu_seconds,
 };
 use crate::support::*;
 
@@ -71,6 +71,8 @@ pub fn memory_in_use() {
             held(),
             target,
         );
+        let parts = ["RssAnon", "RssFile"].map(|field| mebibytes(served.supervisor.pid(), field));
+        beside("Of that, anonymous against mapped from files", "MiB", parts);
     }
 }
 
