@@ -34,8 +34,9 @@ struct Walk<'a> {
     report: &'a Report,
     found: WalkResult,
     fleet_files: HashSet<PathBuf>,
-    /// The agent files parsed so far, since many agents can share one and differ in their overrides.
-    agent_files: HashMap<PathBuf, Option<Node>>,
+    /// The agent files that have been named twice, as many agents can share one and differ in their overrides. The
+    /// others are not kept: their trees would be left as gaps between the agents, which stay in memory.
+    shared_files: HashMap<PathBuf, Option<Node>>,
     agent_references: usize,
     /// The agents that have stages, each with its merged tree.
     with_stages: Vec<(AgentName, Node)>,
@@ -85,7 +86,7 @@ impl<'a> Walk<'a> {
             report,
             found: WalkResult::default(),
             fleet_files: HashSet::new(),
-            agent_files: HashMap::new(),
+            shared_files: HashMap::new(),
             agent_references: 0,
             with_stages: Vec::new(),
             memory_limit: None,
@@ -203,14 +204,17 @@ impl<'a> Walk<'a> {
     }
 
     fn agent_file(&mut self, reference: &Reference, context: &AgentContext) -> Option<Node> {
-        if let Some(known) = self.agent_files.get(&reference.path) {
+        if let Some(known) = self.shared_files.get(&reference.path) {
             return known.clone();
         }
+        let is_shared = self.found.files.contains(&reference.path);
         let own = self.parse(&reference.path, (&reference.field.node.origin).into()).map(|file| {
             layer::refuse_fleet_only_keys(&file, self.report);
             layer::prepare(reference.field.at(&file), context)
         });
-        self.agent_files.insert(reference.path.clone(), own.clone());
+        if is_shared {
+            self.shared_files.insert(reference.path.clone(), own.clone());
+        }
         own
     }
 

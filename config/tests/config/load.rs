@@ -127,6 +127,17 @@ fn a_mistake_in_a_layer_is_reported_once_where_it_was_written() {
 }
 
 #[test]
+fn a_mistake_in_a_shared_file_is_reported_once() {
+    let fleet = "agents: [{path: a.yaml}, {path: a.yaml, overrides: {name: b}}, {path: a.yaml, overrides: {name: c}}]";
+    for agent in
+        ["name: a\nmax_turns: many", "name: a\nmodel: ${UNSET}", "name: a\nname: a", "name: a\n\tx: y"]
+    {
+        let errors = Folder::with(&[("herdctl.yaml", fleet), ("a.yaml", agent)]).errors();
+        assert_eq!(errors.iter().map(|error| error.line).collect::<Vec<_>>(), [Some(2)], "{agent}");
+    }
+}
+
+#[test]
 fn the_shape_of_the_fleet_is_checked() {
     let with = |fleet| {
         Folder::with(&[
