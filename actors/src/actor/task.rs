@@ -4,12 +4,10 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use jiff::Timestamp;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::mailbox::Recipient;
-use crate::support::clock::{now, sleep_towards};
 
 /// A task that is aborted when it is dropped.
 pub(crate) struct Task {
@@ -66,11 +64,6 @@ impl Task {
     pub fn timer<M: Send + 'static>(actor: &impl Recipient<M>, delay: Duration, message: M) -> Self {
         Self::run(actor, tokio::time::sleep(delay), |_| message)
     }
-
-    /// A timer that goes by the wall clock. It also rings if that is set back.
-    pub fn alarm<M: Send + 'static>(actor: &impl Recipient<M>, time: Timestamp, message: M) -> Self {
-        Self::run(actor, wait_for(time, now), |_| message)
-    }
 }
 
 /// A point in time, at which a message is sent.
@@ -90,42 +83,5 @@ impl Deadline {
 
     pub fn has_passed(&self) -> bool {
         self.time_left().is_zero()
-    }
-}
-
-fn wait_for(time: Timestamp, mut clock: impl FnMut() -> Timestamp) -> impl Future<Output = ()> {
-    let mut last = clock();
-    async move {
-        loop {
-            tokio::time::sleep(sleep_towards(time, last)).await;
-            let earlier = std::mem::replace(&mut last, clock());
-            if !(earlier..time).contains(&last) {
-                break;
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// How long an alarm for second 1,000 waits, on a clock that jumps by `jump` after 100 seconds.
-    async fn seconds_waited(jump: i64) -> u64 {
-        let start = tokio::time::Instant::now();
-        let clock = || {
-            let passed = start.elapsed().as_secs() as i64;
-            Timestamp::from_second(if passed < 100 { passed } else { passed + jump }).unwrap()
-        };
-        wait_for(Timestamp::from_second(1000).unwrap(), clock).await;
-        start.elapsed().as_secs()
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn an_alarm_follows_the_wall_clock() {
-        assert_eq!(seconds_waited(0).await, 1000);
-        assert_eq!(seconds_waited(500).await, 500);
-        assert_eq!(seconds_waited(5000).await, 120);
-        assert_eq!(seconds_waited(-5000).await, 120);
     }
 }

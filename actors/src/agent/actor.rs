@@ -10,7 +10,7 @@ use super::factory;
 use super::jobs::Jobs;
 use super::message::{AgentEvent, AgentMsg, Config, IdleReport};
 use super::schedules::Schedules;
-use crate::actor::{Handled, Reporter, Watchdog};
+use crate::actor::{AlarmClock, Handled, Reporter, Watchdog};
 use crate::job::ExitReason;
 use crate::store::Store;
 
@@ -19,6 +19,7 @@ pub(crate) struct AgentActor;
 pub(crate) struct Setup {
     pub name: AgentName,
     pub store: Store,
+    pub alarms: AlarmClock,
     /// False under a one-off owner, which keeps no schedules.
     pub is_supervisor: bool,
     pub parent: Reporter<AgentEvent>,
@@ -52,7 +53,7 @@ impl Actor for AgentActor {
             is_supervisor: setup.is_supervisor,
             config: None,
             containers: Containers::new(me.clone(), setup.store.state().clone()),
-            schedules: Schedules::new(me.clone(), setup.store, setup.parent.clone()),
+            schedules: Schedules::new(me.clone(), setup.store, setup.alarms, setup.parent.clone()),
             jobs: Jobs::new(me),
             parent: setup.parent,
             jobs_received: 0,

@@ -10,7 +10,7 @@ use ractor::ActorRef;
 
 use super::gates::GateLimit;
 use super::message::{AgentEvent, AgentMsg, Config, DueAction, ScheduledRun};
-use crate::actor::{Panicked, Reporter, Task};
+use crate::actor::{Alarm, AlarmClock, Panicked, Reporter, Task, tell};
 use crate::policy::schedule::{Cursor, Decision, decide};
 use crate::process::{Script, ScriptError};
 use crate::store::{ScheduleRecord, Skip, Store};
@@ -23,12 +23,13 @@ const RETRY: Duration = Duration::from_secs(5);
 pub(super) struct Schedules {
     me: ActorRef<AgentMsg>,
     store: Store,
+    alarms: AlarmClock,
     reporter: Reporter<AgentEvent>,
     /// The schedules that have a run under way, and are not looked at until it is settled.
     underway: HashMap<String, Underway>,
     /// When each schedule was first seen to be unpaused.
     active_since: HashMap<String, Timestamp>,
-    timer: Option<Task>,
+    alarm: Option<Alarm>,
 }
 
 enum Underway {
@@ -37,8 +38,21 @@ enum Underway {
 }
 
 impl Schedules {
-    pub fn new(me: ActorRef<AgentMsg>, store: Store, reporter: Reporter<AgentEvent>) -> Self {
-        Self { me, store, reporter, underway: HashMap::new(), active_since: HashMap::new(), timer: None }
+    pub fn new(
+        me: ActorRef<AgentMsg>,
+        store: Store,
+        alarms: AlarmClock,
+        reporter: Reporter<AgentEvent>,
+    ) -> Self {
+        Self {
+            me,
+            store,
+            alarms,
+            reporter,
+            underway: HashMap::new(),
+            active_since: HashMap::new(),
+            alarm: None,
+        }
     }
 
     pub async fn review(&mut self, config: &Config) {
@@ -46,7 +60,7 @@ impl Schedules {
         self.underway.retain(|name, _| agent.schedules.contains_key(name));
         self.active_since
             .retain(|name, _| agent.schedules.get(name).is_some_and(|schedule| schedule.enabled));
-        self.timer = None;
+        self.alarm = None;
         if agent.schedules.is_empty() {
             return;
         }
@@ -55,18 +69,18 @@ impl Schedules {
             spec.schedules.keys().map(|name| tables.schedule(&spec.name, name)).collect()
         });
         let now = now();
-        self.timer = match records.await {
+        let next = match records.await {
             Ok::<Vec<_>, _>(records) => {
                 let named = agent.schedules.keys().zip(records);
-                let next =
-                    named.filter_map(|(name, record)| self.review_one(config, name, &record, now)).min();
-                next.map(|next| Task::alarm(&self.me, next, AgentMsg::Review))
+                named.filter_map(|(name, record)| self.review_one(config, name, &record, now)).min()
             }
             Err(error) => {
                 self.reporter.report(AgentEvent::StoreFailed(error));
-                Some(Task::timer(&self.me, RETRY, AgentMsg::Review))
+                now.checked_add(RETRY).ok()
             }
         };
+        let me = self.me.clone();
+        self.alarm = next.map(|next| self.alarms.set(next, move || tell(&me, AgentMsg::Review)));
     }
 
     /// Returns when to look again, unless a message will say so.
@@ -116,9 +130,9 @@ impl Schedules {
         None
     }
 
-    /// Ends the timer and any gate that is running.
+    /// Ends the alarm and any gate that is running.
     pub fn clear(&mut self) {
-        (self.underway, self.active_since, self.timer) = Default::default();
+        (self.underway, self.active_since, self.alarm) = Default::default();
     }
 
     pub fn settled(&mut self, schedule: &str) {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
+use crate::actor::AlarmClock;
 use crate::launcher::{Backend, backends};
 use crate::policy::admission::Capacity;
 use crate::refusal::{Refusal, RefusalCode};
@@ -25,6 +26,7 @@ pub enum Mode {
 pub(crate) struct Context {
     config: Arc<Fleet>,
     store: Store,
+    alarms: AlarmClock,
     mode: Mode,
     no_sandbox: bool,
     started_at: Timestamp,
@@ -36,6 +38,7 @@ impl Context {
         Self {
             config: Arc::new(config),
             store,
+            alarms: AlarmClock::start(),
             mode,
             no_sandbox,
             started_at: now(),
@@ -54,6 +57,10 @@ impl Context {
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn alarms(&self) -> &AlarmClock {
+        &self.alarms
     }
 
     /// Whether this owner is a supervisor, and not a one-off one.

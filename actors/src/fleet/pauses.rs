@@ -6,7 +6,7 @@ use drover_config::{Agent, AgentName, Fleet, Login, SealedText};
 use jiff::Timestamp;
 
 use super::context::Context;
-use crate::actor::{Panicked, Reporter, Task};
+use crate::actor::{Alarm, Panicked, Reporter, Task};
 use crate::job::LaunchOptions;
 use crate::policy::rejections::Rejections;
 use crate::policy::usage_limit::{self, UsagePause};
@@ -23,7 +23,7 @@ pub(crate) struct Pauses {
     timer: Option<Task>,
     reading_login: Option<Task>,
     /// Rings at the next end of a backoff.
-    backoff: Option<Task>,
+    backoff: Option<Alarm>,
 }
 
 pub(crate) enum PauseEvent {
@@ -73,10 +73,16 @@ impl Pauses {
     }
 
     /// Sets an alarm for the first backoff to end after `since`, which is when the latest round over `queue` began.
-    pub fn watch_backoffs<'a>(&mut self, queue: impl Iterator<Item = &'a LaunchOptions>, since: Timestamp) {
+    pub fn watch_backoffs<'a>(
+        &mut self,
+        context: &Context,
+        queue: impl Iterator<Item = &'a LaunchOptions>,
+        since: Timestamp,
+    ) {
         let ends = queue.filter_map(|options| Some(options.retry.as_ref()?.backoff.end));
         let next = ends.filter(|end| *end > since).min();
-        self.backoff = next.map(|end| Task::alarm(&self.events, end, PauseEvent::Review));
+        let events = self.events.clone();
+        self.backoff = next.map(|end| context.alarms().set(end, move || events.report(PauseEvent::Review)));
     }
 
     /// Notes a launch. Returns the rejected credential that it tries, if any.

@@ -4,6 +4,7 @@ use std::fs::{self, DirBuilder, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 
 use crate::job::JobId;
 
@@ -11,12 +12,12 @@ pub(super) const ID_FILE: &str = "drover.id";
 
 /// The folder that holds a fleet's database, logs and lock.
 #[derive(Clone, Debug)]
-pub struct StateDir(PathBuf);
+pub struct StateDir(Arc<Path>);
 
 impl StateDir {
     /// Names the directory, which need not exist.
     pub fn at(path: &Path) -> io::Result<Self> {
-        path.canonicalize().or_else(|_| path::absolute(path)).map(Self)
+        path.canonicalize().or_else(|_| path::absolute(path)).map(|path| Self(path.into()))
     }
 
     /// Makes the directory, private to this user and hidden from git.

@@ -144,7 +144,7 @@ impl Dispatcher<'_> {
             self.writer.check(result);
             self.apply_effects().await;
         }
-        self.pauses.watch_backoffs(self.jobs.queue().iter().map(|job| &job.options), began);
+        self.pauses.watch_backoffs(self.context, self.jobs.queue().iter().map(|job| &job.options), began);
         let admission = round.leftover(self.jobs);
         self.standbys.dismiss_timed_out();
         let result = self.start_standbys(admission).await;

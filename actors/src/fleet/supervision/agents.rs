@@ -176,6 +176,7 @@ impl Agents {
                 self.start(context, name).await?;
             }
         }
+        self.draining.shrink_to_fit();
         Ok(())
     }
 
@@ -236,6 +237,7 @@ impl Agents {
         let setup = Setup {
             name: name.clone(),
             store: context.store().clone(),
+            alarms: context.alarms().clone(),
             is_supervisor: context.is_supervisor(),
             parent: self.events.map(move |event| (own_name.clone(), event)),
         };
