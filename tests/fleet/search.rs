@@ -131,6 +131,68 @@ fn failures_are_grouped_by_cause_until_a_later_attempt_mends_them() {
 }
 
 #[test]
+fn only_a_later_run_of_a_schedule_mends_its_failure() {
+    let mut world = fleet(&[]);
+    let schedule = |prompt| format!("schedules: {{s: {{type: interval, interval: 1d, prompt: {prompt}}}}}");
+    world.write("faults/clock", "2027-01-01T10:00Z");
+    world.agent("tick", &schedule("answer old"));
+    let _supervisor = world.start();
+    let run_on = |world: &World, day: &str, jobs_before: usize| {
+        world.write("faults/clock", format!("{day}T10:00Z"));
+        let job = until("the schedule has run", || world.jobs().into_iter().nth(jobs_before));
+        let id = text(&job["id"]).to_owned();
+        world.ended(&id);
+        id
+    };
+    let old = run_on(&world, "2027-01-01", 0);
+    world.agent("tick", &schedule("fail new")).run(&["reload"]).succeeds();
+    let failed = run_on(&world, "2027-01-03", 1);
+    world.run(&["rerun", &old]).succeeds();
+    assert_eq!(ids(&world.json(&["jobs", "--unresolved"])), [&failed]);
+
+    let again = text(&world.run(&["rerun", &failed, "--json"]).job()["id"]).to_owned();
+    assert_eq!(ids(&world.json(&["jobs", "--unresolved"])), [&again]);
+    world.write("work/mended", "");
+    run_on(&world, "2027-01-05", 4);
+    assert_eq!(world.json(&["jobs", "--unresolved"])["total"], 0);
+}
+
+#[test]
+fn a_stage_has_still_failed_if_its_replacement_is_cancelled() {
+    let mut world = World::new();
+    world.defaults = "runtime: cli".into();
+    world.agent("a", "schedules: {s: {type: chat, prompt: first, then: [{agent: b, prompt: second}]}}");
+    world.agent("b", "").fake_claude(
+        "[[ $(cat) == *second* ]] || { init; result; exit; }; init; [ -e hang ] && exec sleep 600; exit 1",
+    );
+    let _supervisor = world.start();
+    world.run(&["trigger", "a", "-S", "s"]);
+    let [first, failed] = &world.jobs()[..] else { panic!("{:?}", world.jobs()) };
+    world.write("work/hang", "");
+    world.run(&["rerun", "-d", text(&first["id"])]).succeeds();
+    until("the stage is queued again", || (world.jobs().len() == 4).then_some(()));
+    assert_eq!(world.json(&["jobs", "--unresolved"])["total"], 0);
+
+    world.json(&["cancel", "--run", "--force", text(&first["id"])]);
+    world.ended(text(&world.jobs()[3]["id"]));
+    assert_eq!(ids(&world.json(&["jobs", "--unresolved"])), [text(&failed["id"])]);
+}
+
+#[test]
+fn the_job_of_a_removed_agent_offers_nothing_that_cannot_work() {
+    let world = fleet(&["a"]);
+    let (_supervisor, address, token) = world.start_web();
+    let path = format!("GET /jobs/{}", text(&world.trigger("a", "fail no luck", &[])["id"]));
+    let page = || http(&address, &path, &[&format!("authorization: Bearer {token}")], "").body;
+    let offers = ["/rerun", "/follow-up", "/agents/a"];
+    offers.iter().for_each(|offer| assert_has(page(), offer));
+    world.write("herdctl.yaml", "agents: []");
+    world.run(&["reload"]).succeeds();
+    offers.iter().for_each(|offer| assert_lacks(page(), offer));
+    assert_has(page(), "a is no longer in the fleet");
+}
+
+#[test]
 fn a_large_fleet_is_paged_with_its_trouble_first() {
     let names: Vec<_> = (10..55).map(|number| format!("a{number}")).collect();
     let mut world = fleet(&names.iter().map(String::as_str).collect::<Vec<_>>());

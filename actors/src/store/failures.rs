@@ -10,26 +10,32 @@ use super::columns::{Time, word};
 use super::tables::Tables;
 use crate::job::{FailureGroup, gist};
 
-/// Whether a row of `jobs` is a failure whose place no later attempt has taken. Such an attempt is another job for
-/// its step, for a stage before it or for its issue, or a person's follow-up to it, unless that was cancelled; or a
-/// later job of its schedule that has completed.
+/// Whether a row of `jobs` is a failure whose place no later attempt has taken. The clauses look for, in turn:
+/// another job for its step; one for a stage before it, after which its run was not cancelled; a person's follow-up;
+/// and, by what began its run, another job for its issue, or a completed first job of a later run of its schedule.
 pub(super) const UNRESOLVED: &str = "status = 'failed'
     AND NOT EXISTS (SELECT 1 FROM jobs AS later INDEXED BY jobs_by_step
                     WHERE later.run_id = jobs.run_id AND later.stage = jobs.stage AND later.item IS jobs.item
                     AND later.seq > jobs.seq AND later.status != 'cancelled')
     AND NOT EXISTS (SELECT 1 FROM jobs AS later INDEXED BY jobs_by_step
-                    WHERE later.run_id = jobs.run_id AND later.stage < jobs.stage
-                    AND later.seq > jobs.seq AND later.status != 'cancelled')
-    AND NOT (trigger_type = 'issue' AND EXISTS (SELECT 1 FROM jobs AS later
-                    WHERE later.agent = jobs.agent AND later.subject = jobs.subject
-                    AND later.seq > jobs.seq AND +later.status != 'cancelled'))
+                    WHERE later.run_id = jobs.run_id AND later.stage < jobs.stage AND later.seq > jobs.seq
+                    AND NOT EXISTS (SELECT 1 FROM jobs AS next INDEXED BY jobs_by_step
+                        WHERE next.run_id = jobs.run_id AND next.seq >= later.seq AND next.status = 'cancelled'
+                        AND next.stage <= jobs.stage AND (next.stage < jobs.stage OR next.item IS jobs.item)))
     AND NOT coalesce((SELECT later.options ->> '$.session.resume' IS NOT NULL AND later.created_at >= jobs.finished_at
                     FROM jobs AS later INDEXED BY jobs_by_session
                     WHERE later.session_id = jobs.session_id AND later.seq > jobs.seq AND later.status != 'cancelled'
                     ORDER BY later.seq LIMIT 1), false)
-    AND NOT (stage = 0 AND trigger_type = 'schedule' AND EXISTS (SELECT 1 FROM jobs AS later INDEXED BY jobs_completed
+    AND NOT CASE coalesce((SELECT first.trigger_type FROM jobs AS first WHERE first.id = jobs.run_id), trigger_type)
+        WHEN 'issue' THEN EXISTS (SELECT 1 FROM jobs AS later
+                    WHERE later.agent = jobs.agent AND later.subject = jobs.subject
+                    AND later.seq > jobs.seq AND +later.status != 'cancelled')
+        WHEN 'schedule' THEN stage = 0 AND EXISTS (SELECT 1 FROM jobs AS later INDEXED BY jobs_completed
                     WHERE later.agent = jobs.agent AND later.schedule = jobs.schedule
-                    AND later.seq > jobs.seq AND later.status = 'completed' AND later.stage = 0))";
+                    AND later.seq > jobs.seq AND later.status = 'completed' AND later.stage = 0
+                    AND NOT EXISTS (SELECT 1 FROM jobs AS older INDEXED BY jobs_by_step
+                        WHERE older.run_id = later.run_id AND older.stage = 0 AND older.seq < jobs.seq))
+        ELSE false END";
 
 /// What the failures of one cause share, as SQL. `verify` and `setup` are an agent's own commands, and the first line of
 /// their errors tells little.

@@ -75,7 +75,7 @@ fn section<T>(heading: &str, page: &Page<T>, describe: impl Fn(&T) -> String) ->
 fn failure(group: &FailureGroup) -> String {
     let FailureGroup { exit_reason, job_id, error, failed_at, job_count, agents, .. } = group;
     let (agents, time) = (some_agents(agents, agents.len()), output::local(*failed_at, "%a %H:%M"));
-    let latest = if *job_count > 1 { "the latest is " } else { "" };
+    let latest = if *job_count > 1 { "this is the latest, " } else { "" };
     format!(
         "{}\n    {}",
         styled(ERROR, format_args!("{job_count} × {exit_reason}: {}", excerpt(error, 140))),

@@ -28,6 +28,8 @@ struct JobPage<'a> {
     role: Role,
     alerts: Alerts,
     job: &'a Job,
+    /// False once its agent has left the fleet.
+    has_agent: bool,
     waits_for: Option<String>,
     run: Option<RunDrawing>,
     patch: Option<Patch>,
@@ -42,7 +44,6 @@ pub(super) async fn page(
     query: Parameters,
 ) -> Reply {
     let job = find_job(&fleet, id).await?;
-    // Its agent may have left the fleet.
     let status = fleet.view(View::Agent(job.agent.to_string())).await.ok();
     let (state, is_refresh, query) =
         (fleet.state().clone(), query.get("refresh").is_some(), query.without("refresh"));
@@ -51,6 +52,7 @@ pub(super) async fn page(
         render(JobPage {
             role,
             alerts: Alerts::new(status.as_ref(), |approval| approval.job_id == job.id, role, (&path, &query)),
+            has_agent: status.is_some(),
             waits_for: status.and_then(|status| reason_to_wait(status, &job)),
             run: history.run(&job.run_id)?.and_then(|run| RunDrawing::new(run, job.id.clone())),
             patch: Patch::read(&state, &job, Position::default(), DIFF_LINES).unwrap_or_default(),
