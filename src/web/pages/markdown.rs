@@ -15,6 +15,8 @@ const SAFE_LINKS: [&str; 3] = ["https://", "http://", "mailto:"];
 /// How much Markdown one reply may hold, by [`weight`]. A few bytes can stand for thousands of elements, or for a long
 /// address that is referred to again and again.
 const MAX_WEIGHT: usize = 1 << 20;
+/// More levels of lists and quotes would leave the text no room.
+const MAX_DEPTH: usize = 12;
 
 /// Renders the texts of one reply. Once they have taken too much, the rest are shown as they are written.
 #[derive(Default)]
@@ -23,14 +25,19 @@ pub(super) struct Markdown {
 }
 
 /// Turns the events of one text into harmless ones.
+#[derive(Default)]
 struct Filter<'a> {
     source: &'a str,
-    /// What is to close each link, image and emphasis that is open.
+    /// What is to close each link, image, emphasis and strikethrough that is open.
     ends: Vec<Event<'a>>,
     /// Where the latest cell of a table has ended.
     cell_end: usize,
-    /// Whether a row has had more cells than its table, which Markdown leaves out.
-    has_lost_cells: bool,
+    /// How much of the source the events so far stand for.
+    covered: usize,
+    /// How many lists and quotes are open.
+    depth: usize,
+    /// Whether a part would not show: cells beyond a table's last column, or text that is nested too deeply.
+    is_lossy: bool,
 }
 
 impl Markdown {
@@ -42,29 +49,24 @@ impl Markdown {
         html.unwrap_or_else(|| format!("<pre>{}</pre>", escaped(&text)))
     }
 
-    /// `None` if it would be too heavy, or lose a part of a table.
+    /// `None` if it would be too heavy, or lose a part.
     fn html(&mut self, source: &str, options: Options) -> Option<String> {
         if self.weight > MAX_WEIGHT {
             return None;
         }
-        let parser = Parser::new_ext(source, options);
-        // `[WARNING]: data-loss` defines a link, and would not show.
-        let mut definitions: Vec<_> =
-            parser.reference_definitions().iter().map(|(_, link)| link.span.clone()).collect();
-        definitions.sort_by_key(|span| span.start);
-        let mut filter = Filter { source, ends: Vec::new(), cell_end: 0, has_lost_cells: false };
-        let events =
-            parser.into_offset_iter().map(|(event, span)| filter.harmless(event, span)).take_while(|event| {
-                self.weight += weight(event);
-                self.weight <= MAX_WEIGHT
-            });
+        let mut filter = Filter { source, ..Filter::default() };
+        let end = (Event::Text("".into()), source.len()..source.len());
+        let events = Parser::new_ext(source, options).into_offset_iter().chain([end]);
+        let events = events.flat_map(|(event, span)| {
+            filter.definitions_before(&event, &span).into_iter().chain([filter.harmless(event, span)])
+        });
+        let events = events.take_while(|event| {
+            self.weight += weight(event);
+            self.weight <= MAX_WEIGHT
+        });
         let mut html = String::new();
         pulldown_cmark::html::push_html(&mut html, events);
-        if !definitions.is_empty() {
-            let lines: Vec<_> = definitions.into_iter().map(|span| &source[span]).collect();
-            html += &format!("<pre>{}</pre>", escaped(&lines.join("\n")));
-        }
-        (self.weight <= MAX_WEIGHT && !filter.has_lost_cells).then_some(html)
+        (self.weight <= MAX_WEIGHT && !filter.is_lossy).then_some(html)
     }
 }
 
@@ -84,6 +86,7 @@ pub(super) fn to_text(markdown: &str) -> String {
         Parser::new_ext(markdown, Options::empty()).into_offset_iter().map(|(event, span)| match event {
             Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => text,
             Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) => markdown[span][..1].into(),
+            Event::Start(Tag::List(_) | Tag::CodeBlock(_)) => " ".into(),
             Event::Start(_) | Event::End(TagEnd::Strong | TagEnd::Link) => "".into(),
             _ => " ".into(),
         });
@@ -91,6 +94,20 @@ pub(super) fn to_text(markdown: &str) -> String {
 }
 
 impl<'a> Filter<'a> {
+    /// The lines that the parser has passed over on its way to `event`. `[FAIL]: login.rs` defines a link, and so has no
+    /// event of its own.
+    fn definitions_before(&mut self, event: &Event, span: &Range<usize>) -> Option<Event<'a>> {
+        let (gap_end, covered) = match event {
+            Event::Start(_) => (span.start, span.start),
+            Event::End(TagEnd::List(_) | TagEnd::Item | TagEnd::BlockQuote(_)) => (span.end, span.end),
+            _ => (span.start, span.end),
+        };
+        let gap = self.source.get(self.covered..gap_end).unwrap_or_default();
+        self.covered = self.covered.max(covered);
+        let lines = gap[gap.find('[')?..].trim_end();
+        lines.contains("]:").then(|| Event::Html(format!("<pre>{}</pre>", escaped(lines)).into()))
+    }
+
     fn harmless(&mut self, event: Event<'a>, span: Range<usize>) -> Event<'a> {
         // An entity can spell an invisible character.
         let text = |text: &str| Event::Text(plain(text).into());
@@ -104,6 +121,21 @@ impl<'a> Filter<'a> {
                 Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))
             }
             Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
+            Event::Start(Tag::List(_) | Tag::BlockQuote(_)) => {
+                self.depth += 1;
+                self.is_lossy |= self.depth > MAX_DEPTH;
+                event
+            }
+            Event::End(TagEnd::List(_) | TagEnd::BlockQuote(_)) => {
+                self.depth -= 1;
+                event
+            }
+            // Markdown would count on from the first number, but these may be the numbers of lines.
+            Event::Start(Tag::Item) => {
+                let marker = self.source[span].trim_start().split(['.', ')', ' ', '\n']).next();
+                let number = marker.and_then(|marker| marker.parse::<u32>().ok());
+                number.map_or(event, |number| Event::Html(format!(r#"<li value="{number}">"#).into()))
+            }
             // Alignment would need an inline style.
             Event::Start(Tag::Table(_)) => Event::Start(Tag::Table(Vec::new())),
             Event::End(TagEnd::TableCell) => {
@@ -112,7 +144,7 @@ impl<'a> Filter<'a> {
             }
             Event::End(TagEnd::TableRow) => {
                 let rest = self.source.get(self.cell_end..span.end).unwrap_or_default();
-                self.has_lost_cells |= rest.contains(|c: char| c != '|' && !c.is_whitespace());
+                self.is_lossy |= rest.contains(|c: char| c != '|' && !c.is_whitespace());
                 event
             }
             Event::Start(Tag::Heading { level, .. }) => {
@@ -127,6 +159,10 @@ impl<'a> Filter<'a> {
                 self.open(mark.clone(), mark)
             }
             Event::Start(Tag::Emphasis) => self.open(event, Event::End(TagEnd::Emphasis)),
+            Event::Start(Tag::Strikethrough) if self.source[span.clone()].starts_with("~~") => {
+                self.open(event, Event::End(TagEnd::Strikethrough))
+            }
+            Event::Start(Tag::Strikethrough) => self.open(text("~"), text("~")),
             Event::Start(Tag::Link { link_type, dest_url, title, .. }) => {
                 let scheme = if link_type == LinkType::Email { "mailto:" } else { "" };
                 let url = format!("{scheme}{dest_url}");
@@ -140,7 +176,7 @@ impl<'a> Filter<'a> {
             }
             Event::Start(Tag::Image { dest_url, title, .. }) => self
                 .open(text("[image: "), text(&format!(" ({})]", format!("{dest_url} {title}").trim_end()))),
-            Event::End(TagEnd::Link | TagEnd::Image | TagEnd::Emphasis) => {
+            Event::End(TagEnd::Link | TagEnd::Image | TagEnd::Emphasis | TagEnd::Strikethrough) => {
                 self.ends.pop().unwrap_or(text(""))
             }
             event => event,
@@ -216,6 +252,9 @@ mod tests {
             "| a | b |\n|-|-|\n| `x || y` | KEPT |",
             "> | a |\n> |-|\n> | x | KEPT |",
             "[WARNING]: KEPT",
+            "[FAIL]: a\n[fail]: KEPT\n\ntext",
+            "- [FAIL]: a\n- [FAIL]: KEPT",
+            "> a\n>\n> [x]: a\n> [x]: KEPT",
             "```sh KEPT\nx\n```",
             r#"[a](https://x.example "KEPT")"#,
             r#"![a](b "KEPT")"#,
@@ -226,7 +265,29 @@ mod tests {
             assert!(between_tags.any(|(_, text)| text.contains("KEPT")), "{html}");
         }
         assert_eq!(to_html("src/*.rs and lib/*.rs, *too*"), "<p>src/*.rs and lib/*.rs, <em>too</em></p>\n");
+        assert_eq!(to_html("~/a~ ~~b~~"), "<p>~/a~ <del>b</del></p>\n");
+        assert!(to_html("12. a\n87. b").contains(r#"<li value="87">b"#));
+        assert!(to_html(&format!("{} a", ">".repeat(13))).starts_with("<pre>"));
+        assert_eq!(to_text("- a\n  - b").trim_end(), " a b");
         assert_eq!(to_text("## **2*3*4** is `24`"), "2*3*4 is 24 ");
+    }
+
+    /// Words that are all different, between random pieces of Markdown.
+    #[test]
+    fn every_word_is_shown() {
+        let pieces = [
+            "\n", "\n", "\n\n", " ", "  ", "- ", "> ", "1. ", "[", "]", "]: ", "\n[x]: ", "*", "~", "`", "|",
+            "# ", "\"", "\n-|-\n",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let words = ["w0", "w1", "w2", "w3", "w4", "w5"];
+            let mut piece = || *random.choice(&pieces).unwrap();
+            let markdown = words.map(|word| [piece(), piece(), word].concat()).concat();
+            let html = to_html(&markdown);
+            let shown: String = html.split('<').filter_map(|part| Some(part.split_once('>')?.1)).collect();
+            assert!(words.iter().all(|word| shown.contains(word)), "{markdown:?} {html}");
+        }
     }
 
     #[test]
