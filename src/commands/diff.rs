@@ -40,7 +40,7 @@ fn print_files(changes: &JobChanges) -> Result<()> {
         table.row([
             Cell::styled(SUCCESS, format_args!("+{}", file.added)),
             Cell::styled(ERROR, format_args!("-{}", file.removed)),
-            Cell::new(&file.path),
+            Cell::new(output::literal(&file.path)),
         ]);
     }
     table.print()?;

@@ -39,7 +39,8 @@ pub(super) fn page(next: &str, is_wrong: bool) -> Response {
 
 /// Sets the cookie, and goes on to `next`, which can only be a page of the dashboard.
 pub(super) fn welcome(tokens: &Tokens, grant: &Grant, next: &str, request: &HeaderMap) -> Response {
-    let next = next.parse::<PathAndQuery>().map(|next| next.to_string()).unwrap_or_default();
+    let next = next.parse::<PathAndQuery>().map(|next| next.to_string());
+    let next = next.ok().filter(|next| next.is_ascii()).unwrap_or_default();
     let address =
         format!("/{}#key={}", next.trim_start_matches(['/', '\\']), grant.key().unwrap_or_default());
     ([(SET_COOKIE, tokens.cookie(Some(grant), request))], Redirect::to(&address)).into_response()

@@ -61,9 +61,14 @@ fn signing_in_leads_nowhere_else_and_works_behind_a_proxy() {
     let sign_in = |next: &str, headers: &[&str]| {
         http(address, "POST /sign-in", headers, &format!("token=the-viewers-token&next={next}"))
     };
-    for next in
-        ["//other.example", "/%5Cother.example", "/%09/other.example", "https://other.example", "/%0D%0Ax:"]
-    {
+    for next in [
+        "//other.example",
+        "/%5Cother.example",
+        "/%09/other.example",
+        "https://other.example",
+        "/%0D%0Ax:",
+        "/%C3%A9",
+    ] {
         let head = sign_in(next, &[]).head;
         let target = head.split("location: /").nth(1).unwrap();
         assert!(!target.starts_with(['/', '\\', '\t', '\r']), "{next}: {head}");

@@ -21,6 +21,9 @@ const LINES_ON_A_PAGE: usize = 3000;
 const BYTES_PER_LINE: usize = 200;
 const FILES_LISTED: usize = 100;
 const LONGEST_LINE: u64 = 20_000;
+/// What follows a backslash in a name that git has quoted.
+const NAMED_BYTES: [(char, u8); 9] =
+    [('a', 7), ('b', 8), ('t', 9), ('n', 10), ('v', 11), ('f', 12), ('r', 13), ('"', b'"'), ('\\', b'\\')];
 
 #[derive(Template)]
 #[template(path = "patch.html")]
@@ -179,14 +182,17 @@ fn file_name(paths: &str) -> String {
     }
 }
 
-/// Puts back the bytes that git writes as `\303`. Its other escapes are easy to read.
+/// Puts back the bytes that git writes as `\303`, `\t` or `\"`.
 fn unquote(mut rest: &str) -> String {
     let mut bytes = Vec::new();
     while let Some((before, after)) = rest.split_once('\\') {
         bytes.extend(before.bytes());
-        let byte = after.get(..3).and_then(|digits| u8::from_str_radix(digits, 8).ok());
-        bytes.push(byte.unwrap_or(b'\\'));
-        rest = if byte.is_some() { &after[3..] } else { after.strip_prefix('\\').unwrap_or(after) };
+        let octal = after.get(..3).and_then(|digits| Some((u8::from_str_radix(digits, 8).ok()?, 3)));
+        let letter =
+            NAMED_BYTES.iter().find(|(name, _)| after.starts_with(*name)).map(|(_, byte)| (*byte, 1));
+        let (byte, length) = octal.or(letter).unwrap_or((b'\\', 0));
+        bytes.push(byte);
+        rest = &after[length..];
     }
     bytes.extend(rest.bytes());
     String::from_utf8_lossy(&bytes).into_owned()
@@ -213,6 +219,12 @@ mod tests {
             next = page.next;
         }
         all
+    }
+
+    #[test]
+    fn a_quoted_name_is_shown_as_it_is_on_disk() {
+        let quoted = r#"\"q\"\t\\303\033[1m\n"#;
+        assert_eq!(file_name(&format!(r#""a/{quoted}" "b/{quoted}""#)), "\"q\"\t\\303␛[1m␊");
     }
 
     #[test]
