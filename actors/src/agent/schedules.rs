@@ -27,8 +27,8 @@ pub(super) struct Schedules {
     reporter: Reporter<AgentEvent>,
     /// The schedules that have a run under way, and are not looked at until it is settled.
     underway: HashMap<String, Underway>,
-    /// When each schedule was first seen to be unpaused.
-    active_since: HashMap<String, Timestamp>,
+    /// When each schedule was first seen to be unpaused. A list takes an idle agent less memory than a map.
+    active_since: Vec<(String, Timestamp)>,
     alarm: Option<Alarm>,
 }
 
@@ -44,22 +44,14 @@ impl Schedules {
         alarms: AlarmClock,
         reporter: Reporter<AgentEvent>,
     ) -> Self {
-        Self {
-            me,
-            store,
-            alarms,
-            reporter,
-            underway: HashMap::new(),
-            active_since: HashMap::new(),
-            alarm: None,
-        }
+        Self { me, store, alarms, reporter, underway: HashMap::new(), active_since: Vec::new(), alarm: None }
     }
 
     pub async fn review(&mut self, config: &Config) {
         let agent = &config.agent;
         self.underway.retain(|name, _| agent.schedules.contains_key(name));
         self.active_since
-            .retain(|name, _| agent.schedules.get(name).is_some_and(|schedule| schedule.enabled));
+            .retain(|(name, _)| agent.schedules.get(name).is_some_and(|schedule| schedule.enabled));
         self.alarm = None;
         if agent.schedules.is_empty() {
             return;
@@ -71,14 +63,21 @@ impl Schedules {
         let now = now();
         let next = match records.await {
             Ok::<Vec<_>, _>(records) => {
-                let named = agent.schedules.keys().zip(records);
-                named.filter_map(|(name, record)| self.review_one(config, name, &record, now)).min()
+                let before: HashMap<_, _> = self.active_since.drain(..).collect();
+                let active = agent.schedules.keys().zip(records).filter(|(_, record)| !record.paused);
+                let times = active.filter_map(|(name, record)| {
+                    let since = before.get(name).copied().unwrap_or(now);
+                    self.active_since.push((name.clone(), since));
+                    self.review_one(config, name, &record, since, now)
+                });
+                times.min()
             }
             Err(error) => {
                 self.reporter.report(AgentEvent::StoreFailed(error));
                 now.checked_add(RETRY).ok()
             }
         };
+        self.active_since.shrink_to_fit();
         let me = self.me.clone();
         self.alarm = next.map(|next| self.alarms.set(next, move || tell(&me, AgentMsg::Review)));
     }
@@ -89,13 +88,9 @@ impl Schedules {
         Config { fleet, agent, gates }: &Config,
         name: &str,
         record: &ScheduleRecord,
+        active_since: Timestamp,
         now: Timestamp,
     ) -> Option<Timestamp> {
-        if record.paused {
-            self.active_since.remove(name);
-            return None;
-        }
-        let active_since = *self.active_since.entry(name.to_owned()).or_insert(now);
         if record.busy || self.underway.contains_key(name) {
             return None;
         }

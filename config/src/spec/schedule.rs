@@ -27,8 +27,9 @@ pub struct Schedule {
     pub gate: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub then: Vec<Stage>,
+    /// `None` unless it is a webhook schedule.
     #[serde(flatten)]
-    pub filter: Box<WebhookFilter>,
+    pub filter: Option<Box<WebhookFilter>>,
 }
 
 /// When a schedule runs. `Webhook` and `Chat` never come due: they are prompts for a webhook, or for `trigger
@@ -65,14 +66,15 @@ impl Schedule {
             let catch_up = schedule.get("catch_up").unwrap_or(true);
             let gate = schedule.get("gate");
             let then = schedule.or_default("then");
-            let filter = Box::new(WebhookFilter::read(schedule));
+            let filter = WebhookFilter::read(schedule);
+            let filter = (timing == Some(Timing::Webhook)).then(|| Box::new(filter));
             if let Some(kind @ (Timing::Webhook | Timing::Chat)) = &timing {
                 let instead =
                     if *kind == Timing::Webhook { "; filter it with `events` or `match`" } else { "" };
                 schedule.ignore("gate", &format!("a {kind} schedule is not run by the clock{instead}"));
                 schedule.ignore("catch_up", &format!("a {kind} schedule is not run by the clock"));
             }
-            if timing != Some(Timing::Webhook) {
+            if filter.is_none() {
                 for key in WebhookFilter::KEYS {
                     schedule.ignore(key, "only a webhook schedule has calls to filter");
                 }
@@ -93,7 +95,7 @@ impl From<Timing> for Schedule {
             catch_up: true,
             gate: None,
             then: Vec::new(),
-            filter: Box::default(),
+            filter: None,
         }
     }
 }

@@ -123,7 +123,7 @@ async fn receive(
             "the delivery's id is over the limit of 256 bytes",
         ));
     }
-    let filter = found.map(|found| found.filter.clone()).unwrap_or_default();
+    let filter = found.and_then(|found| found.filter.clone()).unwrap_or_default();
     let taken = match Call::new(&headers, payload).apply(&filter) {
         Ok(taken) => taken,
         Err(why) => {

@@ -21,7 +21,9 @@ pub(crate) struct Agents {
     events: Reporter<(AgentName, AgentEvent)>,
     backoff_over: Reporter<AgentName>,
     gates: GateLimit,
-    all: HashMap<AgentName, Supervised>,
+    all: HashMap<AgentName, Phase>,
+    /// The agents that have ever crashed.
+    crashes: HashMap<AgentName, Crashes>,
     by_actor: HashMap<ActorId, AgentName>,
     /// The latest report of each agent that has idle containers.
     idle: HashMap<AgentName, IdleReport>,
@@ -31,11 +33,10 @@ pub(crate) struct Agents {
 }
 
 #[derive(Default)]
-struct Supervised {
-    phase: Phase,
+struct Crashes {
     restarts: u32,
-    last_crash: Option<String>,
-    recent_crashes: Vec<Instant>,
+    last_error: String,
+    recent: Vec<Instant>,
 }
 
 #[derive(Default)]
@@ -66,6 +67,7 @@ impl Agents {
             backoff_over,
             gates: GateLimit::new(context.config().settings.limits.max_jobs),
             all: HashMap::new(),
+            crashes: HashMap::new(),
             by_actor: HashMap::new(),
             idle: HashMap::new(),
             draining: HashSet::new(),
@@ -79,8 +81,8 @@ impl Agents {
 
     /// Why the agent is quarantined, if it is.
     pub fn quarantine(&self, name: &str) -> Option<String> {
-        let agent = self.all.get(name).filter(|agent| matches!(agent.phase, Phase::Quarantined))?;
-        let crash = agent.last_crash.as_deref().unwrap_or_default();
+        let is_quarantined = matches!(self.phase(name), Some(Phase::Quarantined));
+        let crash = &self.crashes.get(name).filter(|_| is_quarantined)?.last_error;
         Some(format!("{name} is quarantined after a crash loop ({crash}); `drover reload` starts it again"))
     }
 
@@ -92,9 +94,7 @@ impl Agents {
 
     /// Hands a job to its agent. If that is down, the job's guard is dropped, which ends the job.
     pub fn start_job(&mut self, spec: JobSpec) {
-        if let Some(Supervised { phase: Phase::Up { actor, jobs_sent }, .. }) =
-            self.all.get_mut(&spec.context.agent.name)
-        {
+        if let Some(Phase::Up { actor, jobs_sent }) = self.all.get_mut(&spec.context.agent.name) {
             *jobs_sent += 1;
             tell(actor, AgentMsg::Run(Box::new(spec)));
         }
@@ -136,12 +136,12 @@ impl Agents {
     pub fn apply_config(&mut self, context: &Context) {
         let fleet = context.config();
         for name in fleet.agents.keys() {
-            let agent = self.all.entry(name.clone()).or_default();
-            if matches!(agent.phase, Phase::Quarantined) {
-                agent.phase = Phase::Due;
-                agent.recent_crashes.clear();
+            let phase = self.all.entry(name.clone()).or_default();
+            if matches!(phase, Phase::Quarantined) {
+                *phase = Phase::Due;
+                self.crashes.entry(name.clone()).or_default().recent.clear();
             }
-            if matches!(agent.phase, Phase::Due) {
+            if matches!(phase, Phase::Due) {
                 self.draining.insert(name.clone());
             }
         }
@@ -185,9 +185,10 @@ impl Agents {
     pub fn on_crash(&mut self, context: &Context, child: ActorId, error: &str) -> Option<AgentName> {
         let name = self.by_actor.remove(&child)?;
         self.idle.remove(&name);
-        let agent = self.all.get_mut(&name)?;
+        let phase = self.all.get_mut(&name)?;
+        let crashes = self.crashes.entry(name.clone()).or_default();
         let budget = context.config().settings.restart;
-        agent.phase = match restart::decide(&mut agent.recent_crashes, budget, Instant::now()) {
+        *phase = match restart::decide(&mut crashes.recent, budget, Instant::now()) {
             Decision::RestartAfter(delay) => {
                 tracing::error!(agent = %name, "its actor crashed, and restarts in {delay:?}: {error}");
                 Phase::BackingOff { _timer: Task::timer(&self.backoff_over, delay, name.clone()) }
@@ -197,14 +198,14 @@ impl Agents {
                 Phase::Quarantined
             }
         };
-        agent.last_crash = Some(error.to_owned());
+        crashes.last_error = error.to_owned();
         Some(name)
     }
 
     pub fn end_backoff(&mut self, name: AgentName) {
-        if let Some(agent @ Supervised { phase: Phase::BackingOff { .. }, .. }) = self.all.get_mut(&name) {
-            agent.phase = Phase::Due;
-            agent.restarts += 1;
+        if let Some(phase @ Phase::BackingOff { .. }) = self.all.get_mut(&name) {
+            *phase = Phase::Due;
+            self.crashes.entry(name.clone()).or_default().restarts += 1;
             self.draining.insert(name);
         }
     }
@@ -215,21 +216,21 @@ impl Agents {
             let ids = report.containers.iter().map(|container| container.id.clone());
             live.entry(name.clone()).or_default().idle_containers = ids.collect();
         }
-        for (name, supervised) in self.all.iter().filter(|(_, agent)| agent.last_crash.is_some()) {
+        for (name, crashes) in &self.crashes {
             let agent = live.entry(name.clone()).or_default();
-            agent.restarts = supervised.restarts;
-            agent.last_crash = supervised.last_crash.clone();
+            agent.restarts = crashes.restarts;
+            agent.last_crash = Some(crashes.last_error.clone());
             agent.quarantine = self.quarantine(name);
-            agent.state = match supervised.phase {
-                Phase::Up { .. } => agent.state,
-                Phase::BackingOff { .. } | Phase::Due => AgentState::Restarting,
-                Phase::Quarantined => AgentState::Quarantined,
+            agent.state = match self.phase(name) {
+                Some(Phase::Up { .. }) | None => agent.state,
+                Some(Phase::BackingOff { .. } | Phase::Due) => AgentState::Restarting,
+                Some(Phase::Quarantined) => AgentState::Quarantined,
             };
         }
     }
 
     fn phase(&self, name: &str) -> Option<&Phase> {
-        self.all.get(name).map(|agent| &agent.phase)
+        self.all.get(name)
     }
 
     async fn start(&mut self, context: &Context, name: AgentName) -> Handled {
@@ -243,13 +244,14 @@ impl Agents {
         };
         let (actor, _) = self.parent.spawn_linked(None, AgentActor, setup).await?;
         self.by_actor.insert(actor.get_id(), name.clone());
-        self.all.entry(name.clone()).or_default().phase = Phase::Up { actor, jobs_sent: 0 };
+        self.all.insert(name.clone(), Phase::Up { actor, jobs_sent: 0 });
         self.configure(context, &name);
         Ok(())
     }
 
     fn remove(&mut self, name: &AgentName) {
-        if let Some(Supervised { phase: Phase::Up { actor, .. }, .. }) = self.all.remove(name) {
+        self.crashes.remove(name);
+        if let Some(Phase::Up { actor, .. }) = self.all.remove(name) {
             self.by_actor.remove(&actor.get_id());
             actor.stop(None);
         }
