@@ -12,12 +12,12 @@ const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(2
 
 static USED: Notify = Notify::const_new();
 
-/// By default glibc keeps, for each thread, as much as the largest line from an agent once took there. It must be
-/// called before any thread is started.
+/// By default glibc keeps, for each thread, as much as the largest line from an agent once took there. In one
+/// heap, any thread can use what another has freed. It must be called before any thread is started.
 pub fn tune() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     for (option, value) in
-        [(libc::M_ARENA_MAX, 2), (libc::M_MMAP_THRESHOLD, 1 << 20), (libc::M_TRIM_THRESHOLD, 2 << 20)]
+        [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 1 << 20), (libc::M_TRIM_THRESHOLD, 2 << 20)]
     {
         // SAFETY: it takes no pointer, and no other thread has been started.
         unsafe { libc::mallopt(option, value) };

@@ -61,6 +61,8 @@ pub fn memory_in_use() {
         let served = Served::start(&world);
         let held = || {
             until_idle(&served.supervisor);
+            // The supervisor gives freed memory back in this time.
+            std::thread::sleep(Duration::from_secs(5));
             mebibytes(served.supervisor.pid(), "VmRSS")
         };
         at_most(&format!("{name} idle agents: memory after the start"), "MiB", held(), target);
@@ -73,6 +75,8 @@ pub fn memory_in_use() {
         );
         let parts = ["RssAnon", "RssFile"].map(|field| mebibytes(served.supervisor.pid(), field));
         beside("Of that, anonymous against mapped from files", "MiB", parts);
+        let peak = ["VmHWM", "VmRSS"].map(|field| mebibytes(served.supervisor.pid(), field));
+        beside("The peak on the way, against that", "MiB", peak);
     }
 }
 
