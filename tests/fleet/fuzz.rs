@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use drover_config::{Environment, load};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -120,6 +120,7 @@ fn the_control_protocol() {
         json!({"submit": {"id": job, "created_at": "2027-01-01T00:00:00Z", "agent": "a", "schedule": "s",
                                              "prompt": "hi", "session": session, "no_sandbox": false}})
     };
+    let page = json!({"start": 10, "end": 20});
     let requests = [
         submit(json!("latest")),
         submit(json!({"resume": job})),
@@ -130,14 +131,20 @@ fn the_control_protocol() {
         json!({"set_paused": {"scope": {"schedule": ["a", "s"]}, "paused": true}}),
         json!({"answer": {"id": "abc123", "answer": {"deny": "no"}}}),
         json!({"prune": "30d"}),
-        json!("status"),
+        json!({"status": "whole"}),
+        json!({"status": {"agent": "a"}}),
+        json!({"status": {"pages": {"agents": page, "name": "a", "failures": page, "warnings": page, "pull_requests": page}}}),
     ];
-    let samples = requests.map(|request| json!({"protocol": 3, "request": request}).to_string());
+    let socket = world.path(".herdctl/drover.sock");
+    let greeting: Value =
+        serde_json::from_str(read_all(open(&socket, b"\n")).lines().next().unwrap()).unwrap();
+    let samples =
+        requests.map(|request| json!({"protocol": greeting["protocol"], "request": request}).to_string());
     let mut answers = String::new();
     fuzz(|mutator| {
         for _ in 0..1500 {
             let request = [mutator.one_of(&samples), b"\n".into()].concat();
-            answers += &read_all(open(&world.path(".herdctl/drover.sock"), &request));
+            answers += &read_all(open(&socket, &request));
         }
         assert_lacks(supervisor.stderr(), "panicked");
         assert_ended(&world.trigger("a", "hi", &["--fresh"]), "completed", "success");
