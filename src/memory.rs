@@ -12,8 +12,8 @@ const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(2
 
 static USED: Notify = Notify::const_new();
 
-/// By default glibc keeps, for each thread, as much as the largest line from an agent once took there. In one
-/// heap, any thread can use what another has freed. It must be called before any thread is started.
+/// Has all threads share one heap, and maps large blocks apart from it. Otherwise each thread's heap stays as
+/// large as the longest line that it once held. Call it before any thread is started.
 pub fn tune() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     for (option, value) in
