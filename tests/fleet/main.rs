@@ -88,6 +88,7 @@ mod sessions;
 mod setup;
 mod shutdown;
 mod sign_in;
+mod stand_ins;
 mod standby;
 mod steering;
 mod stored;

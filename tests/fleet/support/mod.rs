@@ -1,6 +1,7 @@
 //! What the tests share: the programs that they need, waiting, and assertions. Each test begins with a [`World`].
 
 mod browser;
+mod chat;
 mod disk;
 mod engine;
 mod gitea;
@@ -26,6 +27,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use browser::Browser;
+pub use chat::{CHAT_CLIENTS, Chat, Discord, GUILD, Place, PostFault, Posted, Slack};
 pub use disk::SmallDisk;
 pub use engine::Engine;
 pub use gitea::{Gitea, free_port};
