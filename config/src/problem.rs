@@ -95,6 +95,8 @@ impl From<&Origin> for Position {
 pub(crate) struct Report {
     found: RefCell<IndexSet<(Severity, Position, Diagnostic)>>,
     reading_layer: Cell<bool>,
+    /// While mistakes are only warnings: what follows from one, and whether there has been one.
+    forgiven: Cell<Option<(&'static str, bool)>>,
     /// About how much memory the values that have been read take.
     bytes_read: Cell<usize>,
     /// The schema of the section that was read last. `None` unless a schema is being recorded.
@@ -116,7 +118,19 @@ impl Report {
 
     /// Reports a mistake in a value, whatever other layers say.
     pub fn error(&self, position: impl Into<Position>, diagnostic: Diagnostic) {
+        if let Some((consequence, _)) = self.forgiven.get() {
+            self.forgiven.set(Some((consequence, true)));
+            let message = format!("{}, so {consequence}", diagnostic.message);
+            return self.warn(position, Diagnostic { message, ..diagnostic });
+        }
         self.found.borrow_mut().insert((Severity::Error, position.into(), diagnostic));
+    }
+
+    /// Runs `read`, with each mistake as a warning that ends in `consequence`. `None` if there was one.
+    pub fn forgiving<T>(&self, consequence: &'static str, read: impl FnOnce() -> T) -> Option<T> {
+        let outer = self.forgiven.replace(Some((consequence, false)));
+        let result = read();
+        matches!(self.forgiven.replace(outer), Some((_, false))).then_some(result)
     }
 
     /// Reports a mistake that another layer could correct, such as a missing key, once the layers are merged.

@@ -207,6 +207,11 @@ impl<'a> Section<'a> {
         Some(self.field.at(&entry.node)).filter(|field| !field.node.is_null())
     }
 
+    /// Whether `key` is there, if only with a null.
+    pub fn is_written(&self, key: &str) -> bool {
+        self.present && self.field.node.entries().is_some_and(|entries| entries.contains_key(key))
+    }
+
     pub fn get<T: Read>(&mut self, key: &'static str) -> Option<T> {
         self.field_with_schema(key, T::schema)?.read()
     }

@@ -40,7 +40,7 @@ pub fn load(file: &Path, process_environment: &Environment) -> Result<Loaded, Pr
         .iter()
         .flat_map(|settings| settings.web.secret_variables().chain(settings.webhooks.secret_variables()));
     let mut private_variables: BTreeSet<_> = of_agents.chain(of_fleet).cloned().collect();
-    private_variables.extend(with_forge_token(agents.values(), &environment));
+    private_variables.extend(with_private_token(agents.values(), &environment));
     let rules = settings.as_ref().map(|settings| settings.redact.clone()).unwrap_or_default();
     let mut collector = secrets::Collector::new(&rules);
     collector.add_variables(&environment, &private_variables);
@@ -69,13 +69,13 @@ pub fn load(file: &Path, process_environment: &Environment) -> Result<Loaded, Pr
     }
 }
 
-/// The variables that hold a forge's token under any name, as GH_TOKEN often does.
-fn with_forge_token<'a>(
+/// The variables that hold a forge's or a bot's token under any name, as GH_TOKEN often does.
+fn with_private_token<'a>(
     agents: impl Iterator<Item = &'a Arc<Agent>>,
-    environment: &Environment,
+    environment: &'a Environment,
 ) -> Vec<String> {
     let tokens: BTreeSet<_> =
-        agents.flat_map(|agent| agent.forge_tokens(environment)).map(|(_, token)| token).collect();
+        agents.flat_map(|agent| agent.private_tokens(environment)).map(|(_, token)| token).collect();
     let variables = environment.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
     variables.filter(|(_, value)| tokens.contains(value.trim())).map(|(name, _)| name.to_owned()).collect()
 }

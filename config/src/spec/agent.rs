@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::chat::Chat;
 use super::runtime::Feature;
 use super::{
-    AgentName, Billing, Checkout, ClaudeOptions, Docker, HookAction, Hooks, Name, OutputSchema,
-    PermissionMode, Publish, Retry, RuntimeKind, Schedule, SecretKind, SettingSource, Verify, WorkSource,
-    Zone,
+    AgentName, Billing, Bot, ChatService, Checkout, ClaudeOptions, Docker, HookAction, Hooks, Name,
+    OutputSchema, PermissionMode, Publish, Retry, RuntimeKind, Schedule, SecretKind, SettingSource, Verify,
+    WorkSource, Zone,
 };
 use crate::environment::Environment;
 use crate::macros::keyword_enum;
@@ -68,9 +69,7 @@ pub struct Agent {
     pub approvals: Approvals,
     pub approval_timeout: Period,
     pub standby: bool,
-    /// The variables that `chat` names as holding tokens.
-    #[serde(skip)]
-    chat_variables: Vec<String>,
+    chat: Option<Box<Chat>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -109,20 +108,31 @@ impl Agent {
         self.docker.enabled.then_some(&self.docker)
     }
 
+    /// Its bots, of which it has at most one on each service.
+    pub fn bots(&self) -> impl Iterator<Item = &Bot> {
+        self.chat.iter().flat_map(|chat| chat.bots())
+    }
+
+    pub fn bot(&self, service: ChatService) -> Option<&Bot> {
+        self.bots().find(|bot| bot.service == service)
+    }
+
     /// The token for its repository, if that is set.
     pub fn forge_token<'a>(&self, environment: &'a Environment) -> Option<&'a str> {
         let name = self.checkout.as_ref()?.token_env.as_ref()?;
         environment.get(name).map(str::trim).filter(|token| !token.is_empty())
     }
 
-    /// Its tokens for forges, which only drover is to hold, each after the key that it is for.
-    pub(crate) fn forge_tokens<'a>(
-        &self,
+    /// Its tokens for forges and bots, which only drover is to hold, each after the key that it is for.
+    pub(crate) fn private_tokens<'a>(
+        &'a self,
         environment: &'a Environment,
-    ) -> impl Iterator<Item = (&'static str, &'a str)> + use<'a> {
+    ) -> impl Iterator<Item = (&'static str, &'a str)> {
         let of_source = self.work_source.as_ref().and_then(|source| source.token(environment));
         let tokens = [("checkout", self.forge_token(environment)), ("work_source", of_source)];
-        tokens.into_iter().filter_map(|(key, token)| Some((key, token?)))
+        let of_bots = self.bots().flat_map(Bot::token_variables).map(|name| ("chat", environment.get(name)));
+        let tokens = tokens.into_iter().chain(of_bots).filter_map(|(key, token)| Some((key, token?.trim())));
+        tokens.filter(|(_, token)| !token.is_empty())
     }
 
     pub(super) fn loads(&self, source: SettingSource) -> bool {
@@ -218,12 +228,12 @@ impl Agent {
             approvals,
             approval_timeout: agent.get("approval_timeout").unwrap_or(Period::seconds(3600)),
             standby,
-            chat_variables: agent.get("chat").map(|chat| token_variables(&chat)).unwrap_or_default(),
+            chat: Chat::read(agent).map(Box::new),
         };
         agent.alias("workspace", "working_directory");
         spec.warn_of_unused_keys(agent);
         spec.check_checkout(agent);
-        spec.check_forge_tokens(agent);
+        spec.check_private_tokens(agent);
         name.map(|_| spec)
     }
 
@@ -243,22 +253,26 @@ impl Agent {
         }
     }
 
-    fn check_forge_tokens(&self, agent: &mut Section) {
-        let Some(field) = agent.field("checkout").or(agent.field("work_source")) else { return };
+    fn check_private_tokens(&self, agent: &mut Section) {
+        let Some(field) = ["checkout", "work_source", "chat"].into_iter().find_map(|key| agent.field(key))
+        else {
+            return;
+        };
         for (section, name, value) in self.named_values() {
             if (section == "docker.env" || section.starts_with("mcp_servers."))
                 && let Some((key, _)) =
-                    self.forge_tokens(field.environment).find(|(_, token)| value.contains(token))
+                    self.private_tokens(field.environment).find(|(_, token)| value.contains(token))
             {
                 let message =
                     format!("`{section}.{name}` would hand the job the token that only drover is to hold");
-                agent.conflict(key, diagnostic(message, "remove it, or give the job a token of its own"));
+                let problem = diagnostic(message, "remove it, or give the job a token of its own");
+                // 0.1 loaded this beside `chat`.
+                if key == "chat" { agent.warn(key, problem) } else { agent.conflict(key, problem) }
             }
         }
     }
 
     fn warn_of_unused_keys(&self, agent: &mut Section) {
-        agent.ignore("chat", "drover has no chat connectors");
         agent.ignore("repo", CLONE_WITH_CHECKOUT);
         if self.approvals == Approvals::Deny && !self.hooks.on_approval.is_empty() {
             agent.warn(
@@ -286,7 +300,8 @@ impl Agent {
     pub(crate) fn secret_variables(&self) -> impl Iterator<Item = &String> {
         let of_checkout = self.checkout.iter().flat_map(|checkout| &checkout.token_env);
         let of_source = self.work_source.iter().map(|source| &source.auth.token_env);
-        self.hooks.token_variables().chain(&self.chat_variables).chain(of_checkout).chain(of_source)
+        let of_chat = self.chat.iter().flat_map(|chat| chat.token_variables());
+        self.hooks.token_variables().chain(of_chat).chain(of_checkout).chain(of_source)
     }
 
     /// The named values in this agent's config that may hold secrets, each after the section that it is in.
@@ -373,15 +388,4 @@ fn working_directory(field: Field) -> Option<PathBuf> {
         }
         directory.require("root", "./workspace")
     })
-}
-
-/// The values of all `*_env` keys.
-fn token_variables(value: &serde_json::Value) -> Vec<String> {
-    let entries = value.as_object().into_iter().flatten();
-    entries
-        .flat_map(|(key, value)| match value.as_str() {
-            Some(name) if key.ends_with("_env") => vec![name.to_owned()],
-            _ => token_variables(value),
-        })
-        .collect()
 }

@@ -171,7 +171,7 @@ impl FleetSettings {
     pub(crate) fn read(file: &mut Section, inherited_zone: &Zone) -> Self {
         let (name, description) =
             file.section("fleet", |fleet| (fleet.get("name"), fleet.get("description")));
-        file.ignore("chat", "drover has no chat connectors");
+        file.ignore("chat", "write it in an agent's file, or under `defaults`");
         for key in ["working_directory", "workspace"] {
             file.ignore(key, "to set it for every agent, write `working_directory` under `defaults`");
         }

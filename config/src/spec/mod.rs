@@ -4,6 +4,7 @@
 mod agent;
 mod api_variables;
 mod billing;
+mod chat;
 mod checkout;
 mod claude;
 mod container_gaps;
@@ -33,6 +34,7 @@ mod workspace_gaps;
 pub use agent::{Agent, Approvals, OnUsageLimit, Session, SessionMode};
 pub use api_variables::SecretKind;
 pub use billing::Billing;
+pub use chat::{Bot, ChannelMode, ChatAccess, ChatAttachments, ChatOutput, ChatService};
 pub use checkout::{Checkout, Skip};
 pub use claude::{ClaudeOptions, McpServer, PermissionMode, Plugin, SettingSource};
 pub use credential::{Credential, Login, Provider};

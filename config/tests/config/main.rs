@@ -1,5 +1,6 @@
 //! Tests of the loader, through its public items.
 
+mod chat;
 mod checkout;
 mod inputs;
 mod load;

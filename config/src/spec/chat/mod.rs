@@ -1,0 +1,179 @@
+//! `chat`: the bots through which people talk to an agent. The keys are herdctl's, with additions.
+
+mod access;
+mod options;
+mod service;
+
+use std::num::NonZeroU32;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub use self::access::{ChannelMode, ChatAccess};
+pub use self::options::{ChatAttachments, ChatOutput};
+use self::options::{CommandRegistration, Presence};
+pub use self::service::ChatService;
+use super::checkout;
+use crate::macros::keyword_enum;
+use crate::problem::{Diagnostic, diagnostic};
+use crate::read::{Field, Read, Section, section_schema};
+use crate::schema_parts;
+
+keyword_enum!(LogLevel, "a log level" { Minimal = "minimal", Standard = "standard", Verbose = "verbose" });
+
+/// Each user's limit, unless `messages_per_minute` gives another.
+const MESSAGES_PER_MINUTE: u32 = 30;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub(super) struct Chat {
+    slack: Option<Bot>,
+    discord: Option<Bot>,
+    /// The variables that it names as holding tokens, also under keys that have no effect.
+    #[serde(skip)]
+    token_variables: Vec<String>,
+}
+
+/// An agent's presence on one service.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Bot {
+    #[serde(skip)]
+    pub service: ChatService,
+    pub bot_token_env: String,
+    /// Only Slack has one.
+    pub app_token_env: Option<String>,
+    #[serde(flatten)]
+    pub access: ChatAccess,
+    pub approvers: Vec<String>,
+    pub messages_per_minute: u32,
+    /// Whether a message in a channel begins a thread, and is no part of the channel's conversation.
+    pub reply_in_thread: bool,
+    pub session_expiry_hours: f64,
+    pub output: ChatOutput,
+    pub attachments: ChatAttachments,
+    pub presence: Option<Presence>,
+    pub command_registration: Option<CommandRegistration>,
+}
+
+impl Chat {
+    pub fn bots(&self) -> impl Iterator<Item = &Bot> {
+        self.slack.iter().chain(&self.discord)
+    }
+
+    pub(super) fn token_variables(&self) -> impl Iterator<Item = &String> {
+        self.bots().flat_map(Bot::token_variables).chain(&self.token_variables)
+    }
+
+    /// A mistake in it is a warning, since 0.1 loaded any `chat`. It switches the bot off, as it may be in a key that
+    /// was meant to keep people out.
+    pub(super) fn read(agent: &mut Section) -> Option<Self> {
+        let read = |field: Field| {
+            let mut bots = Self::default();
+            field.report.forgiving("it is ignored", || {
+                field.section(|chat| {
+                    bots.slack = Bot::read(chat, "slack", ChatService::Slack);
+                    bots.discord = Bot::read(chat, "discord", ChatService::Discord);
+                })
+            });
+            bots
+        };
+        let field =
+            agent.field_with_schema("chat", || or_false(section_schema(|field| drop(read(field)))))?;
+        let token_variables = token_variables(&field.read()?);
+        (!is_false(field)).then(|| Self { token_variables, ..read(field) })
+    }
+}
+
+impl Bot {
+    pub fn token_variables(&self) -> impl Iterator<Item = &String> {
+        [&self.bot_token_env].into_iter().chain(&self.app_token_env)
+    }
+
+    fn read(chat: &mut Section, key: &'static str, service: ChatService) -> Option<Self> {
+        let read = |field: Field| field.section(|bot| Self::from_keys(bot, service));
+        let field = chat.field_with_schema(key, || or_false(section_schema(|field| drop(read(field)))))?;
+        if is_false(field) {
+            return None;
+        }
+        let consequence = match service {
+            ChatService::Slack => "the agent stays off Slack",
+            ChatService::Discord => "the agent stays off Discord",
+        };
+        let bot = field.report.forgiving(consequence, || read(field))?;
+        if bot.access.admits_nobody() && bot.approvers.is_empty() {
+            let help = "list its channels, or the users who may send it direct messages";
+            field.warn(diagnostic(
+                format!("`chat` lets nobody talk to the agent on {}", service.title()),
+                help,
+            ));
+            return None;
+        }
+        for name in bot.token_variables().filter(|name| field.environment.get(name).is_none()) {
+            let help = "set it in the environment or in .env";
+            field.warn(diagnostic(format!("{name} is not set, so {consequence}"), help));
+        }
+        Some(bot)
+    }
+
+    fn from_keys(bot: &mut Section, service: ChatService) -> Self {
+        let is_slack = service == ChatService::Slack;
+        let mut token = |key, default: &str| {
+            let written = bot.field_with_schema(key, String::schema).and_then(|field| field.parse(variable));
+            written.unwrap_or_else(|| default.into())
+        };
+        let bot_token_env =
+            token("bot_token_env", if is_slack { "SLACK_BOT_TOKEN" } else { "DISCORD_BOT_TOKEN" });
+        let app_token_env = is_slack.then(|| token("app_token_env", "SLACK_APP_TOKEN"));
+        if bot.get("log_level").is_some_and(|level: LogLevel| level != LogLevel::Standard) {
+            bot.ignore("log_level", "drover has one log, for the whole fleet");
+        }
+        if !is_slack {
+            bot.ignore("voice", "drover does not transcribe voice messages");
+            bot.ignore(
+                "skills",
+                "drover has no `/skill` command, and a message can ask for a skill by its name",
+            );
+        }
+        Self {
+            access: ChatAccess::read(bot, service),
+            approvers: access::users(bot, "approvers", service).unwrap_or_default(),
+            messages_per_minute: bot.get("messages_per_minute").map_or(MESSAGES_PER_MINUTE, NonZeroU32::get),
+            reply_in_thread: bot.or_default("reply_in_thread"),
+            session_expiry_hours: bot.get("session_expiry_hours").unwrap_or(24.0),
+            output: bot.section("output", |output| ChatOutput::read(output, service)),
+            attachments: bot
+                .section("attachments", |attachments| ChatAttachments::read(attachments, service)),
+            presence: (!is_slack).then(|| bot.section("presence", Presence::read)).flatten(),
+            command_registration: (!is_slack)
+                .then(|| bot.section("command_registration", CommandRegistration::read)),
+            service,
+            bot_token_env,
+            app_token_env,
+        }
+    }
+}
+
+/// That is how one agent does without the fleet's default.
+fn is_false(field: Field) -> bool {
+    matches!(field.node.value, crate::tree::Value::Bool(false))
+}
+
+fn or_false(schema: Value) -> Value {
+    schema_parts::either(json!({"const": false}), schema)
+}
+
+fn variable(text: &str) -> Result<String, Diagnostic> {
+    let help = "write only the variable's name, such as `SLACK_BOT_TOKEN`, without `${}`";
+    checkout::variable(text).map_err(|_| diagnostic("this names no variable for a bot's token", help))
+}
+
+/// The values of all `*_env` keys.
+fn token_variables(value: &Value) -> Vec<String> {
+    let entries = value.as_object().into_iter().flatten();
+    entries
+        .flat_map(|(key, value)| match value.as_str() {
+            Some(name) if key.ends_with("_env") => vec![name.to_owned()],
+            _ => token_variables(value),
+        })
+        .collect()
+}
