@@ -1,0 +1,164 @@
+//! The `chat_messages` and `chat_conversations` tables.
+
+use drover_config::AgentName;
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::{OptionalExtension, Result, Row, params};
+use serde::Serialize;
+
+use super::scope::{ChatScope, IN_SCOPE};
+use crate::job::{ChatAddress, JobId, JobStatus, MessageId, Subject};
+use crate::store::columns::{Json, Time, Word, json, time, word};
+use crate::store::tables::Tables;
+use crate::support::clock::now;
+
+/// A message that a bot has dealt with.
+#[derive(Clone)]
+pub(crate) struct InboxEntry {
+    /// The bot's own user id.
+    pub bot: String,
+    pub message: MessageId,
+    pub agent: AgentName,
+    pub address: ChatAddress,
+    pub user: String,
+    pub kind: MessageKind,
+    pub sent_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum MessageKind {
+    Prompt,
+    Command,
+    /// Its sender was over the limit.
+    Dropped,
+}
+
+/// A message whose answer is not in the outbox yet.
+pub(crate) struct OpenMessage {
+    pub seq: i64,
+    pub message: MessageId,
+    pub agent: AgentName,
+    pub address: ChatAddress,
+    pub received_at: Timestamp,
+    pub run: JobId,
+    /// The latest attempt.
+    pub job: JobId,
+    pub status: JobStatus,
+}
+
+#[derive(Clone)]
+pub(crate) struct Conversation {
+    pub agent: AgentName,
+    pub address: ChatAddress,
+    pub subject: Subject,
+    pub last_used_at: Timestamp,
+    pub reset_at: Option<Timestamp>,
+}
+
+impl Tables<'_> {
+    pub fn has_chat_message(&self, bot: &str, message: &MessageId) -> Result<bool> {
+        let sql = "SELECT 1 FROM chat_messages WHERE bot = ? AND channel = ? AND id = ?";
+        self.sql.prepare_cached(sql)?.exists([bot, &message.channel, &message.id])
+    }
+
+    /// False if the message is known.
+    pub fn add_chat_message(&self, entry: &InboxEntry, job: Option<&JobId>) -> Result<bool> {
+        let sql = "INSERT OR IGNORE INTO chat_messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?10, ?10 IS NOT NULL)";
+        let inserted = self.sql.prepare_cached(sql)?.execute(params![
+            entry.bot,
+            entry.message.channel,
+            entry.message.id,
+            Word(&entry.agent),
+            Json(&entry.address),
+            entry.user,
+            Word(entry.kind),
+            Time(entry.sent_at),
+            Time(now()),
+            Word(job)
+        ])?;
+        Ok(inserted > 0)
+    }
+
+    /// How many messages of its kind its sender has sent in the minute before `entry`, or since.
+    pub fn count_recent_messages(&self, entry: &InboxEntry) -> Result<u32> {
+        let sql =
+            "SELECT count(*) FROM chat_messages WHERE bot = ? AND user = ? AND sent_at > ? AND kind = ?";
+        let since = Time(entry.sent_at - SignedDuration::from_mins(1));
+        let params = params![entry.bot, entry.user, since, Word(entry.kind)];
+        self.sql.prepare_cached(sql)?.query_row(params, |row| row.get(0))
+    }
+
+    /// Oldest first.
+    pub fn open_chat_messages(&self, scope: &ChatScope) -> Result<Vec<OpenMessage>> {
+        let sql = format!(
+            "SELECT own.*, jobs.id AS latest, jobs.status FROM chat_messages AS own INDEXED BY chat_messages_open
+             JOIN jobs ON jobs.seq = (SELECT max(seq) FROM jobs WHERE run_id = own.job)
+             WHERE is_open AND {IN_SCOPE} ORDER BY own.seq"
+        );
+        let read = |row: &Row| {
+            Ok(OpenMessage {
+                seq: row.get("seq")?,
+                message: MessageId { channel: row.get("channel")?, id: row.get("id")? },
+                agent: word(row, "agent")?,
+                address: json(row, "address")?,
+                received_at: row.get::<_, Time>("received_at")?.0,
+                run: word(row, "job")?,
+                job: word(row, "latest")?,
+                status: word(row, "status")?,
+            })
+        };
+        self.sql.prepare_cached(&sql)?.query_map([Json(scope)], read)?.collect()
+    }
+
+    /// Does nothing if a rerun has meanwhile followed `job`.
+    pub(super) fn close_chat_message(&self, seq: i64, job: &JobId) -> Result<()> {
+        let sql = "UPDATE chat_messages SET is_open = 0
+                   WHERE seq = ? AND ? = (SELECT id FROM jobs WHERE run_id = job ORDER BY jobs.seq DESC LIMIT 1)";
+        self.sql.execute(sql, params![seq, Word(job)])?;
+        let sql = "UPDATE chat_conversations SET last_used_at = ?
+                   WHERE (agent, address) = (SELECT agent, address FROM chat_messages WHERE seq = ?)";
+        self.sql.execute(sql, params![Time(now()), seq]).map(drop)
+    }
+
+    /// Has the message that began this run, if one did, answered again.
+    pub fn reopen_chat_message(&self, run: &JobId) -> Result<()> {
+        self.sql.execute("UPDATE chat_messages SET is_open = 1 WHERE job = ?", [Word(run)]).map(drop)
+    }
+
+    pub fn conversation(&self, agent: &AgentName, address: &ChatAddress) -> Result<Option<Conversation>> {
+        let read = |row: &Row| {
+            Ok(Conversation {
+                agent: agent.clone(),
+                address: address.clone(),
+                subject: word(row, "subject")?,
+                last_used_at: row.get::<_, Time>("last_used_at")?.0,
+                reset_at: time(row, "reset_at")?,
+            })
+        };
+        let mut query =
+            self.sql.prepare_cached("SELECT * FROM chat_conversations WHERE agent = ? AND address = ?")?;
+        query.query_row(params![Word(agent), Json(address)], read).optional()
+    }
+
+    pub fn save_conversation(&self, conversation: &Conversation) -> Result<()> {
+        let Conversation { agent, address, subject, last_used_at, reset_at } = conversation;
+        let params =
+            params![Word(agent), Json(address), Word(subject), Time(*last_used_at), reset_at.map(Time)];
+        self.sql.execute("INSERT OR REPLACE INTO chat_conversations VALUES (?, ?, ?, ?, ?)", params).map(drop)
+    }
+
+    /// The addresses of the conversations that were used last, back to `since`.
+    pub fn recent_conversations(
+        &self,
+        scope: &ChatScope,
+        since: Timestamp,
+        limit: u32,
+    ) -> Result<Vec<ChatAddress>> {
+        let sql = format!(
+            "SELECT address FROM chat_conversations AS own WHERE {IN_SCOPE} AND last_used_at > ?2
+             ORDER BY last_used_at DESC LIMIT ?3"
+        );
+        let params = params![Json(scope), Time(since), limit];
+        self.sql.prepare(&sql)?.query_map(params, |row| json(row, "address"))?.collect()
+    }
+}
