@@ -1,0 +1,121 @@
+//! What a connector's tasks share, and what they tell the FleetSupervisor or ask of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_config::AgentName;
+use tokio::sync::{Notify, oneshot, watch};
+
+use super::api::{Api, ApiError, Incoming};
+use super::connection::{Connection, Credentials};
+use super::status::StatusChange;
+use crate::actor::Reporter;
+use crate::job::{ChatOrigin, JobId, SignedAnswer, Subject};
+use crate::refusal::{Refusal, RefusalCode};
+use crate::store::{ChatWrite, InboxEntry, QueryResult, Store, Tables};
+
+/// How long a task waits for a store that fails. The status says why.
+const STORE_RETRY: Duration = Duration::from_secs(1);
+
+type Answer<T> = oneshot::Sender<Result<T, Refusal>>;
+
+pub(crate) enum ChatEvent {
+    /// Asks to queue a job, unless its message is known.
+    Submit(Box<ChatJob>, Answer<()>),
+    /// Asks to store these in one transaction.
+    Save(Vec<ChatWrite>, Answer<()>),
+    /// Asks to cancel a run, for this reason.
+    Cancel(JobId, String, Answer<()>),
+    /// Asks to answer the approval with this id.
+    Decide(String, SignedAnswer, Answer<()>),
+    Status(StatusChange),
+    /// All that was there to be shown at the wake-up with this number is sent, or cannot be for now.
+    CaughtUp(u64),
+}
+
+#[derive(Clone)]
+pub(crate) struct ChatJob {
+    pub prompt: String,
+    pub subject: Subject,
+    pub origin: ChatOrigin,
+    pub entry: InboxEntry,
+    /// What is stored together with it.
+    pub writes: Vec<ChatWrite>,
+}
+
+#[derive(Clone)]
+pub(super) struct Link {
+    pub api: Arc<dyn Api>,
+    pub credentials: Credentials,
+    pub config: watch::Receiver<Arc<Connection>>,
+    pub store: Store,
+    pub events: Reporter<ChatEvent>,
+    /// Wakes the courier.
+    pub courier: Arc<Notify>,
+}
+
+impl Link {
+    /// The config that is in force.
+    pub fn connection(&self) -> Arc<Connection> {
+        self.config.borrow().clone()
+    }
+
+    /// Waits for as long as the store fails.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Tables) -> QueryResult<T> + Clone + Send + 'static,
+    ) -> T {
+        loop {
+            match self.store.transact(query.clone()).await {
+                Ok(found) => return found,
+                Err(error) => tracing::debug!("a chat connector cannot read the store: {error}"),
+            }
+            tokio::time::sleep(STORE_RETRY).await;
+        }
+    }
+
+    /// Returns once they are stored.
+    pub async fn save(&self, writes: Vec<ChatWrite>) {
+        while !writes.is_empty() && self.ask(|answer| ChatEvent::Save(writes.clone(), answer)).await.is_err()
+        {
+            tokio::time::sleep(STORE_RETRY).await;
+        }
+    }
+
+    /// Returns once the job is stored, or is refused for another reason than the store.
+    pub async fn submit(&self, job: ChatJob) -> Result<(), Refusal> {
+        loop {
+            let result = self.ask(|answer| ChatEvent::Submit(Box::new(job.clone()), answer)).await;
+            let outage = result.as_ref().err().filter(|refusal| refusal.code == RefusalCode::StoreError);
+            self.report(StatusChange::Warning(
+                "store".into(),
+                outage.map(|why| format!("a chat message waits: {why}")),
+            ));
+            if outage.is_none() {
+                return result;
+            }
+            tokio::time::sleep(STORE_RETRY).await;
+        }
+    }
+
+    pub async fn ask<T>(&self, event: impl FnOnce(Answer<T>) -> ChatEvent) -> Result<T, Refusal> {
+        let (answer, answered) = oneshot::channel();
+        self.events.report(event(answer));
+        answered.await.unwrap_or_else(|_| Err(RefusalCode::Stopping.because("drover has stopped")))
+    }
+
+    pub fn report(&self, change: StatusChange) {
+        self.events.report(ChatEvent::Status(change));
+    }
+
+    /// Shows why `action` has failed, or takes that back once it has worked.
+    pub fn report_result<T>(&self, action: &str, result: &Result<T, ApiError>) {
+        let warning = result.as_ref().err().map(|error| format!("cannot {action}: {error}"));
+        self.report(StatusChange::Warning(action.to_owned(), warning));
+    }
+
+    pub fn log_ignored(&self, agent: &AgentName, Incoming { user, address, .. }: &Incoming, why: &str) {
+        let (service, channel) = (address.service.title(), &address.channel);
+        tracing::info!(%agent, "ignored a message on {service}, from {user} in {channel}: {why}");
+    }
+}
