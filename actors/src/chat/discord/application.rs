@@ -1,0 +1,37 @@
+//! The bot's application: its settings in the developer portal, and its slash commands.
+
+use hyper::Method;
+use serde_json::{Value, json};
+
+use super::api::Discord;
+use super::error::NO_INTENT;
+use crate::chat::api::{ApiError, ApiResult, text};
+use crate::chat::intake::Command;
+
+/// Either flag means that the Message Content intent is on.
+const MESSAGE_CONTENT: u64 = 1 << 18 | 1 << 19;
+
+/// Fails without the intent, and returns a warning for what else is amiss.
+pub(in crate::chat) async fn check(discord: &Discord) -> ApiResult<Vec<String>> {
+    let application = discord.get("applications/@me").await?;
+    if application["flags"].as_u64().is_some_and(|flags| flags & MESSAGE_CONTENT == 0) {
+        return Err(ApiError::Unauthorized(NO_INTENT.into()));
+    }
+    Ok(Vec::from_iter(diverted(&application)))
+}
+
+/// Replaces the application's commands, in one guild or in all. Returns a warning if they would not arrive.
+pub(super) async fn register_commands(discord: &Discord, guild: Option<&str>) -> ApiResult<Option<String>> {
+    let application = discord.get("applications/@me").await?;
+    let scope = guild.map(|guild| format!("guilds/{guild}/")).unwrap_or_default();
+    let path = format!("applications/{}/{scope}commands", text(&application["id"]));
+    let commands = Command::ALL
+        .map(|(name, command)| json!({"name": name, "description": command.description(), "type": 1}));
+    discord.send(Method::PUT, &path, &json!(commands)).await?;
+    Ok(diverted(&application))
+}
+
+fn diverted(application: &Value) -> Option<String> {
+    let warning = "buttons and slash commands go to the app's Interactions Endpoint URL; clear that in the developer portal";
+    (!text(&application["interactions_endpoint_url"]).is_empty()).then(|| warning.into())
+}

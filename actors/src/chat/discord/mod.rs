@@ -1,0 +1,12 @@
+//! Discord's REST API, and its gateway.
+
+mod api;
+mod application;
+mod error;
+mod gateway;
+mod interaction;
+mod message;
+
+pub(super) use api::Discord;
+pub(super) use application::check;
+pub(super) use gateway::listen;
