@@ -5,6 +5,7 @@
 //! ├─ GatewayActor        the credential broker and the egress proxy. Always restarted
 //! ├─ HookActor           delivers the outbox. Always restarted
 //! ├─ ConnectorActor      one per work source: polls its forge. Always restarted
+//! ├─ ChatActor           one per bot token: Slack's or Discord's socket, and the replies. Always restarted
 //! └─ AgentActor          one per agent: its schedules and containers. Restarted with backoff, then quarantined
 //!    ├─ RuntimeActor     one per job: its deadlines and its verdict. Never restarted
 //!    └─ ContainerActor   one per container, leased to one job at a time. Never restarted
@@ -24,6 +25,7 @@
 
 mod actor;
 mod agent;
+mod chat;
 mod checkout;
 mod fleet;
 mod forge;
@@ -49,6 +51,7 @@ mod testing;
 mod usage;
 mod workspace;
 
+pub use chat::{ChatCheck, ChatStatus, ConnectionState, check_chat};
 pub use fleet::reload::{AgentChange, Changes};
 pub use fleet::{FleetHandle, Mode};
 pub use helpers::run_as_helper;

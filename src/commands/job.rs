@@ -91,6 +91,10 @@ fn print(job: &Job) -> Result<()> {
     for denial in &job.permission_denials {
         table.field("denied", Some(excerpt(&format!("{} {}", denial.tool, denial.input), 120)));
     }
+    for call in &job.approvals {
+        let by = call.by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+        table.field("approval", Some(format_args!("{} {}{by}", call.tool, call.decision)));
+    }
     for host in &job.blocked_hosts {
         table.field("blocked", Some(format_args!("{host} (the log says what to add to `docker.egress`)")));
     }

@@ -13,7 +13,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use drover_actors::{RefusalCode, StateDir, Status, View, check_repository, check_work_source, has_image};
+use drover_actors::{
+    RefusalCode, StateDir, Status, View, check_chat, check_repository, check_work_source, has_image,
+};
 use drover_config::{Agent, Environment, Fallback, Fleet, Loaded, Severity};
 
 pub use check::{Check, CheckStatus};
@@ -23,6 +25,7 @@ use self::check::Reporter;
 use crate::control::{Client, Request};
 use crate::demo;
 use crate::location::Location;
+use crate::output::some_agents;
 
 pub async fn run_checks(location: &Location, report: Reporter<'_>) -> Result<()> {
     let fleet = config(location, report);
@@ -63,6 +66,7 @@ pub async fn run_checks(location: &Location, report: Reporter<'_>) -> Result<()>
         report(Check::fail("hooks", format!("{name} is not set"), "set it in the environment or in .env"));
     }
     let (fleet, scratch) = (Arc::new(fleet), StateDir::at(&folder.path().join("scratch"))?.create()?);
+    chat(&fleet, report).await;
     let mut ready = Vec::new();
     for agent in fleet.agents.values() {
         let (name, problem) =
@@ -108,6 +112,28 @@ async fn work_source(fleet: &Fleet, agent: &Agent, report: Reporter<'_>) {
     if agent.sandbox().is_none() {
         let detail = "text that outsiders write reaches a job on the host, which can read the token";
         report(Check::warn(name, detail, "set `docker.enabled`"));
+    }
+}
+
+async fn chat(fleet: &Arc<Fleet>, report: Reporter<'_>) {
+    for checked in check_chat(fleet).await {
+        let name =
+            format!("{} of {}", checked.service.title(), some_agents(&checked.agents, checked.agents.len()));
+        report(match &checked.bot {
+            Ok(bot) => Check::ok(&name, format!("the bot {bot} can connect")),
+            Err(why) => Check::from_error_message(&name, why),
+        });
+        for warning in &checked.warnings {
+            report(Check { status: CheckStatus::Warn, ..Check::from_error_message(&name, warning) });
+        }
+        let on_host = checked.agents.iter().filter(|name| fleet.agents[*name].sandbox().is_none());
+        if let on_host @ [_, ..] = &on_host.cloned().collect::<Vec<_>>()[..] {
+            let agents = some_agents(on_host, on_host.len());
+            let detail = format!(
+                "what people write in chat reaches jobs of {agents} on the host, which can read the tokens"
+            );
+            report(Check::warn(name, detail, "set `docker.enabled`"));
+        }
     }
 }
 

@@ -59,6 +59,7 @@ impl FleetHandle {
         if context.is_supervisor() {
             jobs.enqueue(store.transact(|tables| tables.queue(None)).await?);
             outbox.load(&context).await?;
+            recovery::import_chats(&context).await?;
         }
         let usage_limits = store.transact(|tables| tables.usage_pauses(now())).await?;
         let login = Login::read(&context.config().environment);

@@ -10,7 +10,9 @@ use super::pauses::PauseEvent;
 use super::pull_watch::PullEvent;
 use super::reload::{Changes, LoadResult};
 use super::reply::Reply;
+use super::supervision::ChatId;
 use crate::agent::AgentEvent;
+use crate::chat::ChatEvent;
 use crate::hooks::Attempt;
 use crate::job::{Answer, Approval, Job, JobId, JobRequest, Run, UserMessage};
 use crate::sources::ConnectorEvent;
@@ -70,6 +72,7 @@ pub(super) enum FleetEvent {
     Job(JobReport),
     Hook(Attempt),
     Connector(AgentName, ConnectorEvent),
+    Chat(ChatId, ChatEvent),
     Pause(PauseEvent),
     Pulls(PullEvent),
     Loaded(LoadResult),

@@ -3,6 +3,7 @@
 //! `supervisor.rs` routes each message to a part. A part has private fields, owns its timers, and is lent the
 //! others that it needs.
 
+mod approvals;
 mod budgets;
 mod context;
 mod handle;

@@ -16,10 +16,11 @@ use super::pruner::{self, Pruner};
 use super::pull_watch::PullWatch;
 use super::reload::Reloader;
 use super::reply::answer;
-use super::supervision::{Agents, Connectors, Services, Shutdown};
+use super::supervision::{Agents, ChatId, Chats, Connectors, Services, Shutdown};
 use super::writer::{Write, Writer};
 use crate::actor::{Handled, Reporter, tell};
 use crate::agent::AgentEvent;
+use crate::chat::ChatEvent;
 use crate::hooks::Attempt;
 use crate::job::{ExitReason, Progress};
 use crate::policy::usage_limit::UsagePause;
@@ -60,6 +61,7 @@ pub(super) struct State {
     agents: Agents,
     services: Services,
     connectors: Connectors,
+    chats: Chats,
     shutdown: Shutdown,
 }
 
@@ -88,6 +90,11 @@ impl Actor for FleetSupervisor {
             agents: Agents::new(&context, me.get_cell(), agent_events, events.map(FleetEvent::BackoffOver)),
             services: Services::new(me.get_cell(), wake.clone(), events.map(FleetEvent::Hook)),
             connectors: Connectors::new(me.get_cell(), wake.clone(), connector_events),
+            chats: Chats::new(
+                me.get_cell(),
+                wake.clone(),
+                events.map(|(id, event)| FleetEvent::Chat(id, event)),
+            ),
             shutdown: Shutdown::new(events.map(|()| FleetEvent::GraceOver), wake),
             context,
             link,
@@ -152,7 +159,12 @@ impl State {
     async fn on_request(&mut self, request: Request) {
         match request {
             Request::Submit(request, reply) => {
+                // The rerun of a job from a chat answers there.
+                let is_rerun = request.rerun.is_some();
                 answer(reply, self.requests().submit(*request).await);
+                if is_rerun {
+                    self.chats.wake_all();
+                }
                 // A one-off owner takes on earlier owners' hooks only once it has been asked for a job.
                 let _ = self.outbox.load(&self.context).await;
             }
@@ -167,7 +179,9 @@ impl State {
             }
             Request::Send(job, message, reply) => answer(reply, self.dispatcher().send(job, message).await),
             Request::SetPaused(scope, paused, reply) => answer(reply, self.set_paused(scope, paused).await),
-            Request::Answer(id, decision, reply) => answer(reply, self.jobs.answer_approval(&id, decision)),
+            Request::Answer(id, decision, reply) => {
+                answer(reply, self.jobs.answer_approval(&id, decision.into()))
+            }
             Request::Prune(keep, reply) => {
                 answer(reply, pruner::prune(self.context.store(), keep, now()).await.map_err(Into::into));
             }
@@ -190,6 +204,7 @@ impl State {
             FleetEvent::Job(report) => self.dispatcher().on_report(report),
             FleetEvent::Hook(attempt) => self.record_attempt(attempt).await,
             FleetEvent::Connector(agent, event) => self.on_connector_event(&agent, event).await,
+            FleetEvent::Chat(id, event) => self.on_chat_event(id, event).await,
             FleetEvent::Pause(event) => self.pauses.on_event(&self.context, event),
             FleetEvent::Pulls(event) => self.pull_watch.on_event(&self.context, event).await,
             FleetEvent::Loaded(loaded) => {
@@ -230,7 +245,28 @@ impl State {
         }
     }
 
+    async fn on_chat_event(&mut self, id: ChatId, event: ChatEvent) {
+        match event {
+            ChatEvent::Submit(job, reply) => {
+                drop(reply.send(self.requests().submit_message(*job).await));
+            }
+            ChatEvent::Save(writes, reply) => {
+                let saved = self.context.store().transact(move |tables| tables.write_chat(&writes)).await;
+                drop(reply.send(saved.map_err(Into::into)));
+            }
+            ChatEvent::Cancel(run, why, reply) => {
+                drop(reply.send(self.dispatcher().cancel_run(run, why, false).await))
+            }
+            ChatEvent::Decide(approval, answer, reply) => {
+                drop(reply.send(self.jobs.answer_approval(&approval, answer).map(drop)))
+            }
+            ChatEvent::Status(change) => self.chats.on_status(&self.context, id, change),
+            ChatEvent::CaughtUp(wake) => self.chats.on_caught_up(id, wake),
+        }
+    }
+
     fn on_crash(&mut self, child: ActorId, error: &str) {
+        self.chats.on_crash(child, error);
         self.connectors.on_crash(child, error);
         self.services.on_crash(child, error);
         if let Some(agent) = self.agents.on_crash(&self.context, child, error) {
@@ -258,6 +294,7 @@ impl State {
         self.services.deliver(&self.context, &mut self.outbox);
         let count_jobs = |agent: &AgentName| self.jobs.count_with_subject(agent);
         self.connectors.review(&self.context, count_jobs).await?;
+        self.chats.start_due(&self.context).await?;
         if self.shutdown.is_retiring() && self.jobs.is_drained() && self.outbox.is_empty() {
             self.begin_shutdown(None);
         }
@@ -280,6 +317,7 @@ impl State {
         self.pull_watch.check_soon(&self.context);
         self.agents.apply_config(&self.context);
         self.connectors.apply_config(&self.context);
+        self.chats.apply_config(&self.context);
         self.standbys.renew(&self.context);
     }
 
@@ -295,6 +333,7 @@ impl State {
         let result = self.dispatcher().catch_up().await;
         if result.is_ok() {
             self.scheduled_runs.retry_deferred(&self.context);
+            self.chats.wake_all();
         }
         self.writer.after_retry(result);
     }
@@ -309,10 +348,11 @@ impl State {
 
     /// Whether a shutdown is complete. An unsaved outcome does not hold it up: that job counts as interrupted.
     fn may_exit(&mut self) -> bool {
-        self.jobs.is_drained()
+        self.shutdown.has_begun()
+            && self.jobs.is_drained()
             && self.standbys.is_empty()
             && !self.agents.has_idle_containers()
-            && self.shutdown.may_exit(self.outbox.len(), self.connectors.behind())
+            && self.shutdown.may_exit(self.outbox.len(), self.connectors.behind() + self.chats.flush())
     }
 
     fn refuse_waiters(&mut self) {
@@ -341,7 +381,14 @@ impl State {
             stopping: shutdown.has_begun(),
             scheduled_jobs: self.scheduled_runs.jobs_queued(),
             outage: writer.outage().map(Into::into),
-            services: self.services.status().into_iter().chain(self.connectors.status()).collect(),
+            services: self
+                .services
+                .status()
+                .into_iter()
+                .chain(self.connectors.status())
+                .chain(self.chats.services())
+                .collect(),
+            chat: self.chats.status(),
             approvals: jobs.approvals(),
             agents: live_agents,
         }
@@ -360,6 +407,7 @@ impl State {
             standbys,
             agents,
             services,
+            chats,
             pauses,
             writer,
             outbox,
@@ -373,6 +421,7 @@ impl State {
             standbys,
             agents,
             services,
+            chats,
             pauses,
             writer,
             outbox,

@@ -7,15 +7,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_config::{Agent, Fleet};
+use drover_config::Fleet;
 
+use super::approvals::Announcement;
 use super::context::Context;
 use super::outbox::Outbox;
 use crate::actor::{Reporter, Task};
-use crate::hooks::{Attempt, payload};
-use crate::job::{Approval, JobId, Progress};
+use crate::hooks::Attempt;
+use crate::job::{JobId, Progress};
 use crate::store::{Delivery, QueryResult, StoreError, Tables};
-use crate::workspace::Workspace;
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -36,7 +36,7 @@ pub(crate) enum Write {
     Progress(JobId, Progress),
     /// If this is never stored, the hook is delivered again at the next start.
     Attempt(Attempt),
-    ApprovalHooks(Arc<Agent>, Workspace, Approval),
+    Approval(Arc<Announcement>),
 }
 
 impl Writer {
@@ -104,12 +104,7 @@ impl Write {
         match self {
             Self::Progress(job, progress) => tables.record_progress(job, progress)?,
             Self::Attempt(Attempt { id, status, detail }) => tables.record_attempt(*id, *status, detail)?,
-            Self::ApprovalHooks(agent, workspace, approval) => {
-                if let Some(job) = tables.job(&approval.job_id)? {
-                    let hooks = payload::for_approval(agent, workspace, &job, approval, fleet);
-                    return tables.add_hooks(&job.id, hooks);
-                }
-            }
+            Self::Approval(announcement) => return announcement.store(tables, fleet),
         }
         Ok(Vec::new())
     }

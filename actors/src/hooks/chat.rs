@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use drover_config::{Fleet, Method};
+use drover_config::{ChatService, Fleet, Method};
 use serde_json::{Value, json};
 
 use super::error::{DeliveryError, Retry};
 use super::http::Call;
-use crate::support::invisible::mark_invisible;
+use crate::chat::{Credentials, markup};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -31,29 +31,26 @@ pub(super) async fn slack(
     token_env: &str,
     payload: &Value,
 ) -> Result<String, DeliveryError> {
-    let escape = |c| match c {
-        '&' => "&amp;".into(),
-        '<' => "&lt;".into(),
-        '>' => "&gt;".into(),
-        c => c.to_string(),
-    };
-    let (title, text) = (fit(&title(payload), TITLE, escape), fit(&text(payload), SLACK_TEXT, escape));
+    let (service, (pull, text)) = (ChatService::Slack, text(payload));
+    let is_answer = payload["approval"].is_null() && payload["result"]["error"].is_null();
+    let text = if is_answer { markup::markdown(service, &text) } else { markup::plain(service, &text) };
+    let text = markup::first_part(&fleet.secrets.redact(&text), SLACK_TEXT);
     let (id, url) = (payload["job"]["id"].as_str().unwrap_or_default(), payload["job"]["url"].as_str());
-    let job: String = url.unwrap_or(id).chars().map(escape).collect();
+    let title = markup::first_part(&markup::plain(service, &title(payload)), TITLE);
+    let pull = pull.map(|url| markup::link(service, "", url));
+    let lines = [Some(title), pull, Some(text), Some(markup::plain(service, url.unwrap_or(id)))];
     let mut message = json!({
         "channel": channel,
-        "text": format!("{title}\n{text}\n{job}"),
-        "mrkdwn": false,
+        "text": lines.into_iter().flatten().collect::<Vec<_>>().join("\n"),
         "parse": "none",
         // A preview would fetch an address of the agent's choosing.
         "unfurl_links": false,
         "unfurl_media": false,
     });
-    // The text is not parsed, so that an agent can make no link. Ours therefore needs a place of its own.
     url.inspect(|url| {
         message["attachments"] = json!([{"title": "Open the job", "title_link": url, "fallback": url}])
     });
-    let api = fleet.environment.get("DROVER_SLACK_API").unwrap_or("https://slack.com/api");
+    let api = Credentials::api(service, &fleet.environment);
     let mut call = call(fleet, format!("{api}/chat.postMessage"), "Bearer", token_env)?;
     call.headers.push(("Content-Type".into(), "application/json; charset=utf-8".into()));
     let reply = call.send(fleet, message.to_string()).await?.body;
@@ -79,14 +76,17 @@ pub(super) async fn discord(
         Some("approval" | "cancelled") => 0xd99a1e,
         _ => 0xd64545,
     };
+    let (service, (pull, text)) = (ChatService::Discord, text(payload));
+    // The address comes first, since the end may be cut off.
+    let text = pull.map(|url| format!("{url}\n")).unwrap_or_default() + &markup::markdown(service, &text);
     let mut embed = json!({
-        "title": fit(&title(payload), TITLE, String::from),
-        "description": fit(&text(payload), DISCORD_DESCRIPTION, String::from),
+        "title": markup::first_part(&markup::markdown(service, &title(payload)), TITLE),
+        "description": markup::first_part(&text, DISCORD_DESCRIPTION),
         "color": color,
         "footer": {"text": payload["job"]["id"]},
     });
     payload["job"]["url"].as_str().inspect(|url| embed["url"] = (*url).into());
-    let api = fleet.environment.get("DROVER_DISCORD_API").unwrap_or("https://discord.com/api/v10");
+    let api = Credentials::api(service, &fleet.environment);
     let mut call = call(fleet, format!("{api}/channels/{channel}/messages"), "Bot", token_env)?;
     call.headers
         .push(("User-Agent".into(), concat!("DiscordBot (drover, ", env!("CARGO_PKG_VERSION"), ")").into()));
@@ -120,7 +120,8 @@ fn title(payload: &Value) -> String {
     format!("{}{schedule} {what}", payload["agent"]["name"].as_str().unwrap_or_default())
 }
 
-fn text(payload: &Value) -> String {
+/// The address of the pull request, and the text.
+fn text(payload: &Value) -> (Option<&str>, String) {
     let (approval, result) = (&payload["approval"], &payload["result"]);
     let text = match (approval["id"].as_str(), approval["tool"].as_str()) {
         (Some(id), Some(tool)) => {
@@ -128,25 +129,8 @@ fn text(payload: &Value) -> String {
         }
         _ => result["error"].as_str().or(result["output"].as_str()).unwrap_or_default().to_owned(),
     };
-    let text = if text.trim().is_empty() { "(no output)".into() } else { mark_invisible(&text).into_owned() };
-    // It comes first, since the end may be cut off.
-    match payload["job"]["pullRequestUrl"].as_str() {
-        Some(url) => format!("{url}\n{text}"),
-        None => text,
-    }
-}
-
-/// Breaks up the words that ping a whole channel, and cuts the escaped text to `limit` UTF-16 units.
-fn fit(text: &str, limit: usize, escape: impl Fn(char) -> String) -> String {
-    let disarm = |text: String, word| text.replace(&format!("@{word}"), &format!("@\u{200b}{word}"));
-    let (mut fitted, mut length) = (String::new(), 0);
-    for piece in ["everyone", "channel", "here"].into_iter().fold(text.to_owned(), disarm).chars().map(escape)
-    {
-        length += piece.encode_utf16().count();
-        if length >= limit {
-            return fitted + "…";
-        }
-        fitted += &piece;
-    }
-    fitted
+    (
+        payload["job"]["pullRequestUrl"].as_str(),
+        if text.trim().is_empty() { "(no output)".into() } else { text },
+    )
 }

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 use super::files::{self, JobFile, SessionFile, StateFile};
+use super::transcript;
 use crate::job::{Event, ExitReason, LogLine, Session, SessionScope, WorkspaceId};
 use crate::policy::schedule::Cursor;
 use crate::store::{
@@ -76,7 +77,7 @@ impl StateDir {
 
 impl Import<'_> {
     fn run(mut self) -> QueryResult<Imported> {
-        if !self.tables.begin_import()? {
+        if !self.tables.begin_import("herdctl")? {
             return Ok(self.done);
         }
         let folder = self.state.path().to_owned();
@@ -185,20 +186,12 @@ impl Import<'_> {
         };
         let is_new = self.tables.import_session(&imported, session.created_at, session.job_count)?;
         self.done.sessions += usize::from(is_new);
-        // herdctl's containers share one folder, which they can write to. Here each agent has its own.
-        let (shared, name) = (self.state.docker_sessions(), format!("{}.jsonl", session.session_id));
-        let is_file = shared.join(&name).symlink_metadata().is_ok_and(|found| found.is_file());
         if session.docker_enabled
-            && is_file
-            && !session.agent_name.contains('/')
-            && !session.agent_name.starts_with('.')
+            && let Err(error) =
+                transcript::copy_for_container(&self.state, &session.agent_name, session.session_id)
         {
-            let own = shared.join(&*session.agent_name);
-            if let Err(error) =
-                fs::create_dir_all(&own).and_then(|()| fs::copy(shared.join(&name), own.join(&name)))
-            {
-                self.done.skipped.push((shared.join(name), error.to_string()));
-            }
+            let file = self.state.docker_sessions().join(format!("{}.jsonl", session.session_id));
+            self.done.skipped.push((file, error.to_string()));
         }
         Ok(())
     }

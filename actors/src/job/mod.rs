@@ -3,6 +3,7 @@
 mod approval;
 mod assignment;
 mod changes;
+mod chat;
 mod credential;
 mod event;
 mod failure_group;
@@ -20,8 +21,10 @@ mod status;
 mod subject;
 
 pub use approval::{Answer, Approval, Denial};
+pub(crate) use approval::{ApprovalDecision, ApprovalRecord, SignedAnswer};
 pub(crate) use assignment::{Assignment, LabelState, Phase, PullRequest, StatusComment};
 pub use changes::{ChangedFile, JobChanges, Verification};
+pub(crate) use chat::{Attachment, Buttons, ChatAddress, ChatOrigin, ChatText, MessageId, PostContent};
 pub(crate) use credential::{CredentialProblem, LOG_IN};
 pub(crate) use event::Entry;
 pub use event::{Event, LogLine};

@@ -2,6 +2,7 @@
 
 use drover_config::{Billing, SealedText};
 
+use super::approval::ApprovalRecord;
 use super::changes::{JobChanges, Verification};
 use super::credential::CredentialProblem;
 use super::pull_request::OpenPullRequest;
@@ -24,4 +25,5 @@ pub(crate) enum Progress {
     Verification(Verification),
     PullRequest(Box<OpenPullRequest>),
     Message(SealedText),
+    Approval(ApprovalRecord),
 }

@@ -6,6 +6,7 @@ use drover_config::AgentName;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::chat::ChatOrigin;
 use super::id::JobId;
 use super::session::SessionChoice;
 use super::subject::Subject;
@@ -28,7 +29,7 @@ pub(crate) struct LaunchOptions {
     pub no_sandbox: bool,
     /// Whether the prompt holds text from outside, so `@path` and `/command` in it must stay text.
     pub verbatim: bool,
-    /// Whether a schedule, a webhook or an issue started it, and not a person who waits for it.
+    /// Whether a schedule, a webhook, an issue or a chat message started it, and not a person who waits for it.
     #[serde(default)]
     pub unattended: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -42,6 +43,8 @@ pub(crate) struct LaunchOptions {
     /// The words by which its pull request names its issue.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub issue: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chat: Option<Box<ChatOrigin>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry: Option<Box<RetryState>>,
     /// The session that was asked for, if drover has since put another in its place.
@@ -78,6 +81,7 @@ impl LaunchOptions {
             follows: None,
             only_publishes: false,
             issue: None,
+            chat: None,
             retry: None,
             requested_session: None,
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::approval::Denial;
+use super::approval::{ApprovalRecord, Denial};
 use super::changes::{JobChanges, Verification};
 use super::id::JobId;
 use super::status::{ExitReason, JobStatus};
@@ -24,7 +24,7 @@ pub enum TriggerType {
     Fork,
     Webhook,
     Web,
-    /// This and the next three are only found in jobs that were imported from herdctl.
+    /// This and `Spawned` are only found in jobs that were imported from herdctl.
     Chat,
     Discord,
     Slack,
@@ -92,6 +92,9 @@ pub struct Job {
     pub sandbox: Option<Place>,
     pub container_id: Option<String>,
     pub permission_denials: Vec<Denial>,
+    /// The calls that have waited for a person.
+    #[serde(default)]
+    pub approvals: Vec<ApprovalRecord>,
     pub blocked_hosts: Vec<String>,
     pub peak_memory_bytes: Option<u64>,
     /// What was missing or unfinished, a sandbox that was weakened or left, and limits that were met.

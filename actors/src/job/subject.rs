@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::chat::ChatAddress;
 use crate::support::display_as_serialized;
 use crate::support::text::digest;
 
@@ -19,6 +20,12 @@ impl Subject {
     pub fn of_issue(number: u64, unique: Option<Uuid>) -> Self {
         let suffix = unique.map(|unique| format!("-{:.6}", unique.to_string())).unwrap_or_default();
         Self(format!("issue-{number}{suffix}"))
+    }
+
+    /// A new one for a conversation. Its end is random, so no webhook can name it and get the session.
+    pub fn of_chat(ChatAddress { service, channel, thread }: &ChatAddress) -> Self {
+        let place = thread.as_ref().unwrap_or(channel);
+        Self(format!("{service}-{place:.30}-{:.8}", Uuid::new_v4().to_string()))
     }
 
     /// The subject as one part of a branch's name. No two subjects get the same.

@@ -18,6 +18,8 @@ pub(crate) enum Program {
     Claude(Credential),
     /// A program on the job's PATH. It gets no credential.
     Other(String),
+    /// As `Other`, for one that needs no network. It can run beside `claude`, and leaves that its way out.
+    Offline(&'static str),
 }
 
 pub(crate) enum Argument {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use drover_config::{Agent, Fleet};
+use drover_config::{Agent, Bot, Fleet};
 
 use super::guard::{JobEvent, JobGuard};
 use super::reporter::JobReporter;
 use crate::actor::Reporter;
-use crate::job::{JobId, Subject};
+use crate::job::{ChatOrigin, JobId, Subject};
 use crate::policy::budget::Allowance;
 use crate::store::{JobLog, StateDir};
 use crate::usage::Meter;
@@ -24,6 +24,8 @@ pub(crate) struct LaunchContext {
     pub subject: Option<Subject>,
     /// The words by which its pull request names its issue.
     pub issue: Option<String>,
+    /// The message that it answers.
+    pub chat: Option<Box<ChatOrigin>>,
     /// The job that it is a retry of, or of whose retries it is one.
     pub first_attempt: Option<JobId>,
     pub budget: Budget,
@@ -37,6 +39,12 @@ pub(crate) struct Budget {
 }
 
 impl LaunchContext {
+    /// The message that the job answers, with the bot that has heard it.
+    pub fn chat_bot(&self) -> Option<(&ChatOrigin, &Bot)> {
+        let origin = self.chat.as_deref()?;
+        Some((origin, self.agent.bot(origin.address.service)?))
+    }
+
     /// The context of a person's program. It has no budget and no log, and serves its own gateway pass.
     pub fn interactive(fleet: Arc<Fleet>, agent: Arc<Agent>, state: StateDir) -> Self {
         let serve = |event| {
@@ -51,6 +59,7 @@ impl LaunchContext {
             workspace: Workspace::of(&agent),
             subject: None,
             issue: None,
+            chat: None,
             first_attempt: None,
             fleet,
             agent,

@@ -81,6 +81,7 @@ pub(crate) async fn job_context(
         workspace: Workspace::of(&agent),
         subject: None,
         issue: None,
+        chat: None,
         first_attempt: None,
         budget: Budget { meter: Meter::new(Reporter::new(drop)), allowance: None },
         job: JobReporter::new(guard, agent.name.clone(), log),

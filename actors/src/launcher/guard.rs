@@ -7,7 +7,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::actor::Reporter;
 use crate::gateway::Pass;
-use crate::job::{Answer, Approval, Failure, JobId, Outcome, Progress, UserMessage};
+use crate::job::{Approval, Failure, JobId, Outcome, Progress, SignedAnswer, UserMessage};
 use crate::usage::Meter;
 
 /// What a job or a standby reports to the FleetSupervisor.
@@ -23,7 +23,7 @@ pub(crate) enum JobEvent {
     OverBudget,
     /// Its pass, for the GatewayActor to serve.
     Pass(Arc<Pass>),
-    ApprovalRequested(Box<Approval>, oneshot::Sender<Answer>),
+    ApprovalRequested(Box<Approval>, oneshot::Sender<SignedAnswer>),
     /// The approval with this id has been answered, has run out or was withdrawn.
     ApprovalClosed(String),
     /// Its `claude` takes messages through this, until it has answered.

@@ -7,6 +7,7 @@ pub(crate) mod budget;
 pub(crate) mod clock;
 pub(crate) mod containers;
 pub(crate) mod egress;
+pub(crate) mod identify;
 pub(crate) mod memory;
 pub(crate) mod polling;
 pub(crate) mod queue;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::chat;
 use super::claude::RunReport;
 use super::steps::Done;
 use crate::job::{ExitReason, Failure, Outcome};
@@ -24,6 +25,7 @@ pub(super) async fn collect(
     mut done: Box<Done>,
     stopped_for: Option<Failure>,
 ) -> Collected {
+    chat::clean_up(&context, &*launcher).await;
     let metadata = match &done.checked {
         Some(checked) => checked.metadata.clone(),
         None => salvage(&context, &*launcher, &mut done).await,

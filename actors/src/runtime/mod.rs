@@ -6,6 +6,7 @@
 //! 4. Publish: from the host, if the job has a checkout and has succeeded so far.
 
 mod actor;
+mod chat;
 mod check;
 pub(crate) mod claude;
 mod collect;

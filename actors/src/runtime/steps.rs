@@ -7,8 +7,8 @@ use drover_config::{Checkout, Timeout};
 
 use super::check::{Check, Checked};
 use super::claude::{ActorLink, Attempt, PumpEvent, RunReport, Runtime, StopTokens, execute};
-use super::command;
 use super::spec::{PromptSource, RunSpec, UsedBeforeWait};
+use super::{chat, command};
 use crate::checkout::{EarlierWork, JobClone, briefing};
 use crate::job::{ExitReason, Failure, JobChanges, Outcome, SessionPlan, Verification};
 use crate::launcher::{LaunchContext, Launcher};
@@ -49,7 +49,7 @@ impl Steps {
     }
 
     async fn take_all(&self, run: RunSpec, done: &mut Done) -> Result<(), Failure> {
-        let (agent, RunSpec { session, prompt, used, earlier, messages }) = (&self.context.agent, run);
+        let (agent, RunSpec { session, mut prompt, used, earlier, messages }) = (&self.context.agent, run);
         if let Some(spec) = &agent.checkout {
             self.actor.events.report(PumpEvent::Running(false));
             done.step = Some("its checkout or `setup`");
@@ -60,9 +60,17 @@ impl Steps {
                     .warn(format!("the job starts without the change of {job}, which did not complete"));
             }
         }
+        if self.context.chat.is_some() {
+            self.actor.events.report(PumpEvent::Running(false));
+            done.step = Some("the fetching of its message's attachments and history");
+            self.unless_stopped(chat::complete(&self.context, &*self.launcher, session, &mut prompt)).await?;
+        }
         let briefing = briefing(agent, done.clone.as_ref().map(JobClone::branch), &earlier);
-        let briefing =
-            briefing.into_iter().chain(recap(&messages)).reduce(|all, more| format!("{all}\n\n{more}"));
+        let briefing = briefing
+            .into_iter()
+            .chain(chat::briefing(&self.context))
+            .chain(recap(&messages))
+            .reduce(|all, more| format!("{all}\n\n{more}"));
         let mut attempt =
             Attempt { session, prompt, briefing: briefing.clone(), turns_used: used.turns, spent_usd: 0.0 };
         for number in used.attempts + 1.. {

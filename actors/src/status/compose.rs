@@ -15,6 +15,7 @@ use super::report::{
 use super::survey::SurveyCache;
 use super::view::{Pages, View};
 use super::work_source::WorkSourceStatus;
+use crate::chat::{ChatStatus, Connection, ConnectionState};
 use crate::job::JobStatus;
 use crate::policy::budget::{self, Allowance};
 use crate::policy::memory::recommended_memory;
@@ -68,11 +69,19 @@ impl Status {
         view: &View,
     ) -> Result<Self, StoreError> {
         let (now, approvals) = (now(), live.map(|live| live.approvals.clone()).unwrap_or_default());
+        let chat = match live.filter(|live| live.supervising_since.is_some()) {
+            Some(live) => live.chat.clone(),
+            None => Connection::all(fleet)
+                .iter()
+                .map(|one| ChatStatus::new(one, ConnectionState::Stopped))
+                .collect(),
+        };
         let (agents, summary, counts, spent_today_usd) = History::open(state)?.read(|tables| {
             let stopped = if live.is_none() { queue_of_stopped_fleet(tables)? } else { HashMap::new() };
             let facts = Facts {
                 agents: live.map_or(&stopped, |live| &live.agents),
                 approvals: &approvals,
+                chat: &chat,
                 spent: tables.spent_by_agent(budget::day(fleet, now))?,
                 pauses: tables.usage_pauses(now)?,
                 fleet,
@@ -119,7 +128,7 @@ impl Status {
             overridden_variables: fleet.overridden_variables.clone(),
             last_error: live.and_then(|live| live.outage.clone()),
         };
-        Ok(Self { fleet, agents, approvals, summary })
+        Ok(Self { fleet, agents, approvals, chat, summary })
     }
 }
 
@@ -232,6 +241,7 @@ impl AgentStatus {
             working_directory: agent.working_directory.clone(),
             checkout: agent.checkout.as_ref().map(|checkout| checkout.repo.clone()),
             work_source,
+            chat: facts.chat.iter().filter_map(|connection| connection.for_agent(agent)).collect(),
             runtime: agent.runtime,
             runtime_reason: agent.runtime_reason.map(Into::into),
             payment,

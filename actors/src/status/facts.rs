@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::host::Host;
 use super::live::LiveAgent;
+use crate::chat::ChatStatus;
 use crate::job::Approval;
 use crate::policy::usage_limit::UsagePause;
 use crate::store::{SpentByAgent, Tables};
@@ -17,6 +18,7 @@ pub(super) struct Facts<'a> {
     pub host: &'a Host,
     /// Only those of which there is something to say.
     pub agents: &'a HashMap<AgentName, LiveAgent>,
+    pub chat: &'a [ChatStatus],
     pub approvals: &'a [Approval],
     pub tables: &'a Tables<'a>,
     pub spent: SpentByAgent,

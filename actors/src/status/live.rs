@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::report::{AgentState, JobInFlight, ServiceStatus};
 use super::work_source::PollStatus;
+use crate::chat::ChatStatus;
 use crate::job::Approval;
 
 /// What only the FleetSupervisor knows.
@@ -19,6 +20,7 @@ pub(crate) struct Live {
     pub scheduled_jobs: usize,
     pub outage: Option<String>,
     pub services: Vec<ServiceStatus>,
+    pub chat: Vec<ChatStatus>,
     pub approvals: Vec<Approval>,
     pub agents: HashMap<AgentName, LiveAgent>,
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::view::Page;
 use super::work_source::WorkSourceStatus;
+use crate::chat::ChatStatus;
 use crate::job::{Approval, FailureGroup, JobId, JobStatus, OpenPullRequest, Place};
 use crate::refusal::Refusal;
 use crate::support::display_as_serialized;
@@ -18,6 +19,9 @@ pub struct Status {
     pub fleet: FleetStatus,
     pub agents: Vec<AgentStatus>,
     pub approvals: Vec<Approval>,
+    /// The connections to Slack and Discord.
+    #[serde(default)]
+    pub chat: Vec<ChatStatus>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
 }
@@ -165,6 +169,9 @@ pub struct AgentStatus {
     /// The repository of which each job gets a clone.
     pub checkout: Option<String>,
     pub work_source: Option<WorkSourceStatus>,
+    /// Its connections, each of which names only this agent.
+    #[serde(default)]
+    pub chat: Vec<ChatStatus>,
     pub runtime: RuntimeKind,
     /// Why `runtime: auto` chose as it did.
     pub runtime_reason: Option<String>,

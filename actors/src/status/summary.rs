@@ -65,6 +65,11 @@ impl Facts<'_> {
                 agent.work_source.iter().flat_map(|source| warnings::of_poll(&source.repo, &live.poll));
             messages.extend(live.quarantine.clone().into_iter().chain(polls).map(|text| (&agent.name, text)));
         }
+        for (connection, problem) in
+            self.chat.iter().flat_map(|one| one.problems().map(move |problem| (one, problem)))
+        {
+            messages.extend(connection.agents.iter().map(|agent| (agent, problem.clone())));
+        }
         for (name, schedule, why) in self.tables.broken_gates()? {
             let agent = configured(&name).filter(|agent| agent.schedules.contains_key(&schedule));
             messages.extend(agent.map(|agent| (&agent.name, warnings::broken_gate(&schedule, &why))));

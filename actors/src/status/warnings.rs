@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 
 use super::report::{AgentStatus, Warning};
 use super::work_source::PollStatus;
+use crate::chat::ChatStatus;
 
 /// How many of its agents a warning names.
 const AGENTS_NAMED: usize = 3;
@@ -23,6 +24,7 @@ impl AgentStatus {
             lines.extend(schedule.last_skip.iter().map(|why| broken_gate(&schedule.name, why)));
         }
         lines.extend(self.work_source.iter().flat_map(|source| of_poll(&source.repo, &source.poll)));
+        lines.extend(self.chat.iter().flat_map(ChatStatus::problems));
         lines.extend(payment.usage_limit_until.filter(|_| self.waiting.is_empty()).map(usage_limit));
         lines
     }

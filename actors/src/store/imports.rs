@@ -40,12 +40,12 @@ pub(crate) struct ImportedJob {
 
 impl Tables<'_> {
     pub fn has_import(&self) -> Result<bool> {
-        self.sql.prepare("SELECT 1 FROM imports")?.exists([])
+        self.sql.prepare("SELECT 1 FROM imports WHERE source = 'herdctl'")?.exists([])
     }
 
-    /// Records the import. False if there has been one.
-    pub fn begin_import(&self) -> Result<bool> {
-        Ok(self.sql.execute("INSERT OR IGNORE INTO imports VALUES ('herdctl')", [])? > 0)
+    /// Records an import from `source`. False if there has been one.
+    pub fn begin_import(&self, source: &str) -> Result<bool> {
+        Ok(self.sql.execute("INSERT OR IGNORE INTO imports VALUES (?)", [source])? > 0)
     }
 
     /// Stores the job with its log and its cost. False if its id is taken.
@@ -88,6 +88,17 @@ impl Tables<'_> {
             self.add_spending(job.day, &job.agent, None, usage)?;
         }
         Ok(true)
+    }
+
+    /// Gives a session to a conversation. False if another has it, or if one of drover's own jobs has run in it.
+    pub fn import_chat_session(&self, session: &Session) -> Result<bool> {
+        self.import_session(session, session.last_used_at, 0)?;
+        let sql = "UPDATE sessions SET subject = ?1 WHERE id = ?2 AND agent = ?3 AND subject IS NULL
+                   AND NOT EXISTS (SELECT 1 FROM jobs WHERE session_id = ?2 AND NOT imported)";
+        Ok(self
+            .sql
+            .execute(sql, params![Word(&session.subject), Word(session.id), Word(&session.scope.agent)])?
+            > 0)
     }
 
     /// Stores the session. False if its id is taken.

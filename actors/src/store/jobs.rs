@@ -15,6 +15,9 @@ use crate::job::{
 };
 use crate::usage::Usage;
 
+/// The most decisions that a job's record holds. Its log has them all.
+const MAX_APPROVALS: u32 = 1000;
+
 pub(crate) struct NewJob {
     pub queued: QueuedJob,
     pub trigger_type: TriggerType,
@@ -155,6 +158,11 @@ impl Tables<'_> {
                 .sql
                 .execute("UPDATE jobs SET verification = ? WHERE id = ?", params![Json(result), id])?,
             Progress::PullRequest(pull) => self.add_pull_request(pull)?,
+            Progress::Approval(record) => self.sql.execute(
+                "UPDATE jobs SET approvals = json_insert(approvals, '$[#]', json(?))
+                 WHERE id = ? AND json_array_length(approvals) < ?",
+                params![Json(record), id, MAX_APPROVALS],
+            )?,
             Progress::Message(text) => {
                 self.sql.execute("INSERT INTO messages VALUES (?, ?)", params![id, Json(text)])?
             }

@@ -3,6 +3,7 @@
 mod assignments;
 mod cache;
 mod changes;
+mod chat;
 mod columns;
 mod database;
 mod disk;
@@ -33,6 +34,10 @@ mod watch;
 
 pub(crate) use cache::CacheEntry;
 pub(crate) use changes::{is_locked, keep};
+pub(crate) use chat::{
+    ChatScope, ChatWrite, Conversation, GatewaySession, InboxEntry, MessageKind, NewPost, OpenMessage,
+    PendingPost, ShownApproval, Tried,
+};
 pub(crate) use database::Store;
 pub use error::StoreError;
 pub use history::{History, JobSpan};

@@ -42,7 +42,7 @@ impl Tables<'_> {
     }
 
     /// The runs of which `keep` covers no job. One stays whose hooks are still to be delivered, or whose end is still
-    /// to be told on its issue.
+    /// to be told on its issue or in its chat.
     fn old_runs(&self, keep: Retention, now: Timestamp, limit: u32) -> Result<Vec<JobId>> {
         let (is_old, bound) = match keep {
             Retention::Age(age) => ("finished_at < ?1", now.as_millisecond().saturating_sub(age.0.as_millis() as i64)),
@@ -54,7 +54,8 @@ impl Tables<'_> {
         };
         let may_go = format!(
             "{is_old} AND id NOT IN (SELECT job FROM hooks WHERE status = 'pending')
-             AND id NOT IN (SELECT job FROM assignments WHERE is_open AND job IS NOT NULL)"
+             AND id NOT IN (SELECT job FROM assignments WHERE is_open AND job IS NOT NULL)
+             AND id NOT IN (SELECT job FROM chat_messages WHERE is_open)"
         );
         let sql = format!(
             "SELECT id FROM jobs AS first WHERE {may_go} AND first_job IS NULL
@@ -79,6 +80,7 @@ impl Tables<'_> {
                 files.iter().for_each(|file| _ = fs::remove_file(file));
                 self.sql.execute("DELETE FROM hooks WHERE job = ?", [Word(&id)])?;
                 self.sql.execute("DELETE FROM messages WHERE job = ?", [Word(&id)])?;
+                self.forget_chat_of(&id)?;
                 self.sql.execute("DELETE FROM jobs WHERE id = ?", [Word(&id)])?;
                 session.iter().try_for_each(|session| self.forget_session(session))?;
             }

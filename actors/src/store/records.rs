@@ -81,6 +81,7 @@ impl Tables<'_> {
             blocked_hosts: json(row, "blocked_hosts")?,
             peak_memory_bytes: row.get::<_, Option<i64>>("peak_memory")?.map(i64::cast_unsigned),
             warnings: json(row, "warnings")?,
+            approvals: json(row, "approvals")?,
             hooks: json(row, "hooks")?,
             changes: json(row, "changes")?,
             verification: json(row, "verification")?,

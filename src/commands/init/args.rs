@@ -55,7 +55,11 @@ pub(super) struct AgentArgs {
     #[arg(long)]
     pub(super) no_docker: bool,
 
-    /// herdctl's chat connectors, which drover does not have
-    #[arg(long, alias = "slack", hide = true, overrides_with = "discord")]
+    /// Add the keys for a Slack bot, to be filled in
+    #[arg(long, overrides_with = "slack")]
+    pub(super) slack: bool,
+
+    /// Add the keys for a Discord bot, to be filled in
+    #[arg(long, overrides_with = "discord")]
     pub(super) discord: bool,
 }

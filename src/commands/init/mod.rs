@@ -106,11 +106,6 @@ impl Init {
 
     /// Writes an agent's file and adds it to the fleet. Returns what the user should do next.
     fn agent(&mut self, fleet_file: &Path, args: AgentArgs) -> Result<String> {
-        if args.discord {
-            output::note(
-                "note: drover has no chat connectors; a `slack` or `discord` hook can post a job's result",
-            );
-        }
         let name = match args.name {
             Some(name) => name,
             None if self.asks => self.ask("The agent's name", self.default_name(), AgentName::check)?,
@@ -171,11 +166,12 @@ impl Init {
             runtime: args.runtime,
             name,
         };
+        let chat = templates::chat(args.slack, args.discord);
         let text = self
             .issues_of
             .as_ref()
             .map_or_else(|| templates::agent(&agent), |repo| templates::issues_agent(&agent, repo));
-        self.write(&file, &text)?;
+        self.write(&file, &(text + &chat))?;
         self.write(
             &fleet_file.with_file_name(AGENT_SCHEMA),
             &format!("{:#}\n", json_schema(Some(FileKind::Agent))),

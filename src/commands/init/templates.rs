@@ -94,6 +94,23 @@ docker:
     )
 }
 
+/// The keys for the bots that are asked for. They are comments, since only the user knows the ids.
+pub(super) fn chat(slack: bool, discord: bool) -> String {
+    let people = "#     allowed_users: [USER_ID]  # who may talk to the agent, also in direct messages\n\
+                  #     approvers: [USER_ID]      # who may answer its calls, under `approvals: ask`\n";
+    let slack = slack.then(|| {
+        format!("#   slack:  # set SLACK_BOT_TOKEN and SLACK_APP_TOKEN in .env\n#     channels: [{{id: CHANNEL_ID}}]\n{people}")
+    });
+    let discord = discord.then(|| {
+        let guilds = "guilds: [{id: GUILD_ID, channels: [{id: CHANNEL_ID}]}]";
+        format!("#   discord:  # set DISCORD_BOT_TOKEN in .env\n#     {guilds}\n{people}")
+    });
+    match slack.into_iter().chain(discord).collect::<String>() {
+        bots if bots.is_empty() => bots,
+        bots => format!("\n# Make the bot as docs/chat.md says, and fill in the ids.\n# chat:\n{bots}"),
+    }
+}
+
 fn is_on_github(repo: &str) -> bool {
     repo.to_lowercase().split(['/', '@', ':']).any(|part| part == "github.com")
 }

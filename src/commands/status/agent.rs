@@ -5,7 +5,7 @@ use bytesize::ByteSize;
 use drover_actors::{AgentState, AgentStatus};
 use drover_config::{DockerAuth, Size};
 
-use super::words::{load, spent_today, state_style, waits};
+use super::words::{connection, load, spent_today, state_style, waits};
 use crate::output::{self, BOLD, Cell, ERROR, Table, WARNING, excerpt, relative, styled};
 
 pub(super) fn print(agent: &AgentStatus) -> Result<()> {
@@ -54,6 +54,7 @@ pub(super) fn print(agent: &AgentStatus) -> Result<()> {
             facts.field("issue", Some(format_args!("{}  {}", issue.number, parts.join("  "))));
         }
     }
+    agent.chat.iter().for_each(|chat| facts.field("chat", Some(connection(chat))));
     facts.field("jobs", Some(load(agent)));
     agent.running.iter().for_each(|job| facts.field("running", Some(&job.job_id)));
     facts.field(

@@ -4,7 +4,7 @@ use anyhow::Result;
 use drover_actors::{FailureGroup, Page, Status, Summary, Warning};
 use drover_config::Billing;
 
-use super::words::{load, spent_today, state_style, waits};
+use super::words::{connection, load, spent_today, state_style, waits};
 use crate::output::{
     self, BOLD, Cell, DIM, ERROR, Table, WARNING, count, excerpt, relative, some_agents, styled,
 };
@@ -30,6 +30,10 @@ pub(super) fn print(status: &Status, page: usize, skipped: usize) -> Result<()> 
         let note =
             format!("Agents {first} to {last} of {total}, those in trouble first; {next}--all lists all.");
         output::line(styled(DIM, note))?;
+    }
+    for chat in &status.chat {
+        let line = format!("{}, for {}", connection(chat), some_agents(&chat.agents, chat.agents.len()));
+        output::line(output::plain(&line))?;
     }
     let notes = status
         .agents

@@ -1,7 +1,7 @@
 //! What several views of the status say about an agent.
 
 use anstyle::Style;
-use drover_actors::{AgentState, AgentStatus};
+use drover_actors::{AgentState, AgentStatus, ChatStatus, ConnectionState};
 
 use crate::output::{self, ACTIVE, ERROR, count};
 
@@ -46,4 +46,13 @@ pub(super) fn state_style(state: AgentState) -> Style {
         AgentState::Running => ACTIVE,
         _ => ERROR,
     }
+}
+
+pub(super) fn connection(chat: &ChatStatus) -> String {
+    let bot = chat
+        .bot
+        .as_ref()
+        .filter(|_| chat.state == ConnectionState::Connected)
+        .map(|bot| format!(" as {bot}"));
+    format!("{}: {}{}", chat.service.title(), chat.state, bot.unwrap_or_default())
 }

@@ -9,7 +9,7 @@ use crate::fleet::jobs::JobTable;
 use crate::job::{Assignment, Job, JobId, QueuedJob};
 use crate::policy::queue;
 use crate::refusal::{Refusal, RefusalCode};
-use crate::store::{CursorMove, NewJob, QueryResult, StoreError, Tables};
+use crate::store::{ChatWrite, CursorMove, InboxEntry, NewJob, QueryResult, StoreError, Tables};
 
 /// Submissions that join the queue in one transaction.
 pub(super) struct Batch<'a> {
@@ -24,6 +24,7 @@ enum Entry {
     /// A scheduled run. It has no job if it is skipped.
     Scheduled(AgentName, CursorMove, Option<NewJob>),
     Assigned(Box<Assignment>, NewJob),
+    Chat(Box<InboxEntry>, Vec<ChatWrite>, NewJob),
 }
 
 impl<'a> Batch<'a> {
@@ -56,6 +57,7 @@ impl<'a> Batch<'a> {
         self.entries.push(match source {
             Source::Schedule(cursor) => Entry::Scheduled(job.queued.agent.clone(), cursor, Some(job)),
             Source::Issue { assignment, .. } => Entry::Assigned(assignment, job),
+            Source::Chat { entry, writes, .. } => Entry::Chat(entry, writes, job),
             _ => Entry::Requested(job),
         });
     }
@@ -87,6 +89,7 @@ impl Entry {
             Self::Requested(job)
             | Self::Rerun(job)
             | Self::Assigned(_, job)
+            | Self::Chat(_, _, job)
             | Self::Scheduled(_, _, Some(job)) => Some(&job.queued),
             Self::Scheduled(_, _, None) => None,
         }
@@ -97,6 +100,7 @@ impl Entry {
             Self::Requested(job) => job,
             Self::Rerun(job) => {
                 tables.set_cancelled(&job.queued.run, false)?;
+                tables.reopen_chat_message(&job.queued.run)?;
                 job
             }
             Self::Assigned(assignment, job) => {
@@ -106,6 +110,14 @@ impl Entry {
                 }
                 job
             }
+            Self::Chat(entry, writes, job) => {
+                let job = with_free_id(tables, job)?;
+                if !tables.add_chat_message(&entry, Some(&job.queued.id))? {
+                    return Ok(None);
+                }
+                tables.write_chat(&writes)?;
+                job
+            }
             Self::Scheduled(agent, cursor, job) => {
                 // Things may have moved on while a gate ran, or while the agent restarted.
                 let record = tables.schedule(&agent, &cursor.schedule)?;
@@ -113,12 +125,8 @@ impl Entry {
                     return Ok(None);
                 }
                 tables.advance(&agent, &cursor)?;
-                let Some(mut job) = job else { return Ok(None) };
-                while tables.job(&job.queued.id)?.is_some() {
-                    job.queued.id = JobId::mint();
-                    job.queued.run = job.queued.id.clone();
-                }
-                job
+                let Some(job) = job else { return Ok(None) };
+                with_free_id(tables, job)?
             }
         };
         if !tables.insert_job(&job)? {
@@ -127,4 +135,12 @@ impl Entry {
         let stored = tables.existing_job(&job.queued.id)?;
         Ok(Some((job.queued, stored)))
     }
+}
+
+fn with_free_id(tables: &Tables, mut job: NewJob) -> QueryResult<NewJob> {
+    while tables.job(&job.queued.id)?.is_some() {
+        job.queued.id = JobId::mint();
+        job.queued.run = job.queued.id.clone();
+    }
+    Ok(job)
 }

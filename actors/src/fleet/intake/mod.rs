@@ -4,6 +4,7 @@
 //! stages are not asked for, and come from `runs`.
 
 mod batch;
+mod chat;
 mod issues;
 mod requests;
 mod rerun;

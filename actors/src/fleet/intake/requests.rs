@@ -69,6 +69,11 @@ impl Requests<'_> {
             let code = self.shutdown.refusal_code();
             return Err(code.because("drover is shutting down, and accepts no more jobs"));
         }
+        self.working_agent(name)
+    }
+
+    /// The agent, unless it is quarantined.
+    pub(super) fn working_agent(&self, name: &str) -> Result<Arc<Agent>, Refusal> {
         let agent = self.context.agent(name)?;
         match self.agents.quarantine(&agent.name) {
             Some(why) => Err(RefusalCode::Quarantined.because(why)),

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use drover_config::{Agent, Fleet};
+use drover_config::{Agent, ChatService, Fleet};
 use jiff::Timestamp;
 
 use crate::fleet::runs;
 use crate::job::{
-    Assignment, JobId, LaunchOptions, QueuedJob, SessionChoice, SessionOfJob, Subject, TriggerType,
+    Assignment, ChatOrigin, JobId, LaunchOptions, QueuedJob, SessionChoice, SessionOfJob, Subject,
+    TriggerType,
 };
-use crate::store::{CursorMove, NewJob};
+use crate::store::{ChatWrite, CursorMove, InboxEntry, NewJob};
 use crate::support::text::quote_as_data;
 
 pub(super) struct Submission {
@@ -41,6 +42,8 @@ pub(super) enum Source {
     Schedule(CursorMove),
     /// The key is the version of the `assignment`. `reference` names the issue in a pull request.
     Issue { assignment: Box<Assignment>, reference: String },
+    /// The key is the message in `entry`. Its text is the prompt, and is never interpreted. `writes` go with the job.
+    Chat { origin: Box<ChatOrigin>, entry: Box<InboxEntry>, writes: Vec<ChatWrite> },
 }
 
 /// Text that nobody who may run the agent has written. It is quoted in the prompt, and never interpreted.
@@ -63,10 +66,12 @@ impl Submission {
             WantedSession::Choice(choice) => (*choice, None),
             WantedSession::OfJob(job) => (SessionChoice::Fresh, Some(job.clone())),
         };
+        let chat = if let Source::Chat { origin, .. } = &self.source { Some(origin.clone()) } else { None };
         let options = LaunchOptions {
             follows,
             no_sandbox: self.no_sandbox,
-            verbatim: self.outside_text.is_some(),
+            verbatim: self.outside_text.is_some() || chat.is_some(),
+            chat,
             unattended: !matches!(self.source, Source::CommandLine | Source::Dashboard),
             issue: if let Source::Issue { reference, .. } = &self.source {
                 Some(reference.clone())
@@ -90,6 +95,10 @@ impl Submission {
             Source::Webhook { delivery } => (TriggerType::Webhook, None, delivery),
             Source::Schedule(cursor) => (TriggerType::Schedule, Some(cursor.to.position), None),
             Source::Issue { .. } => (TriggerType::Issue, None, None),
+            Source::Chat { origin, .. } if origin.address.service == ChatService::Slack => {
+                (TriggerType::Slack, None, None)
+            }
+            Source::Chat { .. } => (TriggerType::Discord, None, None),
         };
         NewJob {
             queued: QueuedJob {

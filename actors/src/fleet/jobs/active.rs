@@ -12,7 +12,9 @@ use super::effect::{Effect, Effects};
 use super::work::Work;
 use crate::gateway::Pass;
 use crate::hooks::Metadata;
-use crate::job::{Answer, Approval, ExitReason, Failure, JobId, Outcome, Progress, QueuedJob, UserMessage};
+use crate::job::{
+    Approval, ExitReason, Failure, JobId, Outcome, Progress, QueuedJob, SignedAnswer, UserMessage,
+};
 use crate::launcher::JobEvent;
 use crate::policy::admission::Claim;
 use crate::policy::budget::Allowance;
@@ -29,7 +31,7 @@ pub(super) struct ActiveJob {
     container: Option<String>,
     pass: Option<Arc<Pass>>,
     /// The tool calls that wait for a person. They are not stored, since none outlasts its job's process.
-    approvals: Vec<(Approval, oneshot::Sender<Answer>)>,
+    approvals: Vec<(Approval, oneshot::Sender<SignedAnswer>)>,
     inbox: Inbox,
 }
 
@@ -155,7 +157,7 @@ impl ActiveJob {
         self.approvals.iter().map(|(approval, _)| approval)
     }
 
-    pub fn take_approval(&mut self, id: &str) -> Option<(Approval, oneshot::Sender<Answer>)> {
+    pub fn take_approval(&mut self, id: &str) -> Option<(Approval, oneshot::Sender<SignedAnswer>)> {
         let index = self.approvals().position(|approval| approval.id == id)?;
         Some(self.approvals.remove(index))
     }

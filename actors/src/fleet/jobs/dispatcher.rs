@@ -16,13 +16,14 @@ use super::table::JobTable;
 use super::work::Work;
 use crate::actor::{Panicked, Reporter, Task};
 use crate::agent::AgentMsg;
+use crate::fleet::approvals::Announcement;
 use crate::fleet::budgets;
 use crate::fleet::context::Context;
 use crate::fleet::outbox::Outbox;
 use crate::fleet::pauses::Pauses;
 use crate::fleet::pruner::Pruner;
 use crate::fleet::reply::{Reply, answer};
-use crate::fleet::supervision::{Agents, Services};
+use crate::fleet::supervision::{Agents, Chats, Services};
 use crate::fleet::writer::{Write, Writer};
 use crate::hooks::Metadata;
 use crate::job::{
@@ -44,6 +45,7 @@ pub(crate) struct Dispatcher<'a> {
     pub standbys: &'a mut Standbys,
     pub agents: &'a mut Agents,
     pub services: &'a Services,
+    pub chats: &'a mut Chats,
     pub pauses: &'a mut Pauses,
     pub writer: &'a mut Writer,
     pub outbox: &'a mut Outbox,
@@ -283,7 +285,15 @@ impl Dispatcher<'_> {
         let Some(launch) = self.jobs.active(&approval.job_id).map(ActiveJob::launch) else { return };
         let Approval { agent, job_id, tool, id, .. } = &approval;
         tracing::info!(%agent, job = %job_id, "{tool} waits for `drover approve {id}`");
-        self.write(Write::ApprovalHooks(launch.agent.clone(), launch.workspace.clone(), approval)).await;
+        let announcement = Announcement {
+            agent: launch.agent.clone(),
+            workspace: launch.workspace.clone(),
+            conversation: launch.queued.options.chat.as_ref().map(|origin| origin.address.clone()),
+            has_connectors: self.context.is_supervisor(),
+            approval,
+        };
+        self.write(Write::Approval(Arc::new(announcement))).await;
+        self.chats.wake_all();
     }
 
     fn read_metadata(&self, id: JobId) {

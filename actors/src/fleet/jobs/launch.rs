@@ -12,8 +12,8 @@ use super::work::Work;
 use crate::fleet::budgets;
 use crate::fleet::context::Context;
 use crate::job::{
-    Event, ExitReason, Failure, JobStatus, QueuedJob, SessionChoice, SessionOfJob, SessionPlan, SessionScope,
-    Subject,
+    ChatOrigin, Event, ExitReason, Failure, JobStatus, QueuedJob, SessionChoice, SessionOfJob, SessionPlan,
+    SessionScope, Subject,
 };
 use crate::policy::budget::{self, Allowance};
 use crate::policy::session;
@@ -64,7 +64,13 @@ pub(super) async fn commit(
         false => Event::system("start", format!("{} runtime, {}", agent.runtime, backend.place())),
     };
     let retry = past.attempts().first().map(|before| Event::notice(format!("a retry of {}", before.id)));
-    let first_lines = [start].into_iter().chain(retry).chain(notice).collect();
+    let sender = job.options.chat.as_deref().map(|ChatOrigin { user, address, .. }| {
+        Event::system(
+            "start",
+            format!("a message on {}, from {user} in {}", address.service.title(), address.channel),
+        )
+    });
+    let first_lines = [start].into_iter().chain(sender).chain(retry).chain(notice).collect();
     let log = context.store().open_log(job.id.clone(), context.config().secrets.clone(), first_lines).await?;
 
     let (id, runtime, day) = (job.id.clone(), agent.runtime, budgets::today(context));
@@ -82,6 +88,7 @@ pub(super) async fn commit(
             workspace: workspace.clone(),
             subject: job.subject.clone(),
             issue: job.options.issue.clone(),
+            chat: job.options.chat.clone(),
             first_attempt: job.options.retry.as_ref().map(|retry| retry.first.clone()),
             log,
             backend,

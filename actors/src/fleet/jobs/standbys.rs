@@ -218,6 +218,7 @@ impl Standbys {
                 workspace,
                 subject: None,
                 issue: None,
+                chat: None,
                 first_attempt: None,
                 log,
                 backend,

@@ -11,7 +11,7 @@ use super::effect::{Effect, Effects};
 use super::queue::Queue;
 use crate::fleet::reply::{Reply, answer};
 use crate::gateway::Pass;
-use crate::job::{Answer, Approval, Failure, Job, JobId, QueuedJob, Run, SessionChoice, UserMessage};
+use crate::job::{Approval, Failure, Job, JobId, QueuedJob, Run, SessionChoice, SignedAnswer, UserMessage};
 use crate::launcher::JobEvent;
 use crate::policy::admission::Claim;
 use crate::refusal::Refusal;
@@ -80,7 +80,7 @@ impl JobTable {
         all
     }
 
-    pub fn answer_approval(&mut self, id: &str, answer: Answer) -> Result<Approval, Refusal> {
+    pub fn answer_approval(&mut self, id: &str, answer: SignedAnswer) -> Result<Approval, Refusal> {
         if let Some((approval, reply)) = self.active.values_mut().find_map(|job| job.take_approval(id))
             && reply.send(answer).is_ok()
         {

@@ -6,7 +6,7 @@ use drover_config::Agent;
 
 use crate::actor::Reporter;
 use crate::fleet::context::Context;
-use crate::job::{JobId, Subject};
+use crate::job::{ChatOrigin, JobId, Subject};
 use crate::launcher::{Backend, Budget, JobEvent, JobGuard, JobReporter, LaunchContext};
 use crate::policy::budget::Allowance;
 use crate::runtime::{JobSpec, RunSpec};
@@ -20,6 +20,7 @@ pub(super) struct Work {
     pub workspace: Workspace,
     pub subject: Option<Subject>,
     pub issue: Option<String>,
+    pub chat: Option<Box<ChatOrigin>>,
     pub first_attempt: Option<JobId>,
     pub log: JobLog,
     pub backend: &'static dyn Backend,
@@ -41,6 +42,7 @@ impl Work {
             workspace: self.workspace,
             subject: self.subject,
             issue: self.issue,
+            chat: self.chat,
             first_attempt: self.first_attempt,
         };
         JobSpec { context: Arc::new(context), backend: self.backend, run: self.run }

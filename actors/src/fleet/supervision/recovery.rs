@@ -5,9 +5,12 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use drover_config::Agent;
+
 use crate::fleet::context::Context;
 use crate::fleet::outcomes;
 use crate::hooks::{HookFacts, Metadata};
+use crate::import::import_conversations;
 use crate::job::{ExitReason, HookStatus, Job, Progress};
 use crate::launcher::{Scratch, backends};
 use crate::publish::CheckedChange;
@@ -45,6 +48,21 @@ pub(crate) async fn recover(context: &Context) -> Result<(), StoreError> {
     Ok(())
 }
 
+/// Takes over herdctl's conversations, for each bot that has not done so yet.
+pub(crate) async fn import_chats(context: &Context) -> Result<(), StoreError> {
+    let agents = context.config().agents.values().filter(|agent| agent.bots().next().is_some());
+    let scope =
+        |agent: &Arc<Agent>| Workspace::of(agent).session_scope(agent, context.backend(agent, false).place());
+    let agents: Vec<_> = agents.map(|agent| (agent.clone(), scope(agent))).collect();
+    let state = context.store().state().clone();
+    let import = move |tables: &Tables| {
+        agents.iter().try_for_each(|(agent, scope)| {
+            agent.bots().try_for_each(|bot| import_conversations(tables, &state, agent, bot.service, scope))
+        })
+    };
+    context.store().transact(import).await
+}
+
 /// Ends a job that was running, with the hooks that it would have had.
 async fn interrupt(context: &Context, job: Job) -> Result<(), StoreError> {
     let fleet = context.config().clone();
@@ -67,11 +85,12 @@ async fn interrupt(context: &Context, job: Job) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// Gives up the jobs, hooks and issues that came with the copy, and tells nobody: the original will.
+/// Gives up the jobs, hooks, issues and chats that came with the copy, and tells nobody: the original will.
 async fn leave_to_original(original: &Path, store: &Store) -> Result<(), StoreError> {
     let why = format!("this fleet is a copy of the one running in {}, which sees to it", original.display());
     let give_up = move |tables: &Tables| {
         tables.abandon_assignments()?;
+        tables.abandon_chat()?;
         for hook in tables.outbox(0)? {
             tables.record_attempt(hook.id, HookStatus::Skipped, &why)?;
         }

@@ -46,6 +46,10 @@ impl<M: Message> Service<M> {
         }
     }
 
+    pub fn is(&self, child: ActorId) -> bool {
+        matches!(&self.phase, Phase::Up(actor) if actor.get_id() == child)
+    }
+
     pub fn is_due(&self) -> bool {
         match &self.phase {
             Phase::NotStarted => true,
@@ -68,7 +72,7 @@ impl<M: Message> Service<M> {
     }
 
     pub fn on_crash(&mut self, wake: &Reporter<()>, child: ActorId, error: &str) {
-        if matches!(&self.phase, Phase::Up(actor) if actor.get_id() == child)
+        if self.is(child)
             && let Decision::RestartAfter(delay) =
                 restart::decide(&mut self.recent_crashes, ENDLESS, Instant::now())
         {

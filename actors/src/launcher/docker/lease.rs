@@ -207,6 +207,7 @@ impl Lease {
                 args.insert(0, name);
                 r#"exec "$@""#.into()
             }
+            Program::Offline(name) => format!(r#"exec {name} "$@""#),
         };
         own.iter().for_each(|(name, value)| variables.set(name, value));
         let is_lent = self.plan.claude.as_ref().is_ok_and(|claude| claude.lent.is_some());

@@ -80,6 +80,7 @@ impl HostLauncher {
         match program {
             Program::Claude(_) => self.claude.clone(),
             Program::Other(name) => name.into(),
+            Program::Offline(name) => name.into(),
         }
     }
 }

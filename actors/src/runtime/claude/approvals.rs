@@ -10,7 +10,9 @@ use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::pump::Pump;
-use crate::job::{Answer, Approval, Event, Failure};
+use crate::job::{
+    Answer, Approval, ApprovalDecision, ApprovalRecord, Event, Failure, Progress, SignedAnswer,
+};
 use crate::launcher::JobEvent;
 use crate::support::clock::now;
 use crate::support::json;
@@ -33,9 +35,15 @@ pub(super) struct Decided {
     request_id: String,
     weight: usize,
     id: String,
+    tool: String,
     input: Value,
-    /// `None` if `claude` withdrew the request.
-    answer: Option<Answer>,
+    end: End,
+}
+
+enum End {
+    Answered(SignedAnswer),
+    Expired,
+    Withdrawn,
 }
 
 impl Approvals {
@@ -69,16 +77,19 @@ impl Approvals {
             expires_at: now() + timeout.0,
         };
         pump.log.secrets.redact_json(&mut approval.input);
-        let text = format!("{} waits for `drover approve {id}` or `drover deny {id}`", approval.tool);
+        let tool = approval.tool.clone();
+        let text = format!("{tool} waits for `drover approve {id}` or `drover deny {id}`");
         let ((reply, answer), withdrawn) = (oneshot::channel(), CancellationToken::new());
         context.job.send(JobEvent::ApprovalRequested(Box::new(approval), reply));
         pump.set_waiting(true);
         self.open.insert(request_id.clone(), withdrawn.clone().drop_guard());
         let wait = async move {
-            let answer = withdrawn.run_until_cancelled(tokio::time::timeout(timeout.0, answer)).await;
-            let silence = || Answer::Deny(Some(format!("nobody answered within {timeout}")));
-            let answer = answer.map(|answer| answer.ok().and_then(Result::ok).unwrap_or_else(silence));
-            Decided { request_id, weight, id, input, answer }
+            let end = match withdrawn.run_until_cancelled(tokio::time::timeout(timeout.0, answer)).await {
+                Some(Ok(Ok(answer))) => End::Answered(answer),
+                Some(_) => End::Expired,
+                None => End::Withdrawn,
+            };
+            Decided { request_id, weight, id, tool, input, end }
         };
         self.waiting.push(wait.boxed());
         pump.record(vec![Event::system("approval", text)]).map(|()| None)
@@ -95,7 +106,21 @@ impl Approvals {
 
     /// Logs the decision, and returns the response for `claude` unless it no longer wants one.
     pub fn conclude(&mut self, pump: &Pump, decided: Decided) -> Result<Option<Value>, Failure> {
-        let Decided { request_id, weight, id, input, answer } = decided;
+        let Decided { request_id, weight, id, tool, input, end } = decided;
+        let (decision, answer, by) = match end {
+            End::Answered(SignedAnswer { answer: answer @ Answer::Approve, by }) => {
+                (ApprovalDecision::Approved, Some(answer), by)
+            }
+            End::Answered(SignedAnswer { answer, by }) => (ApprovalDecision::Denied, Some(answer), by),
+            End::Expired => {
+                let why = format!("nobody answered within {}", pump.context.agent.approval_timeout);
+                (ApprovalDecision::Expired, Some(Answer::Deny(Some(why))), None)
+            }
+            End::Withdrawn => (ApprovalDecision::Withdrawn, None, None),
+        };
+        let signature = by.as_ref().map(|by| format!(" (by {by})")).unwrap_or_default();
+        let record = ApprovalRecord { id: id.clone(), tool, decision, by, decided_at: now() };
+        pump.context.job.record(Progress::Approval(record));
         self.withdraw(&request_id);
         self.weight -= if answer.is_some() { weight } else { 0 };
         pump.context.job.send(JobEvent::ApprovalClosed(id.clone()));
@@ -110,7 +135,7 @@ impl Approvals {
                 (text, Some(json!({"behavior": "deny", "message": message})))
             }
         };
-        pump.record(vec![Event::system("approval", format!("{id} {text}"))])?;
+        pump.record(vec![Event::system("approval", format!("{id} {text}{signature}"))])?;
         pump.set_waiting(!self.waiting.is_empty());
         Ok(decision.map(|decision| response(&request_id, decision)))
     }

@@ -4,18 +4,19 @@
 use std::collections::HashSet;
 
 use async_trait::async_trait;
-use tokio::io::AsyncWriteExt;
+use serde_json::Value;
 use uuid::Uuid;
 
 use super::follower::Follower;
+use super::input::{Input, MAX_REQUEST_ID_BYTES};
 use super::invocation;
 use super::message::Message;
 use super::pump::{Output, Pump};
 use super::run::{Run, Runtime};
-use crate::actor::Task;
 use crate::job::{Entry, Event, ExitReason, Failure, SessionPlan};
 use crate::launcher::Transcripts;
 use crate::process::{Exit, Process, Signal};
+use crate::runtime::chat::FileSender;
 use crate::support::json;
 use crate::support::lines::Line;
 use crate::support::text::fingerprint;
@@ -43,14 +44,17 @@ impl Runtime for Cli {
             return Err(ExitReason::Error.because("the cli runtime cannot stand by"));
         };
         let prompt = invocation::prompt_line(prompt);
-        let Process { mut stdin, stdout, exit } = run.spawn(&["-p"], Vec::new()).await?;
-        let _writer =
-            Task::spawn(
-                async move { drop(stdin.write_all(prompt.as_bytes()).await.and(stdin.shutdown().await)) },
-            );
+        let Process { stdin, stdout, exit } = run.spawn(&["-p"], Vec::new()).await?;
+        let (mut input, context) = (Input::new(stdin), run.pump.context.clone());
+        let mut files = FileSender::new(&context, run.launcher);
+        input.send(prompt);
 
         let (mut output, mut interrupted) = (Output::new(stdout), false);
         loop {
+            // Only a chat's tool for files needs stdin beyond the prompt.
+            if context.chat.is_none() || run.pump.has_result() {
+                input.close();
+            }
             tokio::select! {
                 // stdout is ahead of the file, and must stay so: the session is announced there.
                 biased;
@@ -59,9 +63,16 @@ impl Runtime for Cli {
                     run.launcher.signal(Signal::Interrupt).await;
                 }
                 lines = output.next() => match lines {
-                    Some(lines) => run.pump.take(lines, |message| turns.on_stdout(message))?,
+                    Some(lines) => run.pump.take(lines, |message| match message {
+                        Message::ControlRequest { request_id, request } => {
+                            answer(&input, &mut files, request_id, &request);
+                            Vec::new()
+                        }
+                        other => turns.on_stdout(other),
+                    })?,
                     None => break,
                 },
+                Some(response) = files.next() => input.respond(response),
                 () = follower.due() => turns.on_file_lines(follower.read().unwrap_or_default(), &run.pump)?,
             }
         }
@@ -78,6 +89,16 @@ impl Runtime for Cli {
             run.pump.record(vec![Event::Assistant { content }])?;
         }
         Ok(exit)
+    }
+}
+
+fn answer(input: &Input, files: &mut FileSender, request_id: String, request: &Value) {
+    match request_id {
+        id if id.len() > MAX_REQUEST_ID_BYTES => {}
+        id if files.serves(request) => {
+            files.on_request(id, request).into_iter().for_each(|response| input.respond(response))
+        }
+        id => input.refuse(&id),
     }
 }
 

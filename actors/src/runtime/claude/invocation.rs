@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use crate::job::{ExitReason, Failure, SessionPlan};
 use crate::launcher::{ApiRoute, Argument, BASE_URL, Command, JobFile, LaunchContext, Launcher, Program};
+use crate::runtime::chat;
 use crate::runtime::spec::Prompt;
 
 pub(super) const VARIABLES: [(&str, &str); 3] = [
@@ -107,10 +108,12 @@ fn agent_arguments(
     let options = &context.agent.claude;
     refuse_bypass_as_root(options, launcher)?;
     let list = |items: &[String]| (!items.is_empty()).then(|| items.join(","));
-    let mcp_config = match mcp_servers(context, launcher)? {
-        servers if servers.is_empty() => None,
-        servers => Some(json!({"mcpServers": servers}).to_string()),
-    };
+    let (mut servers, mut allowed_tools) = (mcp_servers(context, launcher)?, options.allowed_tools.clone());
+    if context.chat.is_some() {
+        servers.insert(chat::SERVER.into(), json!({"type": "sdk", "name": chat::SERVER}));
+        allowed_tools.push(chat::TOOL_RULE.into());
+    }
+    let mcp_config = (!servers.is_empty()).then(|| json!({"mcpServers": servers}).to_string());
     let sources = options.setting_sources.as_ref().map(|sources| sources.iter().map(ToString::to_string));
 
     let settings = settings(&context.agent, &launcher.api(), credential).to_string();
@@ -127,7 +130,7 @@ fn agent_arguments(
         text("permission-mode", Some(options.permission_mode.to_string())),
         text("model", options.model.clone()),
         text("tools", list(&options.tools)),
-        text("allowedTools", list(&options.allowed_tools)),
+        text("allowedTools", list(&allowed_tools)),
         text("disallowedTools", list(&options.denied_tools)),
         text("setting-sources", sources.map(|sources| sources.collect::<Vec<_>>().join(","))),
         file("system-prompt-file", "system-prompt-file", options.system_prompt.clone()),

@@ -5,6 +5,7 @@ mod calls;
 mod cli;
 mod execute;
 mod follower;
+mod input;
 pub(crate) mod invocation;
 mod message;
 mod missing;

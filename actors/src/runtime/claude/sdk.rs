@@ -1,22 +1,18 @@
 //! The sdk runtime: the Agent SDK's control protocol, over the stdin and stdout of `claude`.
 
-use std::pin::Pin;
-
 use async_trait::async_trait;
-use serde_json::{Value, json};
-use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use super::approvals::Approvals;
+use super::input::{Input, MAX_REQUEST_ID_BYTES};
 use super::invocation;
 use super::message::Message;
 use super::pump::{Output, PumpEvent};
 use super::run::{Run, Runtime};
-use crate::actor::Task;
 use crate::job::{Event, Failure, Progress, UserMessage};
 use crate::launcher::JobEvent;
 use crate::process::{Exit, Process};
+use crate::runtime::chat::FileSender;
 use crate::runtime::spec::Offer;
 use crate::runtime::standby::Standby;
 use crate::support::lines::Line;
@@ -26,26 +22,14 @@ pub(crate) struct Sdk;
 /// A request that `claude` does not know. Its error shows that it is alive, and has finished starting.
 const PING: &str = "ping";
 
-/// The most lines that wait to be read. A `claude` that leaves more has stopped listening, and further ones are
-/// dropped.
-const MAX_UNREAD_LINES: usize = 128;
-
-/// The longest id of a request, which its answer repeats. `claude` uses UUIDs.
-const MAX_REQUEST_ID_BYTES: usize = 256;
-
 /// One `claude`, from its start to its exit.
-struct Connection {
+struct Connection<'a> {
     input: Input,
     approvals: Approvals,
+    files: FileSender<'a>,
     standby: Option<Standby>,
     /// The job that is offered, until `claude` has answered a ping.
     offer: Option<Offer>,
-}
-
-/// The stdin of `claude`. A task writes to it, so that a long prompt and a full stdout cannot block each other.
-struct Input {
-    sender: Option<mpsc::Sender<String>>,
-    _writer: Task,
 }
 
 #[async_trait]
@@ -62,8 +46,13 @@ impl Runtime for Sdk {
         let flags: &[_] = if asks { &["--permission-prompt-tool=stdio"] } else { &[] };
         let variables = standby.iter().map(Standby::variable).collect();
         let Process { stdin, stdout, exit } = run.spawn(flags, variables).await?;
-        let mut connection =
-            Connection { input: Input::new(stdin), approvals: Approvals::default(), standby, offer: None };
+        let mut connection = Connection {
+            input: Input::new(stdin),
+            approvals: Approvals::default(),
+            files: FileSender::new(&context, run.launcher),
+            standby,
+            offer: None,
+        };
         connection.input.request("initialize");
         match &run.pump.prompt {
             Some(prompt) => _ = connection.input.send(invocation::prompt_line(prompt)),
@@ -72,7 +61,7 @@ impl Runtime for Sdk {
 
         let (mut output, mut interrupted) = (Output::new(stdout), false);
         loop {
-            let Connection { input, approvals, standby, offer } = &mut connection;
+            let Connection { input, approvals, files, standby, offer } = &mut connection;
             tokio::select! {
                 lines = output.next() => match lines {
                     Some(lines) => connection.on_lines(lines, run).await?,
@@ -91,6 +80,7 @@ impl Runtime for Sdk {
                 Some(decided) = approvals.next() => {
                     approvals.conclude(&run.pump, decided)?.into_iter().for_each(|response| input.respond(response));
                 }
+                Some(response) = files.next() => input.respond(response),
                 Some(message) = run.pump.steering.next() => connection.steer(message, run)?,
                 () = run.interrupt.cancelled(), if !interrupted => {
                     interrupted = true;
@@ -102,7 +92,7 @@ impl Runtime for Sdk {
     }
 }
 
-impl Connection {
+impl Connection<'_> {
     async fn on_lines(&mut self, lines: Vec<Line>, run: &mut Run<'_>) -> Result<(), Failure> {
         let mut control = Vec::new();
         run.pump.take(lines, |message| match message {
@@ -119,12 +109,13 @@ impl Connection {
                     let refusal = self.approvals.ask(&run.pump, request_id, &request)?;
                     refusal.into_iter().for_each(|response| self.input.respond(response));
                 }
-                // drover registers no callbacks, but a request that went unanswered would hang the job.
-                Message::ControlRequest { request_id, .. } => {
-                    self.input.respond(
-                        json!({"subtype": "error", "request_id": request_id, "error": "nobody is here"}),
-                    );
+                Message::ControlRequest { request_id, request } if self.files.serves(&request) => {
+                    self.files
+                        .on_request(request_id, &request)
+                        .into_iter()
+                        .for_each(|response| self.input.respond(response));
                 }
+                Message::ControlRequest { request_id, .. } => self.input.refuse(&request_id),
                 Message::ControlCancelRequest { request_id } => self.approvals.withdraw(&request_id),
                 Message::ControlResponse { response } if response["request_id"] == PING => {
                     self.take_job(run).await?
@@ -137,8 +128,8 @@ impl Connection {
                 self.input.interrupt();
             }
             run.pump.steering.close();
-            // The end of its input tells `claude` that no further prompt is coming.
-            (self.input.sender, self.standby) = (None, None);
+            self.input.close();
+            self.standby = None;
         } else if run.pump.evidence.began && run.pump.prompt.is_some() {
             run.pump.steering.open(&run.pump.context.job);
         }
@@ -175,45 +166,8 @@ impl Connection {
     }
 
     fn dismiss(&mut self, run: &Run) {
-        (self.input.sender, self.standby) = (None, None);
+        self.input.close();
+        self.standby = None;
         run.pump.actor.events.report(PumpEvent::Answered);
-    }
-}
-
-impl Input {
-    fn new(mut stdin: Pin<Box<dyn AsyncWrite + Send>>) -> Self {
-        let (sender, mut lines) = mpsc::channel::<String>(MAX_UNREAD_LINES);
-        let _writer = Task::spawn(async move {
-            while let Some(line) = lines.recv().await {
-                if stdin.write_all(line.as_bytes()).await.and(stdin.flush().await).is_err() {
-                    return;
-                }
-            }
-            let _ = stdin.shutdown().await;
-        });
-        Self { sender: Some(sender), _writer }
-    }
-
-    /// False if the line is dropped.
-    fn send(&self, line: String) -> bool {
-        self.sender.as_ref().is_some_and(|sender| sender.try_send(line).is_ok())
-    }
-
-    fn request(&self, subtype: &str) {
-        self.send_request(json!({"subtype": subtype}));
-    }
-
-    /// Ends the turn, and keeps unread messages from starting another.
-    fn interrupt(&self) {
-        self.send_request(json!({"subtype": "interrupt", "cancel_queued": true}));
-    }
-
-    fn send_request(&self, request: Value) {
-        let line = json!({"type": "control_request", "request_id": request["subtype"], "request": request});
-        self.send(format!("{line}\n"));
-    }
-
-    fn respond(&self, response: Value) {
-        self.send(format!("{}\n", json!({"type": "control_response", "response": response})));
     }
 }

@@ -53,6 +53,7 @@ pub(super) fn work(agent: &Arc<Agent>) -> Box<Work> {
     let prompt = PromptSource::Given(Prompt { text: "do it".into(), verbatim: false });
     Box::new(Work {
         issue: None,
+        chat: None,
         first_attempt: None,
         agent: agent.clone(),
         workspace: Workspace::of(agent),

@@ -173,7 +173,7 @@ fn an_approval_bears_the_id_of_the_job_and_is_answered_once() {
     assert_eq!(job.on(JobEvent::ApprovalRequested(Box::new(approval), reply)), ["ask for job-1"]);
     assert_eq!(job.0.approvals().len(), 1);
 
-    assert!(job.0.answer_approval("call", Answer::Approve).is_ok());
-    assert!(matches!(answer.try_recv(), Ok(Answer::Approve)));
-    assert!(job.0.answer_approval("call", Answer::Deny(None)).is_err());
+    assert!(job.0.answer_approval("call", Answer::Approve.into()).is_ok());
+    assert!(matches!(answer.try_recv().map(|signed| signed.answer), Ok(Answer::Approve)));
+    assert!(job.0.answer_approval("call", Answer::Deny(None).into()).is_err());
 }
