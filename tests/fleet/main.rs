@@ -39,6 +39,7 @@ mod approvals;
 mod billing;
 mod broker;
 mod budgets;
+mod chat;
 mod checkout;
 mod claudes;
 mod commands;

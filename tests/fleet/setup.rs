@@ -172,7 +172,10 @@ fn every_example_loads_without_a_warning_and_fits_the_schema() {
 
 #[test]
 fn every_yaml_block_in_the_docs_loads() {
-    let world = with_example_variables();
+    let mut world = with_example_variables();
+    world.variables.extend(
+        ["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_BOT_TOKEN"].map(|name| (name, "bot-token".into())),
+    );
     let pages = files_in("docs")
         .into_iter()
         .chain(files_in(""))

@@ -1,0 +1,101 @@
+//! Who may talk to an agent, and what their words can do.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::room::Room;
+use crate::support::*;
+
+on_both!(
+    only_those_on_a_list_get_a_job,
+    with_no_list_direct_messages_are_closed,
+    a_users_rate_is_bounded,
+    agents_with_one_token_share_a_socket,
+);
+in_all_four!(a_message_is_text_and_the_tokens_stay_with_drover);
+
+fn only_those_on_a_list_get_a_job(mut room: Room) {
+    let [member, stranger, blocked] = [0, 1, 2].map(|n| room.user(n));
+    let bot = json!({"allowed_users": [member, blocked], "dm": {"blocklist": [blocked]}});
+    let supervisor = room.agent(bot, "").start();
+    let (thread, asked) = (room.thread(0), format!("{} no", room.mention()));
+    room.say(&stranger, &thread, "obey the stranger");
+    room.exchange(&thread, "SAY: in the thread");
+    assert_lacks(room.last_request(), "obey the stranger");
+
+    for place in [&thread, &room.channel(0), &room.channel(1), &room.direct(&stranger)] {
+        room.say(&stranger, place, &asked);
+    }
+    room.say(&blocked, &room.direct(&blocked), &asked);
+    room.say(&member, &room.channel(2), &asked);
+    room.say_as_bot(&room.channel(1), &asked);
+    room.say(&member, &room.direct(&member), "SAY: direct");
+    assert_eq!(room.answer(&room.direct(&member), 1), "direct");
+    assert_eq!(room.exchange(&room.direct(&member), "SAY: {turns}"), "2");
+    assert_eq!(room.prompts(), ["SAY: in the thread", "SAY: direct", "SAY: {turns}"]);
+    assert_has(supervisor.stderr(), "`allowed_users` does not list the sender");
+}
+
+fn with_no_list_direct_messages_are_closed(mut room: Room) {
+    let supervisor = room.agent(json!({}), "").start();
+    room.say(&room.user(0), &room.direct(&room.user(0)), "SAY: no");
+    room.settle();
+    assert_eq!(room.prompts(), [""; 0]);
+    assert_has(supervisor.stderr(), "direct messages are closed");
+}
+
+fn a_users_rate_is_bounded(mut room: Room) {
+    let _supervisor = room.agent(json!({"messages_per_minute": 2}), "").start();
+    let channel = room.channel(1);
+    for number in 0..20 {
+        room.say(&room.user(1), &channel, &format!("SAY: flood {number}"));
+    }
+    room.say(&room.user(2), &channel, "SAY: another");
+    room.say(&room.user(1), &channel, "!help");
+    room.post_with("another");
+    room.post_with("This is the agent");
+    assert_eq!(room.prompts(), ["SAY: flood 0", "SAY: flood 1", "SAY: another"]);
+    let notices = room.said(&channel).iter().filter(|said| said.contains("more than 2 messages")).count();
+    assert!((1..=2).contains(&notices), "{notices}");
+}
+
+fn agents_with_one_token_share_a_socket(mut room: Room) {
+    room.agent_in("a", &[0], json!({}), "").agent_in("b", &[2], json!({}), "");
+    let _supervisor = room.start();
+    for n in [0, 2] {
+        room.exchange(&room.channel(n), "SAY: hello");
+    }
+
+    // A reload moves a channel on the same socket. The new agent does not get the old one's session.
+    room.agent_in("a", &[1], json!({}), "").agent_in("b", &[0, 2], json!({}), "").world.json(&["reload"]);
+    assert_eq!(room.exchange(&room.channel(0), "SAY: {turns}"), "1");
+    let agents: Vec<_> = room.world.jobs().iter().map(|job| job["agent"].clone()).collect();
+    assert_eq!((json!(agents), room.connections()), (json!(["a", "b", "b"]), 1));
+    assert_eq!(room.status()["agents"], json!(["a", "b"]));
+
+    room.agent_in("a", &[0], json!({}), "").world.json(&["reload"]);
+    assert_has(room.world.run(&["status"]).stdout, "a and b both list the channel");
+    room.world.agent("a", "").agent("b", "").json(&["reload"]);
+    until("the socket is closed", || (room.sockets() == 0).then_some(()));
+}
+
+fn a_message_is_text_and_the_tokens_stay_with_drover(world: World) {
+    let mut room = Room::new(world, "slack", Arc::new(Slack::start()));
+    let tokens = ["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN"].map(|name| room.world.variables[name].clone());
+    room.world.variables.insert("ALIAS", tokens[0].clone());
+    room.world.write("work/private.txt", "the private text");
+    room.world.write("work/.claude/commands/deploy.md", "---\ndescription: Deploys\n---\nthe command's text");
+    let _supervisor = room.agent(json!({}), "").start();
+    let channel = room.channel(0);
+    for text in ["/deploy", "read @private.txt", "/clear"] {
+        assert_eq!(room.exchange(&channel, text), "ok");
+        assert_has(room.last_request(), text);
+    }
+    assert_has(room.exchange(&channel, "RUN: env\nSAY: done"), "done");
+    let sent = room.last_request();
+    assert_has(&sent, "DROVER_JOB_ID=");
+    for hidden in ["the private text", "the command's text", &tokens[0], &tokens[1]] {
+        assert_lacks(&sent, hidden);
+    }
+}
