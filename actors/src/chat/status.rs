@@ -77,7 +77,9 @@ impl ChatStatus {
     /// A copy that names only `agent`, if that is one of its agents.
     pub(crate) fn for_agent(&self, agent: &Agent) -> Option<Self> {
         let is_own = agent.bot(self.service).is_some() && self.agents.contains(&agent.name);
-        is_own.then(|| Self { agents: vec![agent.name.clone()], ..self.clone() })
+        let (bot, error, warnings) =
+            is_own.then(|| (self.bot.clone(), self.error.clone(), self.warnings.clone()))?;
+        Some(Self { agents: vec![agent.name.clone()], bot, error, warnings, ..*self })
     }
 
     /// Its error and its warnings, each as one line.

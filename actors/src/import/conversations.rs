@@ -63,6 +63,7 @@ pub(crate) fn import_conversations(
             subject,
             last_used_at,
             reset_at: None,
+            joined_with: String::new(),
         })?;
         if let Err(error) = super::transcript::copy_for_container(state, &agent.name, id) {
             tracing::warn!(agent = %agent.name, "the transcript of herdctl's session {id} cannot be copied: {error}");

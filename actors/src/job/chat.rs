@@ -70,8 +70,32 @@ impl ChatAddress {
     }
 }
 
+impl MessageId {
+    /// Both services count their ids up, in digits.
+    pub fn is_after(&self, other: &str) -> bool {
+        (self.id.len(), &*self.id) > (other.len(), other)
+    }
+}
+
 impl From<String> for PostContent {
     fn from(text: String) -> Self {
         Self::Message(ChatText { text, buttons: None })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An address is a key in the store, so its text must stay the same too.
+    #[test]
+    fn the_posts_of_format_9_are_read_whole() {
+        let stored = concat!(
+            r#"[{"service":"discord","channel":"1","thread":null},["deleted","#,
+            r#"{"message":{"text":"a","buttons":{"approval":"b","may_approve":true}}},"#,
+            r#"{"reaction":{"message":{"channel":"1","id":"2"},"emoji":"c","is_on":false}}]]"#
+        );
+        let read: (ChatAddress, Vec<PostContent>) = serde_json::from_str(stored).unwrap();
+        assert_eq!(serde_json::to_string(&read).unwrap(), stored);
     }
 }

@@ -127,6 +127,21 @@ pub(crate) struct UsageWaits {
 mod tests {
     use super::*;
 
+    #[test]
+    fn a_chat_message_of_format_9_is_read_whole() {
+        let stored = serde_json::json!({
+            "session": "latest", "no_sandbox": false, "verbatim": true, "unattended": true,
+            "chat": {
+                "address": {"service": "slack", "channel": "C1", "thread": "17.1"},
+                "message": {"channel": "C1", "id": "17.2"}, "user": "U1",
+                "attachments": [{"name": "a.png", "media_type": "image/png", "bytes": 3, "url": "https://files.slack.com/a"}],
+                "reset_at": "2027-01-01T12:00:00Z",
+            },
+        });
+        let options: LaunchOptions = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(serde_json::json!(options), stored);
+    }
+
     /// The stored fixtures hold no retry.
     #[test]
     fn a_retry_of_format_7_is_read_whole() {

@@ -9,6 +9,7 @@ CREATE TABLE chat_conversations (
     subject      TEXT NOT NULL,
     last_used_at INTEGER NOT NULL,
     reset_at     INTEGER,
+    joined_with  TEXT NOT NULL, -- the id of the agent's first message there, or empty
     PRIMARY KEY (agent, address)
 ) STRICT;
 

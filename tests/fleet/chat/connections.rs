@@ -9,6 +9,7 @@ use super::room::Room;
 use crate::support::*;
 
 on_both!(
+    calls_and_sockets_work_under_tls,
     no_message_falls_between_two_sockets,
     a_wrong_token_is_named_and_a_reload_mends_it,
     a_crashed_connector_is_restarted
@@ -29,6 +30,7 @@ fn doctor(room: &Room) -> String {
 fn no_message_falls_between_two_sockets(mut room: Room) {
     let _supervisor = room.agent(json!({}), "").start();
     let (channel, thread) = (room.channel(0), room.thread(0));
+    room.say(&room.user(0), &thread, "SAY: before the agent was here");
     room.refresh();
     assert_eq!(room.exchange(&thread, "SAY: refreshed"), "refreshed");
     until("the old socket is closed", || (room.connections() == 2 && room.sockets() == 1).then_some(()));
@@ -68,6 +70,27 @@ fn a_wrong_token_is_named_and_a_reload_mends_it(mut room: Room) {
     room.connected();
     assert_has(doctor(&room), "can connect");
     assert_eq!(room.connections(), 1);
+}
+
+fn calls_and_sockets_work_under_tls(mut room: Room) {
+    let variable = if room.service == "slack" { "DROVER_SLACK_API" } else { "DROVER_DISCORD_API" };
+    let api = room.world.variables[variable].clone();
+    let address = api.split('/').nth(2).unwrap();
+    let tls = Tls::in_front_of(&room.world, address);
+    room.send_sockets_to(&tls.address);
+    let untrusting = room.agent(json!({}), "").world.start();
+    until("the certificate is refused", || {
+        room.status()["error"].as_str()?.contains("certificate").then_some(())
+    });
+    room.world.json(&["stop"]);
+    untrusting.wait();
+
+    room.world
+        .variables
+        .insert(variable, api.replace(&format!("http://{address}"), &format!("https://{}", tls.address)));
+    room.world.variables.insert("SSL_CERT_FILE", tls.authority.display().to_string());
+    let _supervisor = room.start();
+    assert_eq!(room.exchange(&room.channel(0), "SAY: private"), "private");
 }
 
 fn a_crashed_connector_is_restarted(mut room: Room) {

@@ -93,9 +93,11 @@ impl<'a> Accepted<'a> {
             let InboxEntry { bot, agent, address, .. } = &new;
             let (conversation, root) =
                 (tables.conversation(agent, address)?, address.thread.as_deref().unwrap_or_default());
-            let is_for_agent = is_addressed
-                || conversation.is_some()
-                || tables.is_agents_message(agent, bot, &address.channel, root)?;
+            // A history brings back what was said in the thread before the agent was.
+            let has_joined =
+                conversation.as_ref().is_some_and(|known| new.message.is_after(&known.joined_with));
+            let is_for_agent =
+                is_addressed || has_joined || tables.is_agents_message(agent, bot, &address.channel, root)?;
             let is_new = is_for_agent && !tables.has_chat_message(bot, &new.message)?;
             is_new.then(|| Ok((conversation, tables.count_recent_messages(&new)?))).transpose()
         });
@@ -175,8 +177,16 @@ impl<'a> Accepted<'a> {
     }
 
     fn new_conversation(&self, reset_at: Option<Timestamp>) -> Conversation {
-        let InboxEntry { agent, address, .. } = self.entry.clone();
-        Conversation { subject: Subject::of_chat(&address), last_used_at: now(), agent, address, reset_at }
+        let InboxEntry { agent, address, message, .. } = self.entry.clone();
+        let joined_with = self.conversation.as_ref().map_or(message.id, |known| known.joined_with.clone());
+        Conversation {
+            subject: Subject::of_chat(&address),
+            last_used_at: now(),
+            agent,
+            address,
+            reset_at,
+            joined_with,
+        }
     }
 
     fn reply(&self, kind: &str, text: &str) -> ChatWrite {

@@ -56,13 +56,18 @@ pub(in crate::runtime) async fn complete(
 pub(in crate::runtime) async fn clean_up(context: &LaunchContext, launcher: &dyn Launcher) {
     let Some((origin, Bot { attachments, .. })) = context.chat_bot() else { return };
     if attachments.cleanup_after_processing && !origin.attachments.is_empty() {
-        let args = ["remove", &attachments.download_dir, context.job.id().as_str()];
+        let args = ["remove", &attachments.download_dir, folder_name(context)];
         if let Err(why) = files::call(context, launcher, &args, &[], 0).await {
             context
                 .job
                 .warn(format!("the attachments in {} were not removed: {why}", attachments.download_dir));
         }
     }
+}
+
+/// A retry has its files where its session was told that they are.
+fn folder_name(context: &LaunchContext) -> &str {
+    context.first_attempt.as_ref().unwrap_or(context.job.id()).as_str()
 }
 
 /// Returns `prompt` with the file's text, or with its path.
@@ -83,8 +88,10 @@ async fn attach(
     if let Some(text) = text.filter(|text| text.chars().count() <= MAX_INLINE_CHARS) {
         return Ok(quote_as_data(&format!("{prompt}\n\nThe file {name} is attached."), "attachment", text));
     }
-    let (folder, name) =
-        (format!("{}/{}", bot.attachments.download_dir, context.job.id()), format!("{}-{name}", index + 1));
+    let (folder, name) = (
+        format!("{}/{}", bot.attachments.download_dir, folder_name(context)),
+        format!("{}-{name}", index + 1),
+    );
     files::call(context, launcher, &["store", &folder, &name], &content, 0).await.map_err(|why| {
         ExitReason::Error.because(format!("cannot store the attachment {name} in {folder}: {why}"))
     })?;

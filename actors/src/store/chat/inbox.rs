@@ -53,6 +53,8 @@ pub(crate) struct Conversation {
     pub subject: Subject,
     pub last_used_at: Timestamp,
     pub reset_at: Option<Timestamp>,
+    /// The id of the first message that the agent has taken at the address. Empty if that is not known.
+    pub joined_with: String,
 }
 
 impl Tables<'_> {
@@ -133,6 +135,7 @@ impl Tables<'_> {
                 subject: word(row, "subject")?,
                 last_used_at: row.get::<_, Time>("last_used_at")?.0,
                 reset_at: time(row, "reset_at")?,
+                joined_with: row.get("joined_with")?,
             })
         };
         let mut query =
@@ -141,10 +144,18 @@ impl Tables<'_> {
     }
 
     pub fn save_conversation(&self, conversation: &Conversation) -> Result<()> {
-        let Conversation { agent, address, subject, last_used_at, reset_at } = conversation;
-        let params =
-            params![Word(agent), Json(address), Word(subject), Time(*last_used_at), reset_at.map(Time)];
-        self.sql.execute("INSERT OR REPLACE INTO chat_conversations VALUES (?, ?, ?, ?, ?)", params).map(drop)
+        let Conversation { agent, address, subject, last_used_at, reset_at, joined_with } = conversation;
+        let params = params![
+            Word(agent),
+            Json(address),
+            Word(subject),
+            Time(*last_used_at),
+            reset_at.map(Time),
+            joined_with
+        ];
+        self.sql
+            .execute("INSERT OR REPLACE INTO chat_conversations VALUES (?, ?, ?, ?, ?, ?)", params)
+            .map(drop)
     }
 
     /// The addresses of the conversations that were used last, back to `since`.

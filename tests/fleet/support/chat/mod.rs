@@ -84,6 +84,8 @@ pub trait Chat {
     /// What the real service would refuse or punish.
     fn violations(&self) -> Vec<String>;
 
+    /// Has clients open their sockets through a TLS server at this address.
+    fn send_sockets_to(&self, tls: &str);
     /// How many sockets are open and ready for events.
     fn sockets(&self) -> usize;
     /// How many sockets were ever opened.

@@ -12,6 +12,8 @@ pub struct Sockets {
     pub open: BTreeMap<usize, Socket>,
     pub ever_opened: usize,
     pub refused: bool,
+    /// The address of a TLS server in front of them.
+    pub tls: Option<String>,
 }
 
 pub struct Socket {
@@ -27,6 +29,11 @@ impl Sockets {
         self.ever_opened += 1;
         self.open.insert(self.ever_opened, Socket { sender, ready: false, silent: false });
         (self.ever_opened, receiver)
+    }
+
+    /// What clients are told to connect to, for a stand-in at `address`.
+    pub fn url(&self, address: &str) -> String {
+        self.tls.as_ref().map_or_else(|| format!("ws://{address}"), |tls| format!("wss://{tls}"))
     }
 
     pub fn all(&self) -> Vec<usize> {

@@ -44,6 +44,10 @@ impl<S: Service> Drop for StandIn<S> {
 }
 
 impl<S: Service> Chat for StandIn<S> {
+    fn send_sockets_to(&self, tls: &str) {
+        self.state().sockets().tls = Some(tls.into());
+    }
+
     fn variables(&self) -> Vec<(&'static str, String)> {
         self.state().variables()
     }

@@ -78,7 +78,7 @@ impl Guild {
         let id = self.next_id();
         let ready = json!({
             "v": 10, "user": objects::current_user(), "guilds": [{"id": GUILD, "unavailable": true}],
-            "session_id": id, "resume_gateway_url": format!("ws://{}/resume", self.address),
+            "session_id": id, "resume_gateway_url": format!("{}/resume", self.sockets.url(&self.address)),
             "application": {"id": APP, "flags": self.application()["flags"]},
         });
         let index = self.sessions.len();

@@ -176,7 +176,7 @@ impl Guild {
         let (left, reset) = *self.identifies_left();
         let reset_after = reset.saturating_duration_since(Instant::now()).as_millis() + 1;
         json!({
-            "url": format!("ws://{}", self.address), "shards": 1,
+            "url": self.sockets.url(&self.address), "shards": 1,
             "session_start_limit":
                 {"total": IDENTIFIES_A_DAY, "remaining": left, "reset_after": reset_after, "max_concurrency": 1},
         })

@@ -143,6 +143,6 @@ impl Workspace {
     fn open_connection(&mut self, _: &Value) -> Outcome {
         let ticket = self.next_id("ticket-");
         self.tickets.insert(ticket.clone());
-        Ok(json!({"url": format!("ws://{}/link/?ticket={ticket}&app_id={APP}", self.address)}))
+        Ok(json!({"url": format!("{}/link/?ticket={ticket}&app_id={APP}", self.sockets.url(&self.address))}))
     }
 }
