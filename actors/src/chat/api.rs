@@ -49,7 +49,7 @@ pub(crate) struct Incoming {
 /// A part of a history.
 pub(crate) enum Span<'a> {
     After(Timestamp),
-    /// So many messages before this one. In a thread, the one that it is under counts too.
+    /// So many messages before this one. In a thread, the one that it is under comes in addition.
     Before(&'a str, usize),
 }
 

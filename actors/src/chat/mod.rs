@@ -25,7 +25,7 @@ mod slack;
 mod status;
 
 pub(crate) use actor::{ChatActor, ChatMsg};
-pub(crate) use api::{Api, ApiError, Span};
+pub(crate) use api::{Api, ApiError, Incoming, Span};
 pub use check::{ChatCheck, check_chat};
 pub(crate) use connection::{Connection, Credentials};
 pub(crate) use link::{ChatEvent, ChatJob};

@@ -45,6 +45,7 @@ pub(crate) fn commit(
     }
     let queued = runs::advance(tables, fleet, &job, outcome.failure.as_ref())?;
     facts.will_retry = queued.iter().any(|next| next.options.retry.is_some());
+    facts.chat = tables.chat_origin(id)?;
     let configured = || fleet.agents.get(&job.agent).map(|agent| (agent.clone(), Workspace::of(agent)));
     let hooks = match ran_with.or_else(configured) {
         Some((agent, workspace)) => payload::after_job(&agent, &workspace, &job, &facts, fleet),

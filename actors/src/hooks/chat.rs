@@ -31,10 +31,8 @@ pub(super) async fn slack(
     token_env: &str,
     payload: &Value,
 ) -> Result<String, DeliveryError> {
-    let (service, (pull, text)) = (ChatService::Slack, text(payload));
-    let is_answer = payload["approval"].is_null() && payload["result"]["error"].is_null();
-    let text = if is_answer { markup::markdown(service, &text) } else { markup::plain(service, &text) };
-    let text = markup::first_part(&fleet.secrets.redact(&text), SLACK_TEXT);
+    let (service, pull) = (ChatService::Slack, payload["job"]["pullRequestUrl"].as_str());
+    let text = markup::first_part(&text(service, payload, fleet), SLACK_TEXT);
     let (id, url) = (payload["job"]["id"].as_str().unwrap_or_default(), payload["job"]["url"].as_str());
     let title = markup::first_part(&markup::plain(service, &title(payload)), TITLE);
     let pull = pull.map(|url| markup::link(service, "", url));
@@ -76,11 +74,11 @@ pub(super) async fn discord(
         Some("approval" | "cancelled") => 0xd99a1e,
         _ => 0xd64545,
     };
-    let (service, (pull, text)) = (ChatService::Discord, text(payload));
+    let (service, pull) = (ChatService::Discord, payload["job"]["pullRequestUrl"].as_str());
     // The address comes first, since the end may be cut off.
-    let text = pull.map(|url| format!("{url}\n")).unwrap_or_default() + &markup::markdown(service, &text);
+    let text = pull.map(|url| format!("{url}\n")).unwrap_or_default() + &text(service, payload, fleet);
     let mut embed = json!({
-        "title": markup::first_part(&markup::markdown(service, &title(payload)), TITLE),
+        "title": markup::first_part(&markup::plain(service, &title(payload)), TITLE),
         "description": markup::first_part(&text, DISCORD_DESCRIPTION),
         "color": color,
         "footer": {"text": payload["job"]["id"]},
@@ -120,17 +118,15 @@ fn title(payload: &Value) -> String {
     format!("{}{schedule} {what}", payload["agent"]["name"].as_str().unwrap_or_default())
 }
 
-/// The address of the pull request, and the text.
-fn text(payload: &Value) -> (Option<&str>, String) {
+fn text(service: ChatService, payload: &Value, fleet: &Fleet) -> String {
     let (approval, result) = (&payload["approval"], &payload["result"]);
-    let text = match (approval["id"].as_str(), approval["tool"].as_str()) {
-        (Some(id), Some(tool)) => {
-            format!("`drover approve {id}` or `drover deny {id}`\n{tool}: {}", approval["input"])
+    let output = result["output"].as_str().filter(|output| !output.trim().is_empty());
+    match (approval["id"].as_str().zip(approval["tool"].as_str()), result["error"].as_str()) {
+        (Some((id, tool)), _) => {
+            let call = markup::code(service, &format!("{tool}: {}", approval["input"]));
+            format!("`drover approve {id}` or `drover deny {id}`\n{call}")
         }
-        _ => result["error"].as_str().or(result["output"].as_str()).unwrap_or_default().to_owned(),
-    };
-    (
-        payload["job"]["pullRequestUrl"].as_str(),
-        if text.trim().is_empty() { "(no output)".into() } else { text },
-    )
+        (None, Some(error)) => markup::plain(service, error),
+        (None, None) => markup::markdown(service, output.unwrap_or("(no output)"), &fleet.secrets),
+    }
 }

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::metadata::{self, Metadata};
-use crate::job::{Approval, ExitReason, Job, JobStatus};
+use crate::job::{Approval, ChatOrigin, ExitReason, Job, JobStatus};
 use crate::store::{HookTarget, NewHook};
 use crate::support::condition;
 use crate::workspace::Workspace;
@@ -23,6 +23,8 @@ pub(crate) struct HookFacts {
     pub alerted: Vec<SealedText>,
     /// Whether another attempt has been queued.
     pub will_retry: bool,
+    /// The message that the job has answered.
+    pub chat: Option<Box<ChatOrigin>>,
 }
 
 #[derive(Serialize)]
@@ -121,6 +123,17 @@ fn base_payload(event: HookEvent, agent: &Agent, job: &Job, fleet: &Fleet) -> Va
     payload
 }
 
+/// Why a hook is not to repeat in a channel what its job has said in a chat.
+fn clash(list: &str, action: &HookAction, chat: &ChatOrigin) -> Option<&'static str> {
+    let (HookAction::Slack { channel_id, .. } | HookAction::Discord { channel_id, .. }) = action else {
+        return None;
+    };
+    if chat.is_direct && list == "after_run" {
+        return Some("the job answers a direct message");
+    }
+    (*channel_id == chat.address.channel).then_some("the job has answered in that channel")
+}
+
 fn iso(time: Timestamp) -> String {
     format!("{time:.3}")
 }
@@ -158,6 +171,8 @@ fn hooks_for(
             Err(format!("`on_events` does not list {event}"))
         } else if let Some(why) = hook.when.as_deref().and_then(unmet) {
             Err(why)
+        } else if let Some(why) = extra.chat.as_deref().and_then(|chat| clash(list, &hook.action, chat)) {
+            Err(why.into())
         } else if list == "on_error" && extra.will_retry {
             Err("the job is retried".into())
         } else if list == "on_error" && extra.alerted.contains(&action) {

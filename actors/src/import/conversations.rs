@@ -6,6 +6,7 @@ use std::fs;
 use drover_config::{Agent, ChatService, parse_yaml};
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 use uuid::Uuid;
 
 use crate::job::{ChatAddress, Session, SessionScope, Subject};
@@ -13,13 +14,13 @@ use crate::store::{Conversation, QueryResult, StateDir, Tables};
 
 #[derive(Deserialize)]
 struct ConversationsFile {
-    channels: BTreeMap<String, Entry>,
+    channels: BTreeMap<String, Value>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Entry {
-    session_id: String,
+    session_id: Uuid,
     last_message_at: Timestamp,
 }
 
@@ -38,7 +39,10 @@ pub(crate) fn import_conversations(
         return Ok(());
     }
     let mut entries = match parse_yaml::<ConversationsFile>(&text) {
-        Ok(file) => Vec::from_iter(file.channels),
+        Ok(file) => {
+            let read = |(channel, entry)| Some((channel, serde_json::from_value::<Entry>(entry).ok()?));
+            file.channels.into_iter().filter_map(read).collect()
+        }
         Err(why) => {
             tracing::warn!(agent = %agent.name, "herdctl's {name} is damaged, so its conversations begin anew: {why:.200}");
             Vec::new()
@@ -46,11 +50,8 @@ pub(crate) fn import_conversations(
     };
     // herdctl could give two channels one session. It goes to the one that has used it last.
     entries.sort_by_key(|(_, entry)| std::cmp::Reverse(entry.last_message_at));
-    for (channel, Entry { session_id, last_message_at: last_used_at }) in entries {
-        let (address, Ok(id)) = (ChatAddress::of_channel(service, &channel), session_id.parse::<Uuid>())
-        else {
-            continue;
-        };
+    for (channel, Entry { session_id: id, last_message_at: last_used_at }) in entries {
+        let address = ChatAddress::of_channel(service, &channel);
         let subject = Subject::of_chat(&address);
         let session =
             Session { id, scope: scope.clone(), subject: Some(subject.clone()), last_used_at, strikes: 0 };

@@ -27,6 +27,7 @@ pub(crate) struct ChatOrigin {
     pub address: ChatAddress,
     pub message: MessageId,
     pub user: String,
+    pub is_direct: bool,
     pub attachments: Vec<Attachment>,
     /// When the conversation was last reset. Nothing older is shown to the model.
     pub reset_at: Option<Timestamp>,

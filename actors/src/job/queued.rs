@@ -133,7 +133,7 @@ mod tests {
             "session": "latest", "no_sandbox": false, "verbatim": true, "unattended": true,
             "chat": {
                 "address": {"service": "slack", "channel": "C1", "thread": "17.1"},
-                "message": {"channel": "C1", "id": "17.2"}, "user": "U1",
+                "message": {"channel": "C1", "id": "17.2"}, "user": "U1", "is_direct": false,
                 "attachments": [{"name": "a.png", "media_type": "image/png", "bytes": 3, "url": "https://files.slack.com/a"}],
                 "reset_at": "2027-01-01T12:00:00Z",
             },

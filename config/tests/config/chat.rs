@@ -69,7 +69,9 @@ fn a_mistake_loads_as_it_did_and_keeps_that_bot_off() {
             [ChatService::Discord]
         );
     }
-    for odd in ["[1]", "slack", "{teams: {}}", "{slack: 5}"] {
+    for odd in
+        ["[1]", "slack", "{teams: {}}", "{slack: 5}", "{slack: {channels: [{id: C1}]}, allowed_users: [U1]}"]
+    {
         assert_eq!(load(odd).fleet.agents["a"].bots().count(), 0);
         assert!(!warnings(&load(odd)).is_empty(), "{odd}");
     }

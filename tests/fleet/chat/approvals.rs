@@ -59,9 +59,7 @@ fn only_an_approver_decides_and_the_job_records_who(mut room: Room) {
 }
 
 fn a_scheduled_job_asks_in_its_hooks_channel(mut room: Room) {
-    let variable = format!("{}_BOT_TOKEN", room.service.to_uppercase());
-    let hook =
-        json!({"type": room.service, "channel_id": room.channel(3).channel, "bot_token_env": variable});
+    let hook = room.hook(3);
     let schedule = "schedules: {s: {type: interval, interval: 1h, prompt: 'RUN: touch yes'}}";
     let bot = json!({"approvers": [room.user(1)]});
     let _supervisor = room
@@ -97,7 +95,7 @@ fn the_buttons_go_after_an_expiry_or_a_crash(mut room: Room) {
 fn a_call_is_shown_whole_or_cannot_be_approved(mut room: Room) {
     let bot =
         json!({"approvers": [room.user(1)], "output": {"progress_indicator": false, "tool_results": false}});
-    let hook = json!({"type": room.service, "channel_id": room.channel(3).channel, "bot_token_env": format!("{}_BOT_TOKEN", room.service.to_uppercase())});
+    let hook = room.hook(3);
     let _supervisor = room.agent(bot, &format!("{ASKING}\nhooks: {{on_approval: [{hook}]}}")).start();
     for (count, buttons) in [(6000, &["Approve", "Deny"][..]), (40_000, &["Deny"])] {
         let content = format!("``` {} the end", "ж".repeat(count));

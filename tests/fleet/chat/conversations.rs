@@ -13,6 +13,7 @@ on_both!(
     stop_cancels_this_conversations_jobs_and_no_others,
     herdctls_conversations_go_on,
     a_rerun_answers_in_the_chat,
+    a_new_session_is_shown_the_thread_and_nothing_from_before_a_reset,
 );
 
 fn a_channel_and_a_thread_each_have_their_session(mut room: Room) {
@@ -82,6 +83,7 @@ fn a_message_can_begin_a_thread(mut room: Room) {
     room.say(&room.user(1), &threads[0], "SAY: {turns}");
     assert_eq!(room.answer(&threads[0], 2), "2");
     assert_eq!(room.said(&room.channel(0)), [""; 0]);
+    assert_has(room.exchange(&room.channel(0), "`!stop`"), "Send the command in the thread");
 }
 
 fn stop_cancels_this_conversations_jobs_and_no_others(mut room: Room) {
@@ -94,9 +96,9 @@ fn stop_cancels_this_conversations_jobs_and_no_others(mut room: Room) {
     for job in [0, 2] {
         room.world.began(text(&jobs[job]["id"]));
     }
-    assert_has(room.exchange(&thread, "!status"), "is running, and 1 more wait");
+    assert_has(room.exchange(&thread, "!status"), "Queued: 1.");
 
-    room.say(&room.user(1), &thread, "!stop");
+    room.say(&room.user(1), &thread, "!stop now");
     room.answer(&thread, 4);
     let why = format!("The job was cancelled: stopped by {}:{}", room.service, room.user(1));
     assert_eq!(room.said(&thread).iter().filter(|said| **said == why).count(), 2, "{:?}", room.said(&thread));
@@ -121,6 +123,40 @@ fn herdctls_conversations_go_on(mut room: Room) {
     supervisor.wait();
     let _supervisor = room.start();
     assert_eq!(room.exchange(&first, "SAY: {turns}"), "1");
+}
+
+fn a_new_session_is_shown_the_thread_and_nothing_from_before_a_reset(mut room: Room) {
+    let _supervisor = room.agent(json!({}), "").start();
+    let thread = room.thread(0);
+    for number in 0..11 {
+        room.say(&room.user(1), &thread, &format!("remark {number}."));
+    }
+    room.upload(&room.user(1), &thread, "", &[("shot.png", "image/png", b"pixels")]);
+    room.ask(&thread, &format!("{HOLD}\nSAY: the old answer"));
+    room.post_with("Bash: touch");
+    for words in ["a topic", "remark 2.", "remark 10.", "shot.png"] {
+        assert_has(room.last_request(), words);
+    }
+    assert_lacks(room.last_request(), "remark 1.");
+
+    room.exchange(&thread, "!reset");
+    room.world.release();
+    assert_eq!(room.answer(&thread, 2), "the old answer");
+    room.exchange(&thread, "!status");
+    room.exchange(&thread, "SAY: anew");
+    assert_lacks(room.last_request(), "earlier-messages");
+}
+
+#[test]
+fn herdctls_conversation_in_a_thread_on_discord_goes_on() {
+    let mut room = Room::discord();
+    let session = room.agent(json!({}), "").world.trigger("a", "SAY: under herdctl", &[])["sessionId"].take();
+    std::fs::remove_dir_all(room.world.path(".herdctl")).unwrap();
+    let (thread, now) = (room.thread(0), jiff::Timestamp::now());
+    let channels = json!({"1": "damaged", thread.thread.as_ref().unwrap(): {"sessionId": session, "lastMessageAt": now}});
+    room.world.write(".herdctl/discord-sessions/a.yaml", json!({"channels": channels}).to_string());
+    let _supervisor = room.start();
+    assert_eq!(room.exchange(&thread, "SAY: {turns}"), "2");
 }
 
 fn a_rerun_answers_in_the_chat(mut room: Room) {

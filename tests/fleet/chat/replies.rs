@@ -14,6 +14,7 @@ on_both!(
     a_failure_or_a_refusal_gives_its_reason,
     an_answer_arrives_once_whatever_becomes_of_its_calls,
     an_answer_that_is_refused_is_a_warning,
+    a_hook_repeats_no_answer_and_shows_no_direct_message,
 );
 
 fn work_is_shown_in_one_message_that_is_edited(mut room: Room) {
@@ -56,7 +57,7 @@ fn a_long_answer_is_split_and_mentions_nobody(mut room: Room) {
     room.world.variables.insert("DEPLOY_TOKEN", "hunter22-secret".into());
     let code: String = (0..400).map(|line| format!("line {line} <🐑>\n")).collect();
     let source = format!(
-        "# Plan\n\n@everyone <!channel> <@U1> hunter22-secret &#104;unter22-secret\n\n```sh\n{code}```\n\nThe end"
+        "# Plan\n\n@everyone <!channel> <@1> hunter22-secret &#104;unter22-secret\n\n```sh\n{code}```\n\nThe end"
     );
     room.world.write("work/answer", source);
     let _supervisor = room.agent(json!({}), "").start();
@@ -72,7 +73,7 @@ fn a_long_answer_is_split_and_mentions_nobody(mut room: Room) {
     assert_eq!(numbers.map(|number| number.parse().unwrap()).collect::<Vec<u32>>(), Vec::from_iter(0..400));
     assert!(parts[0].starts_with(if room.service == "slack" { "*Plan*" } else { "# Plan" }));
     for post in room.posts() {
-        for hidden in ["@everyone", "<@U1>", "hunter22-secret"] {
+        for hidden in ["@everyone", "<@1>", "hunter22-secret"] {
             assert_lacks(&post.text, hidden);
         }
         assert!(room.service == "discord" || post.body["blocks"][0]["text"]["verbatim"] == true);
@@ -126,4 +127,20 @@ fn an_answer_that_is_refused_is_a_warning(mut room: Room) {
     assert_has(warning, fix);
     assert_has(room.world.run(&["status"]).stdout, fix);
     assert_eq!(room.exchange(&room.channel(0), "SAY: heard"), "heard");
+}
+
+fn a_hook_repeats_no_answer_and_shows_no_direct_message(mut room: Room) {
+    let keys = format!("hooks: {{after_run: [{}]}}", room.hook(0));
+    let bot = json!({"allowed_users": [room.user(0)]});
+    let _supervisor = room.agent(bot, &keys).start();
+    for place in [room.direct(&room.user(0)), room.channel(0), room.channel(1)] {
+        room.exchange(&place, "SAY: **said**");
+    }
+    let hooks = until("the hooks are settled", || {
+        let statuses: Vec<_> =
+            room.world.jobs().iter().map(|job| job["hooks"][0]["status"].clone()).collect();
+        statuses.iter().all(|status| status != "pending").then_some(statuses)
+    });
+    assert_eq!(hooks, ["skipped", "skipped", "delivered"]);
+    assert!(room.service == "discord" || room.said(&room.channel(0))[1].contains("\n*said*\n"));
 }

@@ -54,6 +54,12 @@ impl Room {
         self.agent_in("a", &[0, 1], bot, keys)
     }
 
+    /// A hook that posts as the same bot.
+    pub fn hook(&self, channel: usize) -> Value {
+        let variable = format!("{}_BOT_TOKEN", self.service.to_uppercase());
+        json!({"type": self.service, "channel_id": self.channel(channel).channel, "bot_token_env": variable})
+    }
+
     pub fn start(&self) -> Running {
         let supervisor = self.world.start();
         self.connected();

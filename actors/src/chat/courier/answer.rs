@@ -12,7 +12,9 @@ pub(super) fn of(job: &Job, bot: &Bot, fleet: &Fleet) -> Vec<String> {
     let (service, error) = (bot.service, job.error.as_deref().unwrap_or_default());
     let body = match (job.status, &job.output, job.summary.as_deref().map(str::trim)) {
         (JobStatus::Completed, Some(output), _) => markup::code(service, &format!("{output:#}")),
-        (JobStatus::Completed, _, Some(said)) if !said.is_empty() => markup::markdown(service, said),
+        (JobStatus::Completed, _, Some(said)) if !said.is_empty() => {
+            markup::markdown(service, said, &fleet.secrets)
+        }
         (JobStatus::Completed, ..) => String::new(),
         (JobStatus::Cancelled, ..) => markup::plain(service, &format!("The job was cancelled: {error}")),
         _ => {
@@ -23,8 +25,7 @@ pub(super) fn of(job: &Job, bot: &Bot, fleet: &Fleet) -> Vec<String> {
         }
     };
     let body = if body.is_empty() { "The job has completed, and gave no answer." } else { &body };
-    let Parts { mut messages, is_cut } =
-        markup::split(&fleet.secrets.redact(body), markup::limit(service), MAX_PARTS);
+    let Parts { mut messages, is_cut } = markup::split(body, markup::limit(service), MAX_PARTS);
     let cut =
         is_cut.then(|| format!("The answer is too long, and is cut here. {}", details(&job.id, bot, fleet)));
     let footer: Vec<_> = cut.into_iter().chain(footer(job, bot)).collect();

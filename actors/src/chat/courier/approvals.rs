@@ -18,6 +18,8 @@ const MAX_PARTS: usize = 10;
 /// What the last message keeps free for the lines under the call.
 const FOOTER_ROOM: usize = 500;
 
+const CONTINUED: &str = "The call goes on, perhaps within a line:\n";
+
 /// The `seq` of each whose question is stored.
 #[derive(Default)]
 pub(super) struct Approvals(HashSet<i64>);
@@ -86,9 +88,11 @@ fn messages(call: &Approval, shown: &ShownApproval, bot: &Bot, fleet: &Fleet) ->
         }
         _ => format!("It waits until {:.0}, also for `drover approve {id}`.", call.expires_at),
     };
-    let mut messages: Vec<_> = messages.into_iter().map(|text| ChatText { text, buttons: None }).collect();
+    let headings = std::iter::once("").chain(std::iter::repeat(CONTINUED));
+    let message = |(heading, text)| ChatText { text: format!("{heading}{text}"), buttons: None };
+    let mut messages: Vec<_> = headings.zip(messages).map(message).collect();
     if let Some(last) = messages.last_mut() {
-        last.text += &format!("\n{}", markup::first_part(&footer, FOOTER_ROOM - 1));
+        last.text += &format!("\n{}", markup::first_part(&footer, FOOTER_ROOM - CONTINUED.len() - 1));
         last.buttons = (is_open && !bot.approvers.is_empty())
             .then(|| Buttons { approval: id.clone(), may_approve: !is_cut });
     }

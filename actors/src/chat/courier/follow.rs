@@ -95,9 +95,9 @@ impl Follower {
     fn remarks(&mut self, open: &OpenMessage, bot: &Bot, fleet: &Fleet) -> Vec<ChatWrite> {
         let mut writes = Vec::new();
         for (number, remark) in self.log.iter_mut().flat_map(|(_, progress)| progress.take_remarks()) {
-            let text = markup::markdown(bot.service, &remark);
-            let parts =
-                markup::split(&fleet.secrets.redact(&text), markup::limit(bot.service), MAX_REMARK_PARTS);
+            let text = markup::markdown(bot.service, &remark, &fleet.secrets);
+            let mut parts = markup::split(&text, markup::limit(bot.service), MAX_REMARK_PARTS);
+            parts.messages.extend(parts.is_cut.then(|| "…".into()));
             writes.extend(posts(open, &format!("remark {} {number}", open.job), parts.messages));
         }
         writes
@@ -131,7 +131,11 @@ impl Follower {
     async fn finish(self, link: &Link, open: &OpenMessage, bot: &Bot, fleet: &Fleet) -> Vec<ChatWrite> {
         let id = open.job.clone();
         let job = link.read(move |tables| tables.job(&id)).await;
-        let steps = self.log.and_then(|(_, progress)| progress.at_end(bot));
+        let steps = self.log.and_then(|(_, mut progress)| {
+            // What `claude` tells the model of an interruption is of no use to a person.
+            progress.forget_result_if(open.status != JobStatus::Completed);
+            progress.at_end(bot)
+        });
         let mut writes = vec![progress_post(open, steps.map_or(PostContent::Deleted, Into::into))];
         let answer = job.map(|job| answer::of(&job, bot, fleet)).unwrap_or_default();
         writes.extend(posts(open, &format!("answer {}", open.job), answer));

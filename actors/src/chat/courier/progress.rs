@@ -59,6 +59,10 @@ impl Progress {
         }
     }
 
+    pub fn forget_result_if(&mut self, is_unwanted: bool) {
+        self.result.take_if(|_| is_unwanted);
+    }
+
     pub fn take_remarks(&mut self) -> Vec<(usize, String)> {
         std::mem::take(&mut self.remarks)
     }

@@ -185,7 +185,7 @@ impl Api for Discord {
                 let page = self.get(&format!("{path}?limit={}&before={id}", count.clamp(1, PAGE))).await?;
                 found.extend_from_slice(items(&page));
                 // A forum has no messages of its own to be read.
-                found.extend(self.root_of(address).await.ok().flatten().filter(|_| found.len() < count));
+                found.extend(self.root_of(address).await.ok().flatten());
             }
         }
         found.sort_by_key(id_of);

@@ -40,7 +40,10 @@ pub(super) fn read(raw: &Value, channel: Channel, bot: &str, roles: &[String]) -
     let forms = [format!("<@{bot}>"), format!("<@!{bot}>")]
         .into_iter()
         .chain(roles.iter().map(|role| format!("<@&{role}>")));
-    let said = forms.fold(text(&raw["content"]).to_owned(), |said, form| said.replace(&form, ""));
+    // A hook's text is in its embed.
+    let content =
+        if user == bot && raw["content"] == "" { &raw["embeds"][0]["description"] } else { &raw["content"] };
+    let said = forms.fold(text(content).to_owned(), |said, form| said.replace(&form, ""));
     let attachment = |file: &Value| Attachment {
         name: text(&file["filename"]).into(),
         media_type: text(&file["content_type"]).into(),

@@ -11,7 +11,7 @@ pub(super) fn screen(all: Vec<Attachment>, limits: &ChatAttachments) -> (Vec<Att
         let why = if !limits.enabled {
             "`attachments.enabled` is off".into()
         } else if !limits.allows(&file.media_type) {
-            format!("`attachments.allowed_types` does not cover {:.60}", file.media_type)
+            format!("`attachments.allowed_types` does not cover the type `{:.60}`", file.media_type)
         } else if file.bytes > limits.max_bytes() {
             format!("it is over the limit of {} MB", limits.max_file_size_mb)
         } else if taken.len() >= limits.max_files_per_message as usize {

@@ -31,7 +31,11 @@ impl Command {
         if message.text.is_empty() && message.attachments.is_empty() && message.mentions_bot {
             return Some(Self::Help);
         }
-        let word = message.text.strip_prefix('!')?;
+        let words = message.text.trim_start_matches([':', ',', ' ', '`']).strip_prefix('!')?;
+        let words = words.trim_end_matches(['`', '.', '!']);
+        // `!new idea` is a prompt, but whoever writes `!stop now` must not get another job for it.
+        let word =
+            words.split(' ').next().filter(|first| first.eq_ignore_ascii_case("stop")).unwrap_or(words);
         Self::ALL.into_iter().find_map(|(name, command)| name.eq_ignore_ascii_case(word).then_some(command))
     }
 
@@ -83,8 +87,8 @@ async fn status(link: &Link, entry: &InboxEntry, conversation: Option<&Conversat
     };
     let jobs = unfinished(link, entry).await;
     let work = match jobs.iter().find(|open| open.status == JobStatus::Running) {
-        Some(open) => format!("{} is running, and {} more wait.", open.job, jobs.len() - 1),
-        None => format!("No job is running here, and {} wait.", jobs.len()),
+        Some(open) => format!("Running: {}. Queued: {}.", open.job, jobs.len() - 1),
+        None => format!("Running: none. Queued: {}.", jobs.len()),
     };
     format!("The agent {} is connected.\n{session}\n{work}", entry.agent)
 }

@@ -12,7 +12,7 @@ use crate::chat::api::{ApiResult, Incoming};
 use crate::chat::connection::Connection;
 use crate::chat::link::{ChatJob, Link};
 use crate::chat::markup;
-use crate::job::{ChatOrigin, Subject};
+use crate::job::{ChatAddress, ChatOrigin, Subject};
 use crate::store::{ChatWrite, Conversation, InboxEntry, MessageKind, NewPost};
 use crate::support::clock::now;
 
@@ -24,6 +24,8 @@ struct Accepted<'a> {
     entry: InboxEntry,
     conversation: Option<Conversation>,
     is_over_limit: bool,
+    /// Whether it is in a channel that has no conversation of its own.
+    begins_threads: bool,
 }
 
 /// Returns once the message is stored, or has turned out to be of no concern.
@@ -76,8 +78,9 @@ impl<'a> Accepted<'a> {
             return Ok(None);
         }
         let mut address = message.address.clone();
-        if bot.reply_in_thread && !message.is_direct && command.is_none() {
-            address.thread.get_or_insert_with(|| message.message.id.clone());
+        let begins_threads = bot.reply_in_thread && !message.is_direct && address.thread.is_none();
+        if begins_threads && command.is_none() {
+            address.thread = Some(message.message.id.clone());
         }
         let entry = InboxEntry {
             bot: link.api.identity().await?.id.clone(),
@@ -91,8 +94,11 @@ impl<'a> Accepted<'a> {
         let new = entry.clone();
         let found = link.read(move |tables| {
             let InboxEntry { bot, agent, address, .. } = &new;
-            let (conversation, root) =
-                (tables.conversation(agent, address)?, address.thread.as_deref().unwrap_or_default());
+            let root = address.thread.as_deref().unwrap_or_default();
+            // herdctl has stored a thread on Discord as if it were a channel.
+            let imported = tables.conversation(agent, &ChatAddress::of_channel(address.service, root))?;
+            let imported = imported.map(|known| Conversation { address: address.clone(), ..known });
+            let conversation = tables.conversation(agent, address)?.or(imported);
             // A history brings back what was said in the thread before the agent was.
             let has_joined =
                 conversation.as_ref().is_some_and(|known| new.message.is_after(&known.joined_with));
@@ -107,6 +113,7 @@ impl<'a> Accepted<'a> {
             bot,
             entry,
             conversation,
+            begins_threads,
             is_over_limit: recent >= bot.messages_per_minute,
         }))
     }
@@ -130,6 +137,7 @@ impl<'a> Accepted<'a> {
                 address: self.entry.address.clone(),
                 message: message.message,
                 user: message.user,
+                is_direct: message.is_direct,
                 reset_at: conversation.reset_at,
                 attachments,
             },
@@ -148,6 +156,12 @@ impl<'a> Accepted<'a> {
     /// Returns its answer, and what is to be stored.
     async fn run(&self, command: Command) -> (String, Vec<ChatWrite>) {
         let mut writes = vec![ChatWrite::Message(self.entry.clone())];
+        if self.begins_threads && command != Command::Help {
+            return (
+                "Each thread here is a conversation of its own. Send the command in the thread.".into(),
+                writes,
+            );
+        }
         if command == Command::Reset {
             writes.push(ChatWrite::Conversation(self.new_conversation(Some(self.entry.sent_at))));
         }

@@ -1,10 +1,11 @@
 //! Turns what an agent wrote into a service's markup, in which it can mention nobody, and splits it into messages.
 
+mod fence;
 mod mrkdwn;
 mod split;
 
-use drover_config::ChatService;
-use pulldown_cmark::{Event, Options, Parser, Tag};
+use drover_config::{ChatService, Secrets};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TextMergeWithOffset};
 
 pub(crate) use self::split::{Parts, first_part, split};
 use crate::support::invisible::mark_invisible;
@@ -20,19 +21,24 @@ pub(crate) fn limit(service: ChatService) -> usize {
     if service == ChatService::Slack { 3000 } else { 2000 }
 }
 
-pub(crate) fn markdown(service: ChatService, source: &str) -> String {
+/// Markdown can spell a secret in ways that only show once it is rendered, so it is redacted again.
+pub(crate) fn markdown(service: ChatService, source: &str, secrets: &Secrets) -> String {
+    let (source, unescaped) = (secrets.redact(source), secrets.redact(source).replace('\\', ""));
+    let source = if secrets.found_in(&unescaped).is_empty() { source } else { secrets.redact(&unescaped) };
     let source = &source[..source.floor_char_boundary(MAX_SOURCE_BYTES)];
     match service {
-        ChatService::Slack => mrkdwn::render(source, OPTIONS, |text| escape(service, text)),
-        _ => escape(service, &fence_tables(source)),
+        ChatService::Slack => mrkdwn::render(source, OPTIONS, |text| escape(service, &secrets.redact(text))),
+        _ => escape(service, &refence(source)),
     }
 }
 
-/// Text that is not Markdown.
+/// Text that is not Markdown, but for its spans of code.
 pub(crate) fn plain(service: ChatService, text: &str) -> String {
-    let mut escaped = String::new();
-    for c in text.chars() {
-        escaped.extend((service == ChatService::Discord && "\\*_~|[".contains(c)).then_some('\\'));
+    let (mut escaped, mut is_in_code) = (String::new(), false);
+    for (place, c) in text.char_indices() {
+        is_in_code = if c == '`' { !is_in_code && text[place + 1..].contains('`') } else { is_in_code };
+        let is_markup = service == ChatService::Discord && !is_in_code && "\\*_~|[".contains(c);
+        escaped.extend(is_markup.then_some('\\'));
         escaped.push(c);
     }
     escape(service, &escaped)
@@ -40,7 +46,7 @@ pub(crate) fn plain(service: ChatService, text: &str) -> String {
 
 /// A code block that `text` cannot end.
 pub(crate) fn code(service: ChatService, text: &str) -> String {
-    format!("```\n{}\n```", mrkdwn::part_fences(&escape(service, text)))
+    fence::block("", &escape(service, text))
 }
 
 /// Names a person. Discord's messages allow no mention, so there it notifies nobody.
@@ -55,26 +61,48 @@ pub(crate) fn link(service: ChatService, label: &str, url: &str) -> String {
     }
 }
 
+/// Each message also tells its service to notify nobody. This keeps a mention from looking like one.
 fn escape(service: ChatService, text: &str) -> String {
-    let mut text = mark_invisible(text).into_owned();
-    for word in ["everyone", "channel", "here"] {
-        text = text.replace(&format!("@{word}"), &format!("@\u{200b}{word}"));
+    let (text, mut escaped) = (mark_invisible(text), String::new());
+    for (place, c) in text.char_indices() {
+        match (c, service) {
+            ('&', ChatService::Slack) => escaped += "&amp;",
+            ('<', ChatService::Slack) => escaped += "&lt;",
+            ('>', ChatService::Slack) => escaped += "&gt;",
+            ('@', _) if is_mention(service, &text[..place], &text[place + 1..]) => escaped += "@\u{200b}",
+            _ => escaped.push(c),
+        }
     }
-    match service {
-        ChatService::Slack => text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
-        _ => text.replace("<@", "<\u{200b}@"),
-    }
+    escaped
 }
 
-/// Discord shows Markdown, but for its tables.
-fn fence_tables(source: &str) -> String {
+/// Whether an `@` between these two is a mention, and not a part of an address or of a package's name.
+fn is_mention(service: ChatService, before: &str, after: &str) -> bool {
+    let ends_word = |rest: &str| !rest.trim_start_matches(['.', '/', '-']).starts_with(char::is_alphanumeric);
+    let names_all =
+        ["everyone", "channel", "here"].iter().any(|word| after.strip_prefix(word).is_some_and(ends_word));
+    let names_id = after.trim_start_matches(['!', '&']).starts_with(|c: char| c.is_ascii_digit());
+    names_all || service == ChatService::Discord && before.ends_with('<') && names_id
+}
+
+/// Discord shows Markdown, but no table, and only a code block between three backticks.
+fn refence(source: &str) -> String {
     let (mut fenced, mut done) = (String::new(), 0);
-    for (event, range) in Parser::new_ext(source, OPTIONS).into_offset_iter() {
-        if let Event::Start(Tag::Table(_)) = event {
-            fenced +=
-                &format!("{}```\n{}\n```\n", &source[done..range.start], source[range.clone()].trim_end());
-            done = range.end;
-        }
+    let mut events = TextMergeWithOffset::new(Parser::new_ext(source, OPTIONS).into_offset_iter());
+    while let Some((event, range)) = events.next() {
+        let before = &source[done.min(range.start)..range.start];
+        let block = match event {
+            // Within a quote or a list, it stays as it is.
+            _ if !source[..range.start].ends_with('\n') && range.start > 0 => continue,
+            Event::Start(Tag::Table(_)) => fence::table(&source[range.clone()]),
+            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) => match events.next() {
+                Some((Event::Text(code), _)) => fence::block(&language, code.trim_end_matches('\n')),
+                _ => continue,
+            },
+            _ => continue,
+        };
+        fenced += &format!("{before}{block}");
+        done = range.start + source[range].trim_end().len();
     }
     fenced + &source[done..]
 }
@@ -84,6 +112,30 @@ mod tests {
     use ChatService::{Discord, Slack};
 
     use super::*;
+
+    fn markdown(service: ChatService, source: &str) -> String {
+        let secrets = Secrets::default().with([("KEY".into(), "hunter_2&2-secret".into())]).unwrap();
+        super::markdown(service, source, &secrets)
+    }
+
+    #[test]
+    fn no_spelling_shows_a_secret() {
+        for (service, source) in [
+            (Slack, "&#104;unter_2&amp;2-secret"),
+            (Slack, r"hunter\_2\&2-secret"),
+            (Discord, r"hunter\_2&2-secret"),
+        ] {
+            assert!(!markdown(service, source).contains("2-secret"), "{source}");
+        }
+    }
+
+    #[test]
+    fn what_people_copy_stays_as_it_is() {
+        let text = "ops@here.com @channel.io/sdk u@heredoc `a` `b`";
+        assert_eq!([markdown(Slack, text), markdown(Discord, text)], [text; 2]);
+        assert_eq!(code(Discord, "`a` <@ ```"), "```\n`a` <@ ``\u{200b}`\n```");
+        assert_eq!(plain(Discord, "a_b `c_d` e_f ` g_h"), r"a\_b `c_d` e\_f ` g\_h");
+    }
 
     #[test]
     fn markdown_becomes_slacks_own() {
@@ -106,6 +158,10 @@ mod tests {
     fn a_link_cannot_pass_for_another_address() {
         let shown = markdown(Slack, "[https://bank.example](https://evil.example)");
         assert_eq!(shown, "<https://evil.example>");
+        assert_eq!(
+            markdown(Slack, "[bank.example/a](https://evil.example)"),
+            "bank.example/a (<https://evil.example>)"
+        );
     }
 
     #[test]
@@ -115,7 +171,7 @@ mod tests {
         for shown in [markdown(Slack, source), plain(Slack, source), code(Slack, source)] {
             assert!(["<!", "<@", "@everyone", "@here"].iter().all(|form| !shown.contains(form)), "{shown}");
         }
-        assert_eq!(markdown(Discord, "@everyone <@&1> **b**"), "@\u{200b}everyone <\u{200b}@&1> **b**");
+        assert_eq!(markdown(Discord, "@everyone <@&1> **b**"), "@\u{200b}everyone <@\u{200b}&1> **b**");
     }
 
     #[test]
@@ -128,7 +184,12 @@ mod tests {
     }
 
     #[test]
-    fn a_table_is_fenced_for_discord() {
+    fn discord_gets_tables_and_code_between_three_backticks() {
+        assert_eq!(
+            markdown(Discord, "~~~sh\na\n~~~\n````\n```\n````\nb"),
+            "```sh\na\n```\n```\n``\u{200b}`\n```\nb"
+        );
+        assert_eq!(markdown(Discord, "> |a|\n> |-|"), "> |a|\n> |-|");
         assert_eq!(markdown(Discord, "a\n\n|b|\n|-|\n\nc"), "a\n\n```\n|b|\n|-|\n```\n\nc");
     }
 

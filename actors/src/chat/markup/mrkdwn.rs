@@ -2,6 +2,8 @@
 
 use pulldown_cmark::{CowStr, Event, Options, Parser, Tag, TagEnd, TextMergeWithOffset};
 
+use super::fence;
+
 /// A longer link stays text, so that each fits into one message.
 const MAX_LINK_BYTES: usize = 1000;
 const MAX_INDENT: usize = 5;
@@ -28,15 +30,15 @@ pub(super) fn render(source: &str, options: Options, escape: impl Fn(&str) -> St
         match event {
             Event::Start(Tag::Table(_)) => {
                 writer.begin_block();
-                writer.out += &format!("```\n{}\n```", part_fences(&escape(source[range].trim_end())));
+                writer.out += &escape(&fence::table(&source[range]));
                 events.find(|(event, _)| *event == Event::End(TagEnd::Table));
             }
             Event::Start(tag) => writer.start(tag),
             Event::End(tag) => writer.end(tag, &escape),
-            Event::Text(text) if writer.is_in_code => writer.out += &part_fences(&escape(&text)),
+            Event::Text(text) if writer.is_in_code => writer.out += &fence::part_backticks(&escape(&text)),
             Event::Text(text) if writer.links.is_empty() => writer.out += &link_addresses(&escape(&text)),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => writer.out += &escape(&text),
-            Event::Code(text) => writer.out += &format!("`{}`", part_fences(&escape(&text))),
+            Event::Code(text) => writer.out += &format!("`{}`", fence::part_backticks(&escape(&text))),
             Event::SoftBreak | Event::HardBreak => writer.out.push('\n'),
             Event::TaskListMarker(is_done) => writer.out += if is_done { "☑ " } else { "☐ " },
             Event::Rule => {
@@ -134,20 +136,18 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// Both are escaped already. A label that looks like an address gives way to the real one.
+/// Both are escaped already. A label that looks like an address does not hide the real one.
 pub(super) fn link(url: &str, label: &str) -> String {
     let is_link = is_address(url) && url.len() + label.len() <= MAX_LINK_BYTES;
     match (is_link, label.is_empty() || label.contains("://") || label.starts_with("www.")) {
         (true, true) => format!("<{url}>"),
+        (true, false) if label.contains('.') && !label.contains(' ') && !url.contains(label) => {
+            format!("{label} (<{url}>)")
+        }
         (true, false) => format!("<{url}|{}>", label.replace('\n', " ")),
         (false, _) if label == url || url.is_empty() => label.to_owned(),
         (false, _) => format!("{label} ({url})"),
     }
-}
-
-/// Keeps three backticks from standing together.
-pub(super) fn part_fences(text: &str) -> String {
-    if text.contains("```") { text.replace('`', "`\u{200b}") } else { text.to_owned() }
 }
 
 /// Makes links of the addresses in an escaped text. Slack would too, if it were also allowed to find mentions.
@@ -155,6 +155,7 @@ fn link_addresses(text: &str) -> String {
     let linked = |word: &str| {
         let core = word.trim_start_matches(['(', '"']);
         let address = core.trim_end_matches(['.', ',', ':', '!', '?', '"']);
+        let address = if address.contains('&') { address } else { address.trim_end_matches(';') };
         let address = if address.contains('(') { address } else { address.trim_end_matches(')') };
         if is_address(address) { word.replacen(address, &link(address, address), 1) } else { word.to_owned() }
     };

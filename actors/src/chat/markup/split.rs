@@ -54,9 +54,15 @@ fn end_of_part(text: &str, room: usize) -> usize {
     let late = |place: Option<usize>| place.filter(|place| *place > most / 2);
     let end = ["\n\n", "\n", " "].into_iter().find_map(|gap| late(text[..most].rfind(gap))).unwrap_or(most);
     // Slack's links and entities must stay whole.
-    [('&', ';'), ('<', '>')].into_iter().fold(end, |end, (opens, closes)| {
-        late(text[..end].rfind(opens)).filter(|start| !text[*start..end].contains(closes)).unwrap_or(end)
-    })
+    [("&amp;", ';'), ("&lt;", ';'), ("&gt;", ';'), ("<http", '>')].into_iter().fold(
+        end,
+        |end, (opens, closes)| {
+            let start = late(text[..end].rfind(&opens[..1]));
+            start
+                .filter(|start| text[*start..].starts_with(opens) && !text[*start..end].contains(closes))
+                .unwrap_or(end)
+        },
+    )
 }
 
 #[cfg(test)]

@@ -134,7 +134,8 @@ impl Api for Slack {
         messages.dedup_by(|one, other| one["ts"] == other["ts"]);
         messages.iter_mut().for_each(|message| message["channel"] = address.channel.as_str().into());
         if let Span::Before(_, count) = span {
-            messages.drain(..messages.len().saturating_sub(count));
+            let root = usize::from(address.thread.is_some()).min(messages.len());
+            messages.drain(root..messages.len().saturating_sub(count).max(root));
         }
         Ok(messages)
     }

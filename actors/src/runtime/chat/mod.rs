@@ -1,6 +1,7 @@
 //! What a job that answers a chat message has beside its prompt: earlier messages, attachments, and a tool that
 //! sends a file.
 
+mod earlier;
 mod files;
 mod prompt;
 mod send_file;

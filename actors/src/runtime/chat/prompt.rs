@@ -1,10 +1,10 @@
 //! Adds a message's attachments to its prompt, and for a new session the messages before it.
 
-use drover_config::{Bot, ChatService};
+use drover_config::Bot;
 
-use super::files;
-use crate::chat::{Api, ApiError, Span, api_of};
-use crate::job::{Attachment, ChatOrigin, ExitReason, Failure, SessionPlan};
+use super::{earlier, files};
+use crate::chat::{Api, api_of};
+use crate::job::{Attachment, ExitReason, Failure, SessionPlan};
 use crate::launcher::{LaunchContext, Launcher};
 use crate::runtime::spec::PromptSource;
 use crate::support::text::quote_as_data;
@@ -12,14 +12,12 @@ use crate::support::text::quote_as_data;
 /// A longer text file is stored, as any other file is.
 const MAX_INLINE_CHARS: usize = 50_000;
 
-const MAX_EARLIER_CHARS: usize = 4000;
-
 /// What the model is told of its surroundings.
 pub(in crate::runtime) fn briefing(context: &LaunchContext) -> Option<String> {
     let service = context.chat.as_ref()?.address.service.title();
     Some(format!(
         "The user's messages come from a conversation on {service}, in which several people may write. Your last \
-         message is posted there as the answer. To send a file from the working directory, use `herdctl_send_file`."
+         message is posted there as the answer."
     ))
 }
 
@@ -39,7 +37,7 @@ pub(in crate::runtime) async fn complete(
         prompt.text = attach(context, launcher, (&*api, bot), (index, file), &prompt.text).await?;
     }
     if session == SessionPlan::Fresh {
-        match earlier_messages(&*api, origin, bot).await {
+        match earlier::messages(&*api, origin, bot, &context.state).await {
             Ok(earlier) if earlier.is_empty() => {}
             Ok(earlier) => {
                 let with_note = format!("{}\n\nThese messages came before it in the chat.", prompt.text);
@@ -96,41 +94,4 @@ async fn attach(
         ExitReason::Error.because(format!("cannot store the attachment {name} in {folder}: {why}"))
     })?;
     Ok(format!("{prompt}\n\nA file is attached, and is stored at {folder}/{name}"))
-}
-
-/// Those of the bot itself and of people who may talk to it, one to a line.
-async fn earlier_messages(api: &dyn Api, origin: &ChatOrigin, bot: &Bot) -> Result<String, String> {
-    let ChatOrigin { address, message, reset_at, .. } = origin;
-    let count = bot.access.context_messages(&address.channel) as usize;
-    // As in herdctl, a Slack channel's own messages are not read. A thread that begins here has none.
-    let has_history =
-        address.thread.as_ref().map_or(address.service != ChatService::Slack, |root| *root != message.id);
-    if count == 0 || !has_history {
-        return Ok(String::new());
-    }
-    let read = async {
-        let (own, mut lines) = (&api.identity().await?.id, Vec::new());
-        for raw in api.history(address, Span::Before(&message.id, count)).await? {
-            let Some(earlier) = api.read(&raw).await?.filter(|earlier| Some(earlier.sent_at) > *reset_at)
-            else {
-                continue;
-            };
-            let is_admitted =
-                !earlier.is_from_bot && (earlier.is_direct || bot.access.admits_in_channels(&earlier.user));
-            let author = if earlier.user == *own {
-                "you"
-            } else if is_admitted {
-                &earlier.user
-            } else {
-                continue;
-            };
-            lines.push(format!(
-                "[{author} at {:.0}]: {:.MAX_EARLIER_CHARS$}",
-                earlier.sent_at,
-                earlier.text.replace('\n', "\n  ")
-            ));
-        }
-        Ok(lines.join("\n"))
-    };
-    read.await.map_err(|error: ApiError| error.to_string())
 }

@@ -82,9 +82,8 @@ async fn send(context: &LaunchContext, launcher: &dyn Launcher, arguments: Value
         return Err("it holds one of the fleet's secrets".into());
     }
     let name = files::safe_name(&secrets.redact(arguments["filename"].as_str().unwrap_or(path)));
-    let comment =
-        markup::markdown(bot.service, &secrets.redact(arguments["message"].as_str().unwrap_or_default()));
-    let comment = markup::first_part(&secrets.redact(&comment), markup::limit(bot.service));
+    let comment = markup::markdown(bot.service, arguments["message"].as_str().unwrap_or_default(), secrets);
+    let comment = markup::first_part(&comment, markup::limit(bot.service));
     let api = api_of(bot, &context.fleet.environment)?;
     api.upload(&origin.address, &name, content, &comment).await.map_err(|error| error.to_string())?;
     Ok(name)

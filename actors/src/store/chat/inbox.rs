@@ -6,7 +6,7 @@ use rusqlite::{OptionalExtension, Result, Row, params};
 use serde::Serialize;
 
 use super::scope::{ChatScope, IN_SCOPE};
-use crate::job::{ChatAddress, JobId, JobStatus, MessageId, Subject};
+use crate::job::{ChatAddress, ChatOrigin, JobId, JobStatus, MessageId, Subject};
 use crate::store::columns::{Json, Time, Word, json, time, word};
 use crate::store::tables::Tables;
 use crate::support::clock::now;
@@ -125,6 +125,12 @@ impl Tables<'_> {
     /// Has the message that began this run, if one did, answered again.
     pub fn reopen_chat_message(&self, run: &JobId) -> Result<()> {
         self.sql.execute("UPDATE chat_messages SET is_open = 1 WHERE job = ?", [Word(run)]).map(drop)
+    }
+
+    /// The message that a job answers.
+    pub fn chat_origin(&self, job: &JobId) -> Result<Option<Box<ChatOrigin>>> {
+        let mut query = self.sql.prepare_cached("SELECT options -> 'chat' AS chat FROM jobs WHERE id = ?")?;
+        query.query_row([Word(job)], |row| json(row, "chat"))
     }
 
     pub fn conversation(&self, agent: &AgentName, address: &ChatAddress) -> Result<Option<Conversation>> {

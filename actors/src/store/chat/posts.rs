@@ -88,6 +88,14 @@ impl Tables<'_> {
         self.sql.prepare_cached(sql)?.exists([remote_id, channel])
     }
 
+    /// Whether one of the bot's messages is a post, and something else than the answer of a job from after `since`.
+    pub fn is_aside(&self, channel: &str, remote_id: &str, since: Option<Timestamp>) -> Result<bool> {
+        let sql = "SELECT 1 FROM chat_posts LEFT JOIN jobs ON jobs.id = job
+                   WHERE remote_id = ? AND address ->> 'channel' = ?
+                   AND (key LIKE 'answer job-%' AND created_at > coalesce(?, 0)) IS NOT TRUE";
+        self.sql.prepare_cached(sql)?.exists(params![remote_id, channel, since.map(Time)])
+    }
+
     /// Whether the message with this id is one that the agent has been sent, or has posted.
     pub fn is_agents_message(&self, agent: &AgentName, bot: &str, channel: &str, id: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM chat_messages WHERE bot = ?2 AND channel = ?3 AND id = ?4 AND agent = ?1 UNION ALL

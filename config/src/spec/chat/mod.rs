@@ -68,14 +68,15 @@ impl Chat {
     /// was meant to keep people out.
     pub(super) fn read(agent: &mut Section) -> Option<Self> {
         let read = |field: Field| {
-            let mut bots = Self::default();
-            field.report.forgiving("it is ignored", || {
-                field.section(|chat| {
-                    bots.slack = Bot::read(chat, "slack", ChatService::Slack);
-                    bots.discord = Bot::read(chat, "discord", ChatService::Discord);
-                })
-            });
-            bots
+            let bots = |chat: &mut Section| Self {
+                slack: Bot::read(chat, "slack", ChatService::Slack),
+                discord: Bot::read(chat, "discord", ChatService::Discord),
+                token_variables: Vec::new(),
+            };
+            field
+                .report
+                .forgiving("the agent stays off every chat", || field.section(bots))
+                .unwrap_or_default()
         };
         let field =
             agent.field_with_schema("chat", || or_false(section_schema(|field| drop(read(field)))))?;
