@@ -38,7 +38,7 @@ pub async fn check_chat(fleet: &Arc<Fleet>) -> Vec<ChatCheck> {
         warnings.iter_mut().chain(bot.as_mut().err()).for_each(|text| fleet.secrets.redact_in_place(text));
         checks.push(ChatCheck {
             service: connection.service,
-            agents: connection.scope().agents,
+            agents: connection.agent_names(),
             bot,
             warnings,
         });

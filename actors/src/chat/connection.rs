@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use drover_config::{Agent, Bot, ChatService, Environment, Fleet};
+use drover_config::{Agent, AgentName, Bot, ChatService, Environment, Fleet};
 
 use crate::store::ChatScope;
-use crate::support::text::digest;
 
 /// One bot token, with the agents that use it.
 pub(crate) struct Connection {
@@ -13,6 +12,8 @@ pub(crate) struct Connection {
     pub service: ChatService,
     /// In the order of the config. The first one's keys decide what concerns the whole bot.
     pub agents: Vec<Arc<Agent>>,
+    /// Those that a reload has taken off the service. What their jobs do is still shown.
+    former: Vec<Arc<Agent>>,
     /// Or why there can be no connection.
     pub credentials: Result<Credentials, String>,
 }
@@ -61,6 +62,7 @@ impl Connection {
                     fleet: fleet.clone(),
                     service: bot.service,
                     agents: vec![agent.clone()],
+                    former: Vec::new(),
                     credentials,
                 }),
             }
@@ -73,13 +75,30 @@ impl Connection {
     }
 
     pub fn bot_of(&self, agent: &str) -> Option<&Bot> {
-        self.fleet.agents.get(agent)?.bot(self.service)
+        let former = self.former.iter().find(|former| *former.name == *agent);
+        former.or(self.fleet.agents.get(agent))?.bot(self.service)
+    }
+
+    /// Takes over the agents of the connection before it that are now on no other.
+    pub fn succeed(&mut self, earlier: &Self) {
+        let has_left = |agent: &&Arc<Agent>| {
+            self.fleet.agents.get(&agent.name).is_none_or(|now| now.bot(self.service).is_none())
+        };
+        self.former = earlier.agents.iter().chain(&earlier.former).filter(has_left).cloned().collect();
+    }
+
+    pub fn has_token_of(&self, other: &Self) -> bool {
+        matches!((&self.credentials, &other.credentials), (Ok(own), Ok(other)) if own.bot.value == other.bot.value)
+    }
+
+    pub fn agent_names(&self) -> Vec<AgentName> {
+        self.agents.iter().map(|agent| agent.name.clone()).collect()
     }
 
     pub fn scope(&self) -> ChatScope {
         ChatScope {
             service: self.service,
-            agents: self.agents.iter().map(|agent| agent.name.clone()).collect(),
+            agents: self.agents.iter().chain(&self.former).map(|agent| agent.name.clone()).collect(),
         }
     }
 
@@ -131,11 +150,6 @@ impl Credentials {
             _ => ("DROVER_DISCORD_API", "https://discord.com/api/v10"),
         };
         environment.get(variable).unwrap_or(usual).trim_end_matches('/')
-    }
-
-    /// The name under which the connection's state is stored.
-    pub fn key(&self) -> String {
-        format!("{:.16}", digest(&self.bot.value))
     }
 
     fn clashes_with(&self, other: &Self) -> bool {

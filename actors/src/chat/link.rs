@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drover_config::AgentName;
 use tokio::sync::{Notify, oneshot, watch};
 
-use super::api::{Api, ApiError, Incoming};
+use super::api::{Api, ApiError};
 use super::connection::{Connection, Credentials};
 use super::status::StatusChange;
 use crate::actor::Reporter;
@@ -58,6 +57,11 @@ impl Link {
     /// The config that is in force.
     pub fn connection(&self) -> Arc<Connection> {
         self.config.borrow().clone()
+    }
+
+    /// The name under which the connection is stored. It outlasts a change of the token.
+    pub async fn key(&self) -> Result<String, ApiError> {
+        Ok(format!("{}:{}", self.credentials.service, self.api.identity().await?.id))
     }
 
     /// Waits for as long as the store fails.
@@ -112,10 +116,5 @@ impl Link {
     pub fn report_result<T>(&self, action: &str, result: &Result<T, ApiError>) {
         let warning = result.as_ref().err().map(|error| format!("cannot {action}: {error}"));
         self.report(StatusChange::Warning(action.to_owned(), warning));
-    }
-
-    pub fn log_ignored(&self, agent: &AgentName, Incoming { user, address, .. }: &Incoming, why: &str) {
-        let (service, channel) = (address.service.title(), &address.channel);
-        tracing::info!(%agent, "ignored a message on {service}, from {user} in {channel}: {why}");
     }
 }

@@ -10,6 +10,9 @@ use crate::support::display_as_serialized;
 
 const MAX_WARNINGS: usize = 20;
 
+/// The topic of the warnings that come from the config alone.
+const CONFIG: &str = "config";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -66,10 +69,10 @@ impl ChatStatus {
         let shared = connection.shared_channels().into_iter().take(MAX_WARNINGS / 2).enumerate();
         Self {
             service: connection.service,
-            agents: connection.scope().agents,
+            agents: connection.agent_names(),
             state: if error.is_some() { ConnectionState::Failed } else { state },
             bot: None,
-            warnings: shared.map(|(index, warning)| (format!("config {index}"), warning)).collect(),
+            warnings: shared.map(|(index, warning)| (format!("{CONFIG} {index}"), warning)).collect(),
             error,
         }
     }
@@ -80,6 +83,12 @@ impl ChatStatus {
         let (bot, error, warnings) =
             is_own.then(|| (self.bot.clone(), self.error.clone(), self.warnings.clone()))?;
         Some(Self { agents: vec![agent.name.clone()], bot, error, warnings, ..*self })
+    }
+
+    /// Whether it is connected, and has met no fault that a new start would look at again.
+    pub(crate) fn is_sound(&self) -> bool {
+        self.state == ConnectionState::Connected
+            && self.warnings.keys().all(|topic| topic.starts_with(CONFIG))
     }
 
     /// Its error and its warnings, each as one line.

@@ -1,8 +1,11 @@
 //! Places and messages on Slack and Discord.
 
 use drover_config::ChatService;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+
+/// How long something is still worth posting.
+pub(crate) const POST_PATIENCE: SignedDuration = SignedDuration::from_hours(24);
 
 /// A channel, or a thread in one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

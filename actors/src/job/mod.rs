@@ -24,7 +24,9 @@ pub use approval::{Answer, Approval, Denial};
 pub(crate) use approval::{ApprovalDecision, ApprovalRecord, SignedAnswer};
 pub(crate) use assignment::{Assignment, LabelState, Phase, PullRequest, StatusComment};
 pub use changes::{ChangedFile, JobChanges, Verification};
-pub(crate) use chat::{Attachment, Buttons, ChatAddress, ChatOrigin, ChatText, MessageId, PostContent};
+pub(crate) use chat::{
+    Attachment, Buttons, ChatAddress, ChatOrigin, ChatText, MessageId, POST_PATIENCE, PostContent,
+};
 pub(crate) use credential::{CredentialProblem, LOG_IN};
 pub(crate) use event::Entry;
 pub use event::{Event, LogLine};

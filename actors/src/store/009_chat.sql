@@ -25,14 +25,14 @@ CREATE TABLE chat_messages (
     kind        TEXT NOT NULL,
     sent_at     INTEGER NOT NULL,
     received_at INTEGER NOT NULL,
-    job         TEXT,          -- the first of its run
+    job         TEXT,          -- the first of its run, until that is pruned
     is_open     INTEGER NOT NULL, -- its answer is not in the outbox yet
     UNIQUE (bot, channel, id)
 ) STRICT;
 
 CREATE INDEX chat_messages_open ON chat_messages (seq) WHERE is_open;
 CREATE INDEX chat_messages_by_user ON chat_messages (bot, user, sent_at);
-CREATE INDEX chat_messages_by_age ON chat_messages (received_at);
+CREATE INDEX chat_messages_by_age ON chat_messages (received_at) WHERE job IS NULL;
 CREATE INDEX chat_messages_by_job ON chat_messages (job) WHERE job IS NOT NULL;
 
 -- The tool calls that are shown at an address, until their decision is too.
@@ -66,9 +66,9 @@ CREATE INDEX chat_posts_by_remote_id ON chat_posts (remote_id) WHERE remote_id I
 CREATE INDEX chat_posts_by_age ON chat_posts (changed_at);
 CREATE INDEX chat_posts_by_job ON chat_posts (job) WHERE job IS NOT NULL;
 
--- What a connection carries over to the next start, under a digest of its token.
+-- What a connection carries over to the next start.
 CREATE TABLE chat_connections (
-    token       TEXT PRIMARY KEY,
+    bot         TEXT PRIMARY KEY, -- its service and its user id
     heard_until INTEGER, -- every message up to this time has been dealt with
     session     TEXT,    -- JSON: the session on Discord's gateway
     identifies  TEXT NOT NULL DEFAULT '[]' -- JSON: when its latest sessions began

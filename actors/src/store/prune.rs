@@ -11,7 +11,7 @@ use super::columns::{Word, word};
 use super::error::StoreError;
 use super::history::History;
 use super::tables::Tables;
-use crate::job::JobId;
+use crate::job::{JobId, POST_PATIENCE};
 
 /// What was removed, or would be.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -52,10 +52,11 @@ impl Tables<'_> {
                 count.into(),
             ),
         };
+        let stale = (now - POST_PATIENCE).as_millisecond();
         let may_go = format!(
             "{is_old} AND id NOT IN (SELECT job FROM hooks WHERE status = 'pending')
              AND id NOT IN (SELECT job FROM assignments WHERE is_open AND job IS NOT NULL)
-             AND id NOT IN (SELECT job FROM chat_messages WHERE is_open)"
+             AND (finished_at < {stale} OR id NOT IN (SELECT job FROM chat_messages WHERE is_open))"
         );
         let sql = format!(
             "SELECT id FROM jobs AS first WHERE {may_go} AND first_job IS NULL

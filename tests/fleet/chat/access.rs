@@ -11,6 +11,8 @@ on_both!(
     only_those_on_a_list_get_a_job,
     with_no_list_direct_messages_are_closed,
     a_users_rate_is_bounded,
+    a_message_is_judged_once,
+    a_renamed_agents_jobs_are_still_answered,
     agents_with_one_token_share_a_socket,
 );
 in_all_four!(a_message_is_text_and_the_tokens_stay_with_drover);
@@ -98,4 +100,27 @@ fn a_message_is_text_and_the_tokens_stay_with_drover(world: World) {
     for hidden in ["the private text", "the command's text", &tokens[0], &tokens[1]] {
         assert_lacks(&sent, hidden);
     }
+}
+
+fn a_message_is_judged_once(mut room: Room) {
+    let (supervisor, channel) =
+        (room.agent(json!({"allowed_users": [room.user(0)]}), "").start(), room.channel(0));
+    room.say(&room.user(1), &channel, &format!("{} SAY: barred", room.mention()));
+    room.settle();
+    room.world.json(&["stop"]);
+    supervisor.wait();
+    let _supervisor = room.agent(json!({}), "").start();
+    assert_eq!(room.exchange(&channel, "SAY: admitted"), "admitted");
+    assert_eq!(room.prompts(), ["SAY: admitted"]);
+}
+
+fn a_renamed_agents_jobs_are_still_answered(mut room: Room) {
+    let (_supervisor, thread) = (room.agent(json!({}), "").start(), room.thread(0));
+    room.ask(&thread, &format!("{HOLD}\nSAY: finished"));
+    room.ask(&thread, "SAY: never");
+    room.post_with("Bash: touch");
+    room.agent_in("b", &[0], json!({}), "").world.remove_agent("a").json(&["reload"]);
+    assert_has(room.answer(&thread, 1), "The job was cancelled");
+    room.world.release();
+    assert_eq!(room.answer(&thread, 2), "finished");
 }

@@ -112,6 +112,8 @@ fn slack_is_told_of_each_event_and_its_missing_scopes_are_named() {
     let _supervisor = room.agent(json!({}), "").start();
     assert_eq!(room.exchange(&room.channel(0), "SAY: all the same"), "all the same");
     until("all is acknowledged", || (slack.unacknowledged() == 0).then_some(()));
+    room.world.json(&["reload"]);
+    room.connected();
     for said in [doctor(&room), room.world.run(&["status"]).stdout] {
         assert_has(said, "lacks the scope `reactions:write`");
     }
@@ -166,6 +168,40 @@ fn discord_is_resumed_where_it_can_be() {
     discord.close_with(4004);
     assert_has(failure(&room), "refuses DISCORD_BOT_TOKEN");
     assert_eq!(room.connections(), 5);
+}
+
+#[test]
+fn an_outage_of_discords_gateway_costs_no_identify_and_no_session() {
+    let (mut room, discord) = Room::with_discord();
+    // The clock stands, so a second identify could never be made.
+    room.world.write("faults/clock", "2027-01-01T12:00Z");
+    room.refuse_connections(true);
+    let _supervisor = room.agent(json!({"allowed_users": [room.user(0)]}), "").world.start();
+    let is_refused = || room.status()["error"].as_str()?.contains("cannot be reached").then_some(());
+    until("the gateway is refused", is_refused);
+    room.refuse_connections(false);
+    room.connected();
+
+    room.refuse_connections(true);
+    room.drop_sockets();
+    until("it is refused again", is_refused);
+    room.say(&room.user(0), &room.direct(&room.user(0)), "SAY: replayed");
+    room.refuse_connections(false);
+    assert_eq!(
+        (room.answer(&room.direct(&room.user(0)), 1), discord.identifies().len()),
+        ("replayed".into(), 1)
+    );
+}
+
+#[test]
+fn a_host_without_certificates_is_told_so() {
+    let mut room = Room::discord();
+    let empty = room.world.path("home").display().to_string();
+    room.world.variables.extend([("SSL_CERT_FILE", "/dev/null".into()), ("SSL_CERT_DIR", empty)]);
+    let _supervisor = room.agent(json!({}), "").world.start();
+    for said in [failure(&room), doctor(&room)] {
+        assert_has(said, "has no certificates");
+    }
 }
 
 #[test]

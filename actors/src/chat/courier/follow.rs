@@ -14,7 +14,7 @@ use crate::actor::Task;
 use crate::chat::connection::Connection;
 use crate::chat::link::Link;
 use crate::chat::markup;
-use crate::job::{JobId, JobStatus, PostContent};
+use crate::job::{JobId, JobStatus, POST_PATIENCE, PostContent};
 use crate::store::{ChatWrite, LogReader, NewPost, OpenMessage};
 use crate::support::clock::now;
 
@@ -118,7 +118,11 @@ impl Follower {
     }
 
     fn show_progress(&mut self, open: &OpenMessage, bot: &Bot, interval: Duration) -> Option<ChatWrite> {
-        let state = if open.status == JobStatus::Running { "Working" } else { "Waiting in the queue" };
+        let state = match open.status {
+            JobStatus::Running => "Working",
+            _ if open.job != open.run => "Waiting for another attempt",
+            _ => "Waiting in the queue",
+        };
         let text = self.log.as_ref()?.1.while_open(bot, state)?;
         self.shown.as_ref().is_none_or(|(shown, since)| *shown != text && since.elapsed() >= interval).then(
             || {
@@ -137,8 +141,18 @@ impl Follower {
             progress.at_end(bot)
         });
         let mut writes = vec![progress_post(open, steps.map_or(PostContent::Deleted, Into::into))];
-        let answer = job.map(|job| answer::of(&job, bot, fleet)).unwrap_or_default();
-        writes.extend(posts(open, &format!("answer {}", open.job), answer));
+        match job.filter(|job| job.finished_at > Some(now() - POST_PATIENCE)) {
+            Some(job) => {
+                writes.extend(posts(open, &format!("answer {}", job.id), answer::of(&job, bot, fleet)))
+            }
+            None => {
+                let why = format!(
+                    "its answer was not posted, as the agent was off {} for a day",
+                    bot.service.title()
+                );
+                writes.push(ChatWrite::Warning(open.job.clone(), why));
+            }
+        }
         writes.extend(reaction(open, bot, false));
         writes.push(ChatWrite::Answered(open.seq, open.job.clone()));
         writes

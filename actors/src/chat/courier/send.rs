@@ -4,13 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::chat::api::{ApiError, ApiResult, Span};
 use crate::chat::link::Link;
-use crate::job::PostContent;
+use crate::job::{POST_PATIENCE, PostContent};
 use crate::store::{ChatWrite, NewPost, PendingPost, Tried};
 use crate::support::clock::now;
 use crate::support::text::digest;
-
-/// How long a post is tried.
-const PATIENCE: SignedDuration = SignedDuration::from_hours(24);
 
 /// How far the service's clock may be behind.
 const SKEW: SignedDuration = SignedDuration::from_mins(2);
@@ -26,7 +23,7 @@ pub(super) async fn deliver(link: &Link, pending: PendingPost) -> Result<(), Uns
     let mut writes = Vec::new();
     let remote_id = match result {
         Ok(remote_id) => remote_id,
-        Err(ApiError::Transient(_) | ApiError::Unauthorized(_)) if now() < *changed_at + PATIENCE => {
+        Err(ApiError::Transient(_) | ApiError::Unauthorized(_)) if now() < *changed_at + POST_PATIENCE => {
             return Err(Unsent);
         }
         Err(error) => {

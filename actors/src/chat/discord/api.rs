@@ -47,6 +47,14 @@ impl Discord {
         }
     }
 
+    /// Spares a call for a direct message, which is the only event of the gateway's that names no guild.
+    pub(super) fn note_channel_of(&self, event: &Value) {
+        if event["guild_id"].is_null() && event["member"].is_null() {
+            self.channels
+                .insert(text(&event["channel_id"]).into(), Channel { is_direct: true, ..Channel::default() });
+        }
+    }
+
     pub(super) async fn get(&self, path: &str) -> ApiResult<Value> {
         self.call(Method::GET, path, |request| request).await
     }
@@ -155,8 +163,7 @@ impl Api for Discord {
         let channel = match self.channel(text(&raw["channel_id"])).await {
             // The event itself tells all but whether it is from a thread.
             Err(ApiError::Refused { .. }) => {
-                let guild = raw["guild_id"].as_str().map(Into::into);
-                Channel { is_direct: guild.is_none(), parent: None, guild }
+                Channel { guild: raw["guild_id"].as_str().map(Into::into), ..Channel::default() }
             }
             other => other?,
         };

@@ -13,11 +13,18 @@ const MESSAGE_CONTENT: u64 = 1 << 18 | 1 << 19;
 
 /// Fails without the intent, and returns a warning for what else is amiss.
 pub(in crate::chat) async fn check(discord: &Discord) -> ApiResult<Vec<String>> {
+    check_certificates()?;
     let application = discord.get("applications/@me").await?;
     if application["flags"].as_u64().is_some_and(|flags| flags & MESSAGE_CONTENT == 0) {
         return Err(ApiError::Unauthorized(NO_INTENT.into()));
     }
     Ok(Vec::from_iter(diverted(&application)))
+}
+
+/// twilight panics on a host that has none.
+pub(super) fn check_certificates() -> ApiResult<()> {
+    let why = "this host has no certificates for Discord's gateway; install its `ca-certificates`, or set SSL_CERT_FILE";
+    tokio_websockets::Connector::new().map(drop).map_err(|_| ApiError::Unauthorized(why.into()))
 }
 
 /// Replaces the application's commands, in one guild or in all. Returns a warning if they would not arrive.

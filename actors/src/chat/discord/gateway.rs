@@ -25,6 +25,8 @@ const INTENTS: Intents = Intents::GUILDS
     .union(Intents::DIRECT_MESSAGES)
     .union(Intents::MESSAGE_CONTENT);
 
+const HELLO: u8 = 10;
+
 /// How long a socket may be silent before it is ready. After that, twilight watches its heartbeats.
 const HANDSHAKE: Duration = Duration::from_secs(30);
 
@@ -34,6 +36,8 @@ const SPARE_IDENTIFIES: u64 = 10;
 struct Gateway {
     discord: Arc<Discord>,
     inlet: Inlet,
+    /// The name under which the next two are stored, once they have been read.
+    key: Option<String>,
     session: Option<GatewaySession>,
     identifies: Vec<Timestamp>,
     reconnects: Reconnects,
@@ -43,15 +47,14 @@ struct Gateway {
 
 /// Returns when Discord refuses the bot for good, with why.
 pub(in crate::chat) async fn listen(discord: Arc<Discord>, inlet: Inlet) -> String {
-    let token = inlet.link.credentials.key();
-    let stored = inlet.link.read(move |tables| tables.chat_connection(&token)).await;
-    let (session, identifies) = (stored.session, stored.identifies);
+    let reconnects = Reconnects::default();
     let mut gateway = Gateway {
         discord,
         inlet,
-        session,
-        identifies,
-        reconnects: Reconnects::default(),
+        key: None,
+        session: None,
+        identifies: Vec::new(),
+        reconnects,
         registration: None,
     };
     loop {
@@ -68,6 +71,11 @@ impl Gateway {
     /// Serves one socket. Returns `Ok` if Discord has asked for another.
     async fn connect(&mut self) -> ApiResult<()> {
         let bot = self.discord.identity().await?.name.clone();
+        if self.key.is_none() {
+            let key = self.key.insert(self.inlet.link.key().await?).clone();
+            let stored = self.inlet.link.read(move |tables| tables.chat_connection(&key)).await;
+            (self.session, self.identifies) = (stored.session, stored.identifies);
+        }
         let mut shard = self.open().await?;
         loop {
             let limit = if shard.state() == ShardState::Active { Duration::MAX } else { HANDSHAKE };
@@ -76,8 +84,8 @@ impl Gateway {
                 Ok(Some(Ok(Message::Close(frame)))) => {
                     return Err(self.on_close(frame.map_or(1005, |frame| frame.code)));
                 }
-                Ok(Some(Err(error))) => return Err(self.on_failure(&cause(&error))),
-                Ok(None) | Err(_) => return Err(self.on_failure("no answer")),
+                Ok(Some(Err(error))) => return Err(unreachable(&cause(&error))),
+                Ok(None) | Err(_) => return Err(unreachable("no answer")),
             };
             self.session = shard.session().zip(shard.resume_url()).map(|(session, url)| GatewaySession {
                 id: session.id().into(),
@@ -95,52 +103,61 @@ impl Gateway {
     }
 
     async fn open(&mut self) -> ApiResult<Shard> {
-        let mut config = ConfigBuilder::new(self.discord.token.value.clone(), INTENTS);
-        match self.session.clone().filter(|session| is_socket_address(&session.url)) {
-            Some(GatewaySession { id, sequence, url }) => {
-                config = config.session(Session::new(sequence, id)).resume_url(url)
+        application::check_certificates()?;
+        let config = ConfigBuilder::new(self.discord.token.value.clone(), INTENTS);
+        let config = match self.session.clone() {
+            Some(GatewaySession { id, sequence, mut url }) => {
+                // A session's own address can go away, and the usual one may still know it.
+                if !is_socket_address(&url) || self.reconnects.failures() % 4 == 3 {
+                    url = self.address().await?.0;
+                }
+                config.session(Session::new(sequence, id)).resume_url(url)
             }
-            None => config = config.proxy_url(self.wait_to_identify().await?),
-        }
+            None => config.proxy_url(self.wait_to_identify().await?),
+        };
         Ok(Shard::with_config(ShardId::ONE, config.build()))
     }
 
-    /// Waits until a new session may begin, records that it does, and returns the gateway's address.
+    /// Waits until a new session may begin, and returns the gateway's address.
     async fn wait_to_identify(&mut self) -> ApiResult<String> {
-        let link = &self.inlet.link;
         self.identifies = identify::recent(&self.identifies, now());
         let mut earliest = identify::next(&self.identifies);
         loop {
             if now() < earliest {
                 let why = format!(
-                    "the bot has begun too many sessions; drover waits until {earliest:.0}, so that Discord does not reset the token"
+                    "too many new sessions make Discord reset a token; drover waits until {earliest:.0}"
                 );
-                link.report(StatusChange::Lost(why));
+                self.inlet.link.report(StatusChange::Lost(why));
             }
             while now() < earliest {
                 sleep(sleep_towards(earliest, now())).await;
             }
-            let gateway = self.discord.get("gateway/bot").await?;
-            let (url, limit) = (text(&gateway["url"]).trim_end_matches('/'), &gateway["session_start_limit"]);
-            if !is_socket_address(url) {
-                return Err(ApiError::Transient(
-                    "Discord has named no gateway; check DROVER_DISCORD_API".into(),
-                ));
-            }
+            let (url, limit) = self.address().await?;
             if limit["remaining"].as_u64().is_none_or(|left| left > SPARE_IDENTIFIES) {
-                self.identifies.push(now());
-                let write =
-                    ChatWrite::Identifies { token: link.credentials.key(), times: self.identifies.clone() };
-                link.save(vec![write]).await;
-                return Ok(url.into());
+                return Ok(url);
             }
             earliest = now()
                 + Duration::from_millis(limit["reset_after"].as_u64().unwrap_or(0).clamp(1000, 86_400_000));
         }
     }
 
+    /// The gateway's usual address, and the limit on new sessions.
+    async fn address(&self) -> ApiResult<(String, Value)> {
+        let gateway = self.discord.get("gateway/bot").await?;
+        match text(&gateway["url"]).trim_end_matches('/') {
+            url if is_socket_address(url) => Ok((url.into(), gateway["session_start_limit"].clone())),
+            _ => Err(ApiError::Transient("Discord has named no gateway; check DROVER_DISCORD_API".into())),
+        }
+    }
+
     async fn on_frame(&mut self, mut frame: Value, shard: &mut Shard, bot: &str) {
         let data = frame.get_mut("d").map(Value::take).unwrap_or_default();
+        // twilight answers it the next time that it is polled.
+        if frame["op"] == HELLO && self.session.is_none() {
+            self.identifies.push(now());
+            let (bot, times) = (self.key.clone().unwrap_or_default(), self.identifies.clone());
+            self.inlet.link.save(vec![ChatWrite::Identifies { bot, times }]).await;
+        }
         match text(&frame["t"]) {
             event @ ("READY" | "RESUMED") => {
                 self.reconnects.on_connected();
@@ -155,8 +172,12 @@ impl Gateway {
                 }
             }
             // Discord takes no acknowledgement. A resume begins at the last checkpoint, which follows the store.
-            "MESSAGE_CREATE" if !message::is_from_bot(&data) => drop(self.inlet.hear(data).await),
+            "MESSAGE_CREATE" if !message::is_from_bot(&data) => {
+                self.discord.note_channel_of(&data);
+                drop(self.inlet.hear(data).await);
+            }
             "INTERACTION_CREATE" => {
+                self.discord.note_channel_of(&data);
                 Task::spawn(interaction::answer(self.discord.clone(), self.inlet.clone(), data)).detach()
             }
             _ => {}
@@ -169,14 +190,6 @@ impl Gateway {
         }
         let lost = ApiError::Transient(format!("the socket was closed ({code}); drover opens another"));
         error::of_close(code, &self.discord.token.variable).unwrap_or(lost)
-    }
-
-    /// A session's own address can go away, so after some failures a new session is begun at the usual one.
-    fn on_failure(&mut self, cause: &str) -> ApiError {
-        self.session.take_if(|_| self.reconnects.failures() >= 5);
-        ApiError::Transient(format!(
-            "the gateway cannot be reached ({cause}); it takes no proxy, so check the firewall"
-        ))
     }
 
     fn presence(&self) -> Value {
@@ -199,4 +212,10 @@ async fn register(discord: Arc<Discord>, Inlet { link, .. }: Inlet) {
 /// twilight panics at an address that it cannot parse.
 fn is_socket_address(url: &str) -> bool {
     url.parse::<hyper::Uri>().is_ok_and(|url| matches!(url.scheme_str(), Some("ws" | "wss")))
+}
+
+fn unreachable(cause: &str) -> ApiError {
+    ApiError::Transient(format!(
+        "the gateway cannot be reached ({cause}); it takes no proxy, so check the firewall"
+    ))
 }

@@ -108,9 +108,12 @@ async fn stop(link: &Link, entry: &InboxEntry) -> String {
     }
 }
 
+/// Those from before the command, which may have come late, out of a history.
 async fn unfinished(link: &Link, entry: &InboxEntry) -> Vec<OpenMessage> {
     let scope = link.connection().scope();
     let mut open = link.read(move |tables| tables.open_chat_messages(&scope)).await;
-    open.retain(|open| open.agent == entry.agent && open.address == entry.address && !open.status.is_final());
+    open.retain(|open| {
+        open.address == entry.address && entry.message.is_after(&open.message.id) && !open.status.is_final()
+    });
     open
 }

@@ -57,6 +57,29 @@ pub(super) async fn take_command(link: &Link, mut message: Incoming) -> ApiResul
     Ok(Some(accepted.fit(&answer)))
 }
 
+/// Records a message from someone who is not admitted, so that it gets no job if they are later.
+async fn bar(link: &Link, agent: &Agent, message: &Incoming, why: &str) -> ApiResult<()> {
+    let entry = entry_for(link, agent, message, MessageKind::Dropped).await?;
+    let InboxEntry { bot, message: id, user, address, .. } = entry.clone();
+    if !link.read(move |tables| tables.has_chat_message(&bot, &id)).await {
+        let (service, channel) = (address.service.title(), address.channel);
+        tracing::info!(agent = %agent.name, "ignored a message on {service}, from {user} in {channel}: {why}");
+        link.save(vec![ChatWrite::Message(entry)]).await;
+    }
+    Ok(())
+}
+
+async fn entry_for(
+    link: &Link,
+    agent: &Agent,
+    message: &Incoming,
+    kind: MessageKind,
+) -> ApiResult<InboxEntry> {
+    let Incoming { message, address, user, sent_at, .. } = message.clone();
+    let bot = link.api.identity().await?.id.clone();
+    Ok(InboxEntry { bot, agent: agent.name.clone(), message, address, user, kind, sent_at })
+}
+
 impl<'a> Accepted<'a> {
     async fn new(
         link: &'a Link,
@@ -68,8 +91,7 @@ impl<'a> Accepted<'a> {
             _ if message.is_from_bot => return Ok(None),
             Route::To(agent, bot, mode) => (agent, bot, mode),
             Route::Barred(agent, why) => {
-                link.log_ignored(&agent.name, message, why);
-                return Ok(None);
+                return bar(link, agent, message, why).await.map(|()| None);
             }
             Route::Elsewhere => return Ok(None),
         };
@@ -82,15 +104,8 @@ impl<'a> Accepted<'a> {
         if begins_threads && command.is_none() {
             address.thread = Some(message.message.id.clone());
         }
-        let entry = InboxEntry {
-            bot: link.api.identity().await?.id.clone(),
-            message: message.message.clone(),
-            agent: agent.name.clone(),
-            user: message.user.clone(),
-            kind: if command.is_some() { MessageKind::Command } else { MessageKind::Prompt },
-            sent_at: message.sent_at,
-            address,
-        };
+        let kind = if command.is_some() { MessageKind::Command } else { MessageKind::Prompt };
+        let entry = InboxEntry { address, ..entry_for(link, agent, message, kind).await? };
         let new = entry.clone();
         let found = link.read(move |tables| {
             let InboxEntry { bot, agent, address, .. } = &new;

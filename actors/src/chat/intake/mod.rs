@@ -3,6 +3,8 @@
 mod attachments;
 mod click;
 mod command;
+mod history;
+mod inlet;
 mod message;
 mod queue;
 mod reconnects;
@@ -10,5 +12,6 @@ mod route;
 
 pub(super) use click::Click;
 pub(super) use command::Command;
-pub(super) use queue::{Inlet, start};
+pub(super) use inlet::Inlet;
+pub(super) use queue::start;
 pub(super) use reconnects::Reconnects;

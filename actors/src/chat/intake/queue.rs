@@ -1,119 +1,71 @@
-//! The intake's queue. It deals with one message at a time, in the order in which they were heard.
+//! The intake's task. It deals with one message at a time, and with each conversation's in order.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::collections::HashMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
-use super::message;
-use crate::chat::api::{ApiError, ApiResult, Incoming, Span};
+use super::inlet::{Heard, Inlet};
+use super::{history, message};
+use crate::chat::api::{ApiError, ApiResult, Incoming, text};
 use crate::chat::link::Link;
 use crate::job::ChatAddress;
 use crate::store::{ChatWrite, GatewaySession};
-use crate::support::clock::now;
 
-const CAPACITY: usize = 1024;
-
-/// The time between two checkpoints. Each also stays this far behind, since the service has another clock.
-const CHECKPOINT: SignedDuration = SignedDuration::from_mins(1);
-
-/// A message that was missed for longer is not answered: its sender has stopped waiting.
-const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(1);
-
-/// Besides the listed channels, so many conversations of the last day are read for missed messages.
-const RECENT_CONVERSATIONS: u32 = 40;
-
-/// How long the reading of one history may hold up the queue.
-const HISTORY_DEADLINE: Duration = Duration::from_secs(20);
-
-/// A listener's way into the queue.
-#[derive(Clone)]
-pub(in crate::chat) struct Inlet {
-    pub link: Link,
-    queue: mpsc::Sender<Heard>,
-    /// When the next checkpoint is due. `None` until the socket's missed messages are in the queue.
-    next_checkpoint: Arc<Mutex<Option<Timestamp>>>,
-}
-
-enum Heard {
-    Message(Value, oneshot::Sender<()>),
-    Command(Value, oneshot::Sender<String>),
-    /// Messages may have been missed.
-    Gap,
-    /// The socket was alive at this time.
-    Checkpoint(Timestamp, Option<GatewaySession>),
-}
+/// A message, with who is to be told once it is stored.
+type Live = (Incoming, oneshot::Sender<()>);
 
 struct Intake {
     link: Link,
+    /// The name under which the connection is stored.
+    key: String,
     heard_until: Timestamp,
-    /// The histories that are still to be read for a gap.
-    unread: VecDeque<ChatAddress>,
+    fetches: JoinSet<(ChatAddress, ApiResult<Vec<Incoming>>)>,
+    /// The addresses whose history is being fetched, each with the newer messages that wait for it.
+    held: HashMap<ChatAddress, Vec<Live>>,
+    /// Those whose history could not be had. The next checkpoint tries again.
+    unread: Vec<ChatAddress>,
 }
 
 /// The intake's task, and the way into its queue.
 pub(in crate::chat) fn start(link: Link) -> (Inlet, impl Future<Output = ()>) {
-    let (queue, mut heard) = mpsc::channel(CAPACITY);
-    let inlet = Inlet { link: link.clone(), queue, next_checkpoint: Arc::default() };
+    let ((inlet, mut heard), started) = (Inlet::new(link.clone()), Timestamp::now());
     let task = async move {
-        let token = link.credentials.key();
-        let stored = link.read(move |tables| tables.chat_connection(&token)).await.heard_until;
-        let heard_until = stored.unwrap_or(Timestamp::MAX).min(Timestamp::now());
-        let mut intake = Intake { link, heard_until, unread: VecDeque::new() };
-        while let Some(next) = heard.recv().await {
-            intake.take(next).await;
+        // By then the listener has found out who the bot is.
+        let Some(first) = heard.recv().await else { return };
+        let Ok(key) = link.key().await else { return };
+        let known = key.clone();
+        let stored = link.read(move |tables| tables.chat_connection(&known)).await.heard_until;
+        let heard_until = stored.map_or(started, |stored| stored.min(started));
+        let mut intake = Intake {
+            link,
+            key,
+            heard_until,
+            fetches: JoinSet::new(),
+            held: HashMap::new(),
+            unread: Vec::new(),
+        };
+        intake.take(first).await;
+        loop {
+            tokio::select! {
+                Some(next) = heard.recv() => intake.take(next).await,
+                Some(fetched) = intake.fetches.join_next() => {
+                    let (address, history) = fetched.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+                    intake.on_history(address, history).await;
+                }
+                else => return,
+            }
         }
     };
     (inlet, task)
 }
 
-impl Inlet {
-    /// Queues a message. The receiver is told once that is stored, or is of no concern.
-    pub async fn hear(&self, raw: Value) -> oneshot::Receiver<()> {
-        let (stored, receiver) = oneshot::channel();
-        let _ = self.queue.send(Heard::Message(raw, stored)).await;
-        receiver
-    }
-
-    /// Carries out a command that has not come as a message. Returns its answer, unless it is refused.
-    pub async fn command(&self, raw: Value) -> Option<String> {
-        let (answer, answered) = oneshot::channel();
-        self.queue.send(Heard::Command(raw, answer)).await.ok()?;
-        answered.await.ok()
-    }
-
-    /// Has the messages fetched that were sent while no socket was open.
-    pub async fn catch_up(&self) {
-        let _ = self.queue.send(Heard::Gap).await;
-        *self.next_checkpoint.lock().unwrap_or_else(PoisonError::into_inner) = Some(Timestamp::MIN);
-    }
-
-    /// Notes that all which the socket has brought so far is in the queue.
-    pub fn note_alive(&self, session: Option<&GatewaySession>) {
-        let (mut next, now) =
-            (self.next_checkpoint.lock().unwrap_or_else(PoisonError::into_inner), Timestamp::now());
-        if next.is_some_and(|next| next <= now)
-            && self.queue.try_send(Heard::Checkpoint(now, session.cloned())).is_ok()
-        {
-            *next = Some(now + CHECKPOINT);
-        }
-    }
-}
-
 impl Intake {
     async fn take(&mut self, heard: Heard) {
         match heard {
-            Heard::Message(raw, stored) => {
-                // The service may come again with one that is not acknowledged, and the history has it too.
-                match self.take_message(&raw).await {
-                    Ok(_) | Err(ApiError::Refused { .. }) => _ = stored.send(()),
-                    Err(_) => self.unread = self.addresses().await,
-                }
-            }
+            Heard::Message(raw, stored) => self.on_message(&raw, stored).await,
             Heard::Command(raw, answer) => {
                 if let Ok(Some(command)) = self.link.api.read(&raw).await
                     && let Ok(Some(text)) = message::take_command(&self.link, command).await
@@ -122,72 +74,72 @@ impl Intake {
                 }
             }
             Heard::Gap => {
-                self.unread = self.addresses().await;
-                self.read_histories().await;
+                history::addresses(&self.link).await.into_iter().for_each(|address| self.fetch(address))
             }
-            Heard::Checkpoint(time, session) => {
-                self.read_histories().await;
-                if self.unread.is_empty() {
-                    self.heard_until = self.heard_until.max(time - CHECKPOINT);
-                }
-                let (token, heard_until) = (self.link.credentials.key(), self.heard_until);
-                self.link.save(vec![ChatWrite::Checkpoint { token, heard_until, session }]).await;
+            Heard::Checkpoint(time, session) => self.on_checkpoint(time, session).await,
+        }
+    }
+
+    async fn on_message(&mut self, raw: &Value, stored: oneshot::Sender<()>) {
+        match self.link.api.read(raw).await {
+            Ok(Some(incoming)) => self.take_or_hold((incoming, stored)).await,
+            Ok(None) => _ = stored.send(()),
+            // Only Discord's messages need a call to be understood. Its history has this one too.
+            Err(_) => {
+                self.fetch(ChatAddress::of_channel(self.link.credentials.service, text(&raw["channel_id"])))
             }
         }
     }
 
-    async fn take_message(&self, raw: &Value) -> ApiResult<Option<Incoming>> {
-        let mut read = self.link.api.read(raw).await;
-        for seconds in [1, 2, 4] {
-            if let Err(ApiError::Transient(_)) = read {
-                sleep(Duration::from_secs(seconds)).await;
-                read = self.link.api.read(raw).await;
-            }
-        }
-        let Some(incoming) = read? else { return Ok(None) };
-        message::take(&self.link, incoming.clone()).await.map(|()| Some(incoming))
-    }
-
-    async fn addresses(&self) -> VecDeque<ChatAddress> {
-        let connection = self.link.connection();
-        let channels = connection.bots().flat_map(|(_, bot)| bot.access.channels());
-        let mut addresses: VecDeque<_> =
-            channels.map(|id| ChatAddress::of_channel(connection.service, id)).collect();
-        let (scope, since) = (connection.scope(), now() - SignedDuration::from_hours(24));
-        let mut recent = self
-            .link
-            .read(move |tables| tables.recent_conversations(&scope, since, RECENT_CONVERSATIONS))
-            .await;
-        recent.retain(|address| !addresses.contains(address));
-        addresses.extend(recent);
-        addresses
-    }
-
-    /// Stops at a failure that may pass. The next checkpoint goes on from there.
-    async fn read_histories(&mut self) {
-        while let Some(address) = self.unread.front().cloned() {
-            let result = self.read_history(&address).await;
-            if address.thread.is_none() {
-                self.link.report_result(&format!("read {} for missed messages", address.channel), &result);
-            }
-            if let Err(ApiError::Transient(_) | ApiError::Unauthorized(_)) = result {
-                return;
-            }
-            self.unread.pop_front();
+    async fn take_or_hold(&mut self, (incoming, stored): Live) {
+        // A missed message in the channel may have begun this thread.
+        let places = [incoming.address.clone(), ChatAddress { thread: None, ..incoming.address.clone() }];
+        match places.into_iter().find(|place| self.held.contains_key(place)) {
+            Some(place) => self.held.entry(place).or_default().push((incoming, stored)),
+            None if message::take(&self.link, incoming).await.is_ok() => _ = stored.send(()),
+            None => {}
         }
     }
 
-    async fn read_history(&mut self, address: &ChatAddress) -> ApiResult<()> {
-        let since = self.heard_until.max(Timestamp::now() - LONGEST_GAP);
-        let history = timeout(HISTORY_DEADLINE, self.link.api.history(address, Span::After(since))).await;
-        for raw in
-            history.map_err(|_| ApiError::Transient("it takes too long; drover tries again".into()))??
-        {
-            if let Some(root) = self.take_message(&raw).await?.filter(|message| message.has_thread) {
-                let thread = ChatAddress { thread: Some(root.message.id), ..root.address };
-                self.unread.extend((!self.unread.contains(&thread)).then_some(thread));
+    fn fetch(&mut self, address: ChatAddress) {
+        // One that is under way may have been answered before the new gap ended.
+        if self.held.contains_key(&address) {
+            return self.unread.push(address);
+        }
+        self.held.insert(address.clone(), Vec::new());
+        let (link, since) = (self.link.clone(), self.heard_until);
+        self.fetches.spawn(async move { (address.clone(), history::fetch(&link, &address, since).await) });
+    }
+
+    async fn on_history(&mut self, address: ChatAddress, history: ApiResult<Vec<Incoming>>) {
+        let waiting = self.held.remove(&address).unwrap_or_default();
+        if let Err(ApiError::Transient(_) | ApiError::Unauthorized(_)) = history {
+            self.unread.push(address.clone());
+        } else if self.unread.contains(&address) {
+            self.unread.retain(|other| *other != address);
+            self.fetch(address);
+        }
+        for incoming in history.unwrap_or_default() {
+            let thread =
+                ChatAddress { thread: Some(incoming.message.id.clone()), ..incoming.address.clone() };
+            let has_thread = incoming.has_thread;
+            let _ = message::take(&self.link, incoming).await;
+            if has_thread && !self.held.contains_key(&thread) {
+                self.fetch(thread);
             }
         }
-        Ok(())
+        for live in waiting {
+            self.take_or_hold(live).await;
+        }
+    }
+
+    /// A restart reads the history from the stored time on, and resumes the stored session.
+    async fn on_checkpoint(&mut self, time: Timestamp, session: Option<GatewaySession>) {
+        std::mem::take(&mut self.unread).into_iter().for_each(|address| self.fetch(address));
+        if self.held.is_empty() {
+            self.heard_until = self.heard_until.max(time);
+        }
+        let (bot, heard_until) = (self.key.clone(), self.heard_until);
+        self.link.save(vec![ChatWrite::Checkpoint { bot, heard_until, session }]).await;
     }
 }

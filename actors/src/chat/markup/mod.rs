@@ -28,7 +28,7 @@ pub(crate) fn markdown(service: ChatService, source: &str, secrets: &Secrets) ->
     let source = &source[..source.floor_char_boundary(MAX_SOURCE_BYTES)];
     match service {
         ChatService::Slack => mrkdwn::render(source, OPTIONS, |text| escape(service, &secrets.redact(text))),
-        _ => escape(service, &refence(source)),
+        _ => refence(&escape(service, source)),
     }
 }
 
@@ -94,7 +94,7 @@ fn refence(source: &str) -> String {
         let block = match event {
             // Within a quote or a list, it stays as it is.
             _ if !source[..range.start].ends_with('\n') && range.start > 0 => continue,
-            Event::Start(Tag::Table(_)) => fence::table(&source[range.clone()]),
+            Event::Start(Tag::Table(_)) => fence::block("", source[range.clone()].trim_end()),
             Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) => match events.next() {
                 Some((Event::Text(code), _)) => fence::block(&language, code.trim_end_matches('\n')),
                 _ => continue,

@@ -30,7 +30,10 @@ pub(super) fn render(source: &str, options: Options, escape: impl Fn(&str) -> St
         match event {
             Event::Start(Tag::Table(_)) => {
                 writer.begin_block();
-                writer.out += &escape(&fence::table(&source[range]));
+                // Its source, without the marks of the quotes and lists that it is in.
+                let rows: Vec<_> =
+                    source[range].lines().map(|row| escape(row.trim_start_matches([' ', '>']))).collect();
+                writer.out += &fence::block("", &rows.join("\n"));
                 events.find(|(event, _)| *event == Event::End(TagEnd::Table));
             }
             Event::Start(tag) => writer.start(tag),

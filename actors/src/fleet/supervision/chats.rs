@@ -42,10 +42,14 @@ impl Chats {
     pub fn apply_config(&mut self, context: &Context) {
         let mut old = std::mem::take(&mut self.all);
         let wanted = if context.is_supervisor() { Connection::all(context.config()) } else { Vec::new() };
-        for connection in wanted.into_iter().map(Arc::new) {
+        for mut connection in wanted {
+            if let Some(earlier) = old.iter().find(|known| known.connection.has_token_of(&connection)) {
+                connection.succeed(&earlier.connection);
+            }
+            let connection = Arc::new(connection);
             let status = ChatStatus::new(&connection, ConnectionState::Connecting);
             let is_kept =
-                |known: &Connector| known.is_connected() && known.connection.is_same_as(&connection);
+                |known: &Connector| known.status.is_sound() && known.connection.is_same_as(&connection);
             self.all.push(match old.iter().position(is_kept).map(|place| old.swap_remove(place)) {
                 Some(kept) => {
                     kept.service.tell(ChatMsg::Configure(connection.clone()));

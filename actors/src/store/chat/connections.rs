@@ -25,29 +25,29 @@ pub(crate) struct GatewaySession {
 }
 
 impl Tables<'_> {
-    pub fn chat_connection(&self, token: &str) -> Result<ConnectionRecord> {
+    pub fn chat_connection(&self, bot: &str) -> Result<ConnectionRecord> {
         let read = |row: &Row| {
             let (session, identifies) = (json(row, "session")?, json(row, "identifies")?);
             Ok(ConnectionRecord { heard_until: time(row, "heard_until")?, session, identifies })
         };
-        let found = self.sql.query_row("SELECT * FROM chat_connections WHERE token = ?", [token], read);
+        let found = self.sql.query_row("SELECT * FROM chat_connections WHERE bot = ?", [bot], read);
         Ok(found.optional()?.unwrap_or_default())
     }
 
     pub(super) fn save_checkpoint(
         &self,
-        token: &str,
+        bot: &str,
         heard_until: Timestamp,
         session: Option<&GatewaySession>,
     ) -> Result<()> {
-        let sql = "INSERT INTO chat_connections (token, heard_until, session) VALUES (?1, ?2, ?3)
+        let sql = "INSERT INTO chat_connections (bot, heard_until, session) VALUES (?1, ?2, ?3)
                    ON CONFLICT DO UPDATE SET heard_until = ?2, session = ?3";
-        self.sql.execute(sql, params![token, Time(heard_until), Json(session)]).map(drop)
+        self.sql.execute(sql, params![bot, Time(heard_until), Json(session)]).map(drop)
     }
 
-    pub(super) fn save_identifies(&self, token: &str, times: &[Timestamp]) -> Result<()> {
-        let sql = "INSERT INTO chat_connections (token, identifies) VALUES (?1, ?2)
+    pub(super) fn save_identifies(&self, bot: &str, times: &[Timestamp]) -> Result<()> {
+        let sql = "INSERT INTO chat_connections (bot, identifies) VALUES (?1, ?2)
                    ON CONFLICT DO UPDATE SET identifies = ?2";
-        self.sql.execute(sql, params![token, Json(times)]).map(drop)
+        self.sql.execute(sql, params![bot, Json(times)]).map(drop)
     }
 }

@@ -29,7 +29,7 @@ pub(crate) struct InboxEntry {
 pub(crate) enum MessageKind {
     Prompt,
     Command,
-    /// Its sender was over the limit.
+    /// Its sender was not admitted, or was over the limit.
     Dropped,
 }
 

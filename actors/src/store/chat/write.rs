@@ -11,7 +11,7 @@ use crate::store::columns::{Time, Word};
 use crate::store::tables::Tables;
 use crate::support::clock::now;
 
-/// How long messages and posts are remembered. No service delivers a message again after that.
+/// How long posts, and messages without a job, are remembered. No service delivers a message again after that.
 const MEMORY: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(Clone)]
@@ -33,12 +33,12 @@ pub(crate) enum ChatWrite {
     Decided(i64),
     Warning(JobId, String),
     Checkpoint {
-        token: String,
+        bot: String,
         heard_until: Timestamp,
         session: Option<GatewaySession>,
     },
     Identifies {
-        token: String,
+        bot: String,
         times: Vec<Timestamp>,
     },
 }
@@ -56,11 +56,11 @@ impl Tables<'_> {
             }
             ChatWrite::Decided(seq) => self.close_approval(*seq),
             ChatWrite::Warning(job, text) => self.warn_once(job, text),
-            ChatWrite::Checkpoint { token, heard_until, session } => {
-                self.save_checkpoint(token, *heard_until, session.as_ref())?;
+            ChatWrite::Checkpoint { bot, heard_until, session } => {
+                self.save_checkpoint(bot, *heard_until, session.as_ref())?;
                 self.forget_old_chat()
             }
-            ChatWrite::Identifies { token, times } => self.save_identifies(token, times),
+            ChatWrite::Identifies { bot, times } => self.save_identifies(bot, times),
         })
     }
 
@@ -74,6 +74,8 @@ impl Tables<'_> {
 
     /// Removes what the job has left. Its message stays, so that it is not taken again.
     pub(in crate::store) fn forget_chat_of(&self, job: &JobId) -> Result<()> {
+        let sql = "UPDATE chat_messages SET job = NULL, is_open = 0 WHERE job = ?";
+        self.sql.prepare_cached(sql)?.execute([Word(job)])?;
         let sql = "DELETE FROM chat_posts WHERE job = ? AND NOT is_pending";
         self.sql.prepare_cached(sql)?.execute([Word(job)]).map(drop)
     }
@@ -89,9 +91,7 @@ impl Tables<'_> {
 
     fn forget_old_chat(&self) -> Result<()> {
         let before = Time(now() - MEMORY);
-        let sql = "DELETE FROM chat_messages WHERE received_at < ?
-                   AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = job AND is_open)";
-        self.sql.execute(sql, [&before])?;
+        self.sql.execute("DELETE FROM chat_messages WHERE received_at < ? AND job IS NULL", [&before])?;
         self.sql.execute("DELETE FROM chat_posts WHERE changed_at < ? AND NOT is_pending", [before]).map(drop)
     }
 }
