@@ -28,6 +28,7 @@ pub(crate) use actor::{ChatActor, ChatMsg};
 pub(crate) use api::{Api, ApiError, Incoming, Span};
 pub use check::{ChatCheck, check_chat};
 pub(crate) use connection::{Connection, Credentials};
+pub(crate) use intake::is_command;
 pub(crate) use link::{ChatEvent, ChatJob};
 pub(crate) use services::api_of;
 pub(crate) use status::StatusChange;

@@ -111,6 +111,12 @@ fn slack_is_told_of_each_event_and_its_missing_scopes_are_named() {
     slack.remove_scope("reactions:write");
     let _supervisor = room.agent(json!({}), "").start();
     assert_eq!(room.exchange(&room.channel(0), "SAY: all the same"), "all the same");
+    let thread = room.thread(0);
+    room.exchange(&thread, "SAY: first");
+    room.drop_sockets();
+    until("it has a new socket", || (room.connections() == 2 && room.sockets() == 1).then_some(()));
+    // The second waits for the thread's history, whose reading must come to an end.
+    assert_eq!(room.exchange(&thread, "SAY: second"), "second");
     until("all is acknowledged", || (slack.unacknowledged() == 0).then_some(()));
     room.world.json(&["reload"]);
     room.connected();

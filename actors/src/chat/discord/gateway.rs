@@ -158,13 +158,16 @@ impl Gateway {
             let (bot, times) = (self.key.clone().unwrap_or_default(), self.identifies.clone());
             self.inlet.link.save(vec![ChatWrite::Identifies { bot, times }]).await;
         }
+        // A resumed session replays what was missed, but not what an earlier process had still to fetch.
+        if frame["op"] == HELLO && self.session.is_some() && self.registration.is_none() {
+            self.inlet.catch_up().await;
+        }
         match text(&frame["t"]) {
             event @ ("READY" | "RESUMED") => {
                 self.reconnects.on_connected();
                 self.inlet.link.report(StatusChange::Connected { bot: bot.into() });
                 shard.send(self.presence().to_string());
-                // A resumed session has replayed what was missed, unless an earlier process had missed it before.
-                if event == "READY" || self.registration.is_none() {
+                if event == "READY" {
                     self.inlet.catch_up().await;
                 }
                 if self.registration.is_none() {
@@ -176,7 +179,8 @@ impl Gateway {
                 self.discord.note_channel_of(&data);
                 drop(self.inlet.hear(data).await);
             }
-            "INTERACTION_CREATE" => {
+            // One that is replayed has been answered, or its sender has been told that it failed.
+            "INTERACTION_CREATE" if shard.state() != ShardState::Resuming => {
                 self.discord.note_channel_of(&data);
                 Task::spawn(interaction::answer(self.discord.clone(), self.inlet.clone(), data)).detach()
             }

@@ -27,8 +27,7 @@ impl Click {
         let scope = connection.scope();
         let shown = link.read(move |tables| tables.shown_approvals(&scope)).await;
         let shown = shown.into_iter().find(|shown| shown.id == self.approval).ok_or(TOO_LATE)?;
-        let bot = connection.bots().find(|(agent, _)| agent.name == shown.agent);
-        if !bot.is_some_and(|(_, bot)| bot.approvers.contains(&self.user)) {
+        if !connection.bot_of(&shown.agent).is_some_and(|bot| bot.approvers.contains(&self.user)) {
             tracing::warn!(agent = %shown.agent, job = %shown.job, "{} has clicked a button, and is not among the `approvers`", self.user);
             return Err("You are not among this agent's approvers.");
         }

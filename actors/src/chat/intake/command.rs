@@ -65,6 +65,10 @@ impl Command {
     }
 }
 
+pub(crate) fn is_command(message: &Incoming) -> bool {
+    Command::of(message).is_some()
+}
+
 fn help(agent: &Agent) -> String {
     let about = agent.description.as_ref().map(|about| format!(": {}", about.trim())).unwrap_or_default();
     let commands =

@@ -178,6 +178,13 @@ impl<'a> Accepted<'a> {
             );
         }
         if command == Command::Reset {
+            let entry = self.entry.clone();
+            if self.link.read(move |tables| tables.has_later_prompt(&entry)).await {
+                return (
+                    "The reset came too late, as the conversation has gone on since. Send it again.".into(),
+                    writes,
+                );
+            }
             writes.push(ChatWrite::Conversation(self.new_conversation(Some(self.entry.sent_at))));
         }
         let conversation = self.conversation.as_ref().filter(|known| !self.has_expired(known));

@@ -12,6 +12,7 @@ mod route;
 
 pub(super) use click::Click;
 pub(super) use command::Command;
+pub(crate) use command::is_command;
 pub(super) use inlet::Inlet;
 pub(super) use queue::start;
 pub(super) use reconnects::Reconnects;

@@ -142,6 +142,7 @@ mod tests {
         for (source, shown) in [
             ("# Title\n\n**bold**, *it*, ~~gone~~ and `a<b`", "*Title*\n\n*bold*, _it_, ~gone~ and `a&lt;b`"),
             ("## A **b**", "*A b*"),
+            ("2*3*4 https://a.example/__init__.py `` ` ``", "2*3*4 <https://a.example/__init__.py> `"),
             ("- a\n  - b\n- [x] c\n\n3. d\n4. e", "• a\n    • b\n• ☑ c\n\n3. d\n4. e"),
             ("> a\n> b\n\nc", "> a\n> b\n\nc"),
             ("```rust\nlet **a** = 1;\n```\nb", "```\nlet **a** = 1;\n```\n\nb"),
@@ -158,6 +159,11 @@ mod tests {
     fn a_link_cannot_pass_for_another_address() {
         let shown = markdown(Slack, "[https://bank.example](https://evil.example)");
         assert_eq!(shown, "<https://evil.example>");
+        assert_eq!(
+            markdown(Slack, "[a.example](https://a.example.evil/)"),
+            "a.example (<https://a.example.evil/>)"
+        );
+        assert_eq!(markdown(Slack, "[a.example](https://a.example/b)"), "<https://a.example/b|a.example>");
         assert_eq!(
             markdown(Slack, "[bank.example/a](https://evil.example)"),
             "bank.example/a (<https://evil.example>)"

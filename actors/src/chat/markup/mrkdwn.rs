@@ -1,5 +1,7 @@
 //! Writes Markdown as Slack's mrkdwn.
 
+use std::ops::Range;
+
 use pulldown_cmark::{CowStr, Event, Options, Parser, Tag, TagEnd, TextMergeWithOffset};
 
 use super::fence;
@@ -25,7 +27,7 @@ struct Writer<'a> {
 /// `escape` makes a text safe.
 pub(super) fn render(source: &str, options: Options, escape: impl Fn(&str) -> String) -> String {
     let mut writer = Writer::default();
-    let mut events = TextMergeWithOffset::new(Parser::new_ext(source, options).into_offset_iter());
+    let mut events = TextMergeWithOffset::new(events(source, options));
     while let Some((event, range)) = events.next() {
         match event {
             Event::Start(Tag::Table(_)) => {
@@ -41,7 +43,8 @@ pub(super) fn render(source: &str, options: Options, escape: impl Fn(&str) -> St
             Event::Text(text) if writer.is_in_code => writer.out += &fence::part_backticks(&escape(&text)),
             Event::Text(text) if writer.links.is_empty() => writer.out += &link_addresses(&escape(&text)),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => writer.out += &escape(&text),
-            Event::Code(text) => writer.out += &format!("`{}`", fence::part_backticks(&escape(&text))),
+            Event::Code(text) if text.contains('`') => writer.out += &fence::part_backticks(&escape(&text)),
+            Event::Code(text) => writer.out += &format!("`{}`", escape(&text)),
             Event::SoftBreak | Event::HardBreak => writer.out.push('\n'),
             Event::TaskListMarker(is_done) => writer.out += if is_done { "☑ " } else { "☐ " },
             Event::Rule => {
@@ -52,6 +55,22 @@ pub(super) fn render(source: &str, options: Options, escape: impl Fn(&str) -> St
         }
     }
     writer.out.trim().to_owned()
+}
+
+/// mrkdwn has no emphasis within a word, so that stays as it is written, as in `2*3*4` or a path.
+fn events(source: &str, options: Options) -> impl Iterator<Item = (Event<'_>, Range<usize>)> {
+    let mut parser = Parser::new_ext(source, options).into_offset_iter();
+    std::iter::from_fn(move || {
+        let (event, range) = parser.next()?;
+        let (before, text) = (&source[..range.start], &source[range.clone()]);
+        let is_in_word =
+            before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '/' && text.starts_with('_'));
+        if is_in_word && matches!(event, Event::Start(Tag::Emphasis | Tag::Strong)) {
+            parser.find(|(_, other)| *other == range);
+            return Some((Event::Text(text.into()), range));
+        }
+        Some((event, range))
+    })
 }
 
 impl<'a> Writer<'a> {
@@ -144,7 +163,7 @@ pub(super) fn link(url: &str, label: &str) -> String {
     let is_link = is_address(url) && url.len() + label.len() <= MAX_LINK_BYTES;
     match (is_link, label.is_empty() || label.contains("://") || label.starts_with("www.")) {
         (true, true) => format!("<{url}>"),
-        (true, false) if label.contains('.') && !label.contains(' ') && !url.contains(label) => {
+        (true, false) if label.contains('.') && !label.contains(' ') && !begins_with(url, label) => {
             format!("{label} (<{url}>)")
         }
         (true, false) => format!("<{url}|{}>", label.replace('\n', " ")),
@@ -163,6 +182,12 @@ fn link_addresses(text: &str) -> String {
         if is_address(address) { word.replacen(address, &link(address, address), 1) } else { word.to_owned() }
     };
     text.split(' ').map(linked).collect::<Vec<_>>().join(" ")
+}
+
+/// Whether the address begins with this host, or with this host and path.
+fn begins_with(url: &str, start: &str) -> bool {
+    let rest = url.split_once("://").and_then(|(_, rest)| rest.strip_prefix(start));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 fn is_address(text: &str) -> bool {

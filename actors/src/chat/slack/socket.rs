@@ -11,7 +11,7 @@ use futures_util::{FutureExt, SinkExt, StreamExt};
 use hyper::{StatusCode, Version};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 use tokio_websockets::{ClientBuilder, Limits, Message, WebSocketStream};
 
 use super::api::Slack;
@@ -40,25 +40,18 @@ struct Socket {
 
 /// Returns when Slack refuses the app for good, with why.
 pub(in crate::chat) async fn listen(slack: Arc<Slack>, inlet: Inlet) -> String {
-    let mut reconnects = Reconnects::default();
-    // The socket that Slack has asked to replace.
-    let mut _old: Option<Task> = None;
-    let (mut replaced, mut old_has_ended) = (CancellationToken::new(), None::<CancellationToken>);
+    let (mut reconnects, mut replaced, mut _old) = (Reconnects::default(), CancellationToken::new(), None);
     loop {
         let ended = async {
             let mut socket = Socket::open(&slack, &inlet).await?;
-            if old_has_ended.take().is_none_or(|ended| ended.is_cancelled()) {
-                inlet.catch_up().await;
-            }
+            // Also after a refresh, as the old socket may have fallen silent.
+            inlet.catch_up().await;
             std::mem::take(&mut replaced).cancel();
             reconnects.on_connected();
             socket.serve().await.map(|()| socket)
         };
         match ended.await {
-            Ok(socket) => {
-                let ended = old_has_ended.insert(CancellationToken::new()).clone().drop_guard();
-                _old = Some(Task::spawn(socket.linger(replaced.clone(), ended)));
-            }
+            Ok(socket) => _old = Some(Task::spawn(socket.linger(replaced.clone()))),
             Err(ApiError::Unauthorized(why)) => return why,
             Err(error) => inlet.link.report(StatusChange::Lost(error.to_string())),
         }
@@ -107,15 +100,14 @@ impl Socket {
         }
     }
 
-    /// Goes on serving until a little after its successor is open, so that no event falls between the two. It
-    /// drops `serving` when it stops.
-    async fn linger(mut self, replaced: CancellationToken, serving: DropGuard) {
+    /// Goes on serving until a little after its successor is open, so that no event falls between the two.
+    async fn linger(mut self, replaced: CancellationToken) {
         let serve = async { while self.serve().await.is_ok() {} };
         tokio::select! {
             () = serve => {}
             () = replaced.cancelled().then(|()| sleep(OVERLAP)) => {}
         }
-        drop(serving);
+
         let _ = timeout(OVERLAP, self.stream.close()).await;
     }
 

@@ -2,7 +2,7 @@
 
 use drover_config::{Bot, ChatService};
 
-use crate::chat::{Api, ApiError, Incoming, Span};
+use crate::chat::{Api, ApiError, Incoming, Span, is_command};
 use crate::job::ChatOrigin;
 use crate::store::{History, StateDir};
 
@@ -32,9 +32,7 @@ pub(super) async fn messages(
     };
     let (own, mut found) = read.await.map_err(|error: ApiError| error.to_string())?;
     let is_admitted = |one: &Incoming| {
-        !one.is_from_bot
-            && !one.text.starts_with('!')
-            && (one.is_direct || bot.access.admits_in_channels(&one.user))
+        !one.is_from_bot && !is_command(one) && (one.is_direct || bot.access.admits_in_channels(&one.user))
     };
     found.retain(|one| Some(one.sent_at) > reset_at && (one.user == own || is_admitted(one)));
     let state = state.clone();

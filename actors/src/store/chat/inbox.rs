@@ -90,6 +90,20 @@ impl Tables<'_> {
         self.sql.prepare_cached(sql)?.query_row(params, |row| row.get(0))
     }
 
+    /// Whether a message that was sent to its address after `entry` has been taken before it.
+    pub fn has_later_prompt(&self, entry: &InboxEntry) -> Result<bool> {
+        let sql = "SELECT 1 FROM chat_messages
+                   WHERE bot = ? AND channel = ? AND id > ? AND sent_at > ? AND address = ? AND kind = 'prompt'";
+        let InboxEntry { bot, message, sent_at, address, .. } = entry;
+        self.sql.prepare(sql)?.exists(params![
+            bot,
+            message.channel,
+            message.id,
+            Time(*sent_at),
+            Json(address)
+        ])
+    }
+
     /// Oldest first.
     pub fn open_chat_messages(&self, scope: &ChatScope) -> Result<Vec<OpenMessage>> {
         let sql = format!(
