@@ -80,7 +80,7 @@ impl Connection {
     }
 
     /// Takes over the agents of the connection before it that are now on no other.
-    pub fn succeed(&mut self, earlier: &Self) {
+    pub fn keep_former_agents_of(&mut self, earlier: &Self) {
         let has_left = |agent: &&Arc<Agent>| {
             self.fleet.agents.get(&agent.name).is_none_or(|now| now.bot(self.service).is_none())
         };

@@ -15,13 +15,13 @@ mod api;
 mod check;
 mod connection;
 mod courier;
-mod discord;
+pub(crate) mod discord;
 mod intake;
 mod link;
 pub(crate) mod markup;
 mod rest;
 mod services;
-mod slack;
+pub(crate) mod slack;
 mod status;
 
 pub(crate) use actor::{ChatActor, ChatMsg};

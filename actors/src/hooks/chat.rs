@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::error::{DeliveryError, Retry};
 use super::http::Call;
-use crate::chat::{Credentials, markup};
+use crate::chat::{Credentials, discord, markup, slack};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -15,15 +15,6 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const SLACK_TEXT: usize = 3500;
 const DISCORD_DESCRIPTION: usize = 4096;
 const TITLE: usize = 256;
-
-const TRANSIENT_SLACK_ERRORS: [&str; 6] = [
-    "ratelimited",
-    "rate_limited",
-    "internal_error",
-    "fatal_error",
-    "service_unavailable",
-    "request_timeout",
-];
 
 pub(super) async fn slack(
     fleet: &Fleet,
@@ -56,7 +47,7 @@ pub(super) async fn slack(
         return Ok("posted".into());
     }
     let error = reply["error"].as_str().unwrap_or("an answer that is not Slack's");
-    let retry = if TRANSIENT_SLACK_ERRORS.contains(&error) { Retry::Soon } else { Retry::Never };
+    let retry = if slack::TRANSIENT_ERRORS.contains(&error) { Retry::Soon } else { Retry::Never };
     Err(DeliveryError { why: format!("Slack refused it: {error}"), retry })
 }
 
@@ -86,8 +77,7 @@ pub(super) async fn discord(
     payload["job"]["url"].as_str().inspect(|url| embed["url"] = (*url).into());
     let api = Credentials::api(service, &fleet.environment);
     let mut call = call(fleet, format!("{api}/channels/{channel}/messages"), "Bot", token_env)?;
-    call.headers
-        .push(("User-Agent".into(), concat!("DiscordBot (drover, ", env!("CARGO_PKG_VERSION"), ")").into()));
+    call.headers.push(("User-Agent".into(), discord::AGENT.into()));
     call.send(fleet, json!({"embeds": [embed], "allowed_mentions": {"parse": []}}).to_string())
         .await
         .map(|_| "posted".into())

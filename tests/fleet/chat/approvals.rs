@@ -1,5 +1,7 @@
 //! Buttons for the calls that wait.
 
+use std::sync::Arc;
+
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -12,6 +14,8 @@ on_both!(
     the_buttons_go_after_an_expiry_or_a_crash,
     a_call_is_shown_whole_or_cannot_be_approved,
 );
+
+in_both_places!(a_click_reaches_the_job_where_it_runs);
 
 const ASKING: &str = "approvals: ask\npermission_mode: default\nallowed_tools: []";
 
@@ -109,4 +113,14 @@ fn a_call_is_shown_whole_or_cannot_be_approved(mut room: Room) {
         verdict(&room, &asked);
         room.world.ended(&job);
     }
+}
+
+fn a_click_reaches_the_job_where_it_runs(world: World) {
+    let mut room = Room::new(world, "slack", Arc::new(Slack::start()));
+    let approver = room.user(1);
+    let _supervisor = room.agent(json!({"approvers": [approver]}), ASKING).start();
+    room.ask(&room.channel(0), "RUN: touch yes\nSAY: done");
+    room.click(&approver, &question(&room).id, "Approve");
+    assert_eq!(room.answer(&room.channel(0), 2), "done");
+    assert!(room.world.path("work/yes").exists());
 }

@@ -183,3 +183,20 @@ fn discords_slash_commands_keep_to_the_lists() {
     assert_has(room.answer(&channel, 3), "is reset");
     assert_eq!(room.exchange(&channel, "SAY: {turns}"), "1");
 }
+
+#[test]
+fn a_guilds_default_mode_opens_all_its_channels_and_the_bot_shows_that_it_types() {
+    let (mut room, discord) = Room::with_discord();
+    let bot = json!({
+        "guilds": [{"id": GUILD, "default_channel_mode": "auto"}],
+        "command_registration": {"scope": "guild", "guild_id": GUILD},
+        "presence": {"activity_type": "watching", "activity_message": "the logs"},
+    });
+    room.world.agent("a", &format!("chat: {}", json!({"discord": bot})));
+    let _supervisor = room.start();
+    room.say(&room.user(0), &room.channel(3), &format!("{HOLD}\nSAY: unlisted"));
+    until("it types", || (discord.typing() > 0).then_some(()));
+    room.world.release();
+    assert_eq!(room.answer(&room.channel(3), 1), "unlisted");
+    until("the commands are registered", || discord.commands().pop());
+}

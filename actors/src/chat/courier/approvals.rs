@@ -18,7 +18,7 @@ const MAX_PARTS: usize = 10;
 /// What the last message keeps free for the lines under the call.
 const FOOTER_ROOM: usize = 500;
 
-const CONTINUED: &str = "The call goes on, perhaps within a line:\n";
+const CONTINUED: &str = "(continued; the break may be within a line)\n";
 
 /// The `seq` of each whose question is stored.
 #[derive(Default)]
@@ -86,7 +86,10 @@ fn messages(call: &Approval, shown: &ShownApproval, bot: &Bot, fleet: &Fleet) ->
                 "Run `drover approve {id}` or `drover deny {id}`. For buttons, list `approvers` in the agent's config."
             )
         }
-        _ => format!("It waits until {:.0}, also for `drover approve {id}`.", call.expires_at),
+        _ => format!(
+            "It is denied at {:.0} unless an approver answers, here or with `drover approve {id}`.",
+            call.expires_at
+        ),
     };
     let headings = std::iter::once("").chain(std::iter::repeat(CONTINUED));
     let message = |(heading, text)| ChatText { text: format!("{heading}{text}"), buttons: None };

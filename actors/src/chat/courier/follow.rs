@@ -137,7 +137,9 @@ impl Follower {
         let job = link.read(move |tables| tables.job(&id)).await;
         let steps = self.log.and_then(|(_, mut progress)| {
             // What `claude` tells the model of an interruption is of no use to a person.
-            progress.forget_result_if(open.status != JobStatus::Completed);
+            if open.status != JobStatus::Completed {
+                progress.forget_result();
+            }
             progress.at_end(bot)
         });
         let mut writes = vec![progress_post(open, steps.map_or(PostContent::Deleted, Into::into))];

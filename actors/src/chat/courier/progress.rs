@@ -59,8 +59,8 @@ impl Progress {
         }
     }
 
-    pub fn forget_result_if(&mut self, is_unwanted: bool) {
-        self.result.take_if(|_| is_unwanted);
+    pub fn forget_result(&mut self) {
+        self.result = None;
     }
 
     pub fn take_remarks(&mut self) -> Vec<(usize, String)> {

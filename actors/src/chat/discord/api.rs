@@ -19,7 +19,8 @@ use crate::chat::connection::{Credentials, Token};
 use crate::chat::rest::{Rest, TRANSFER_TIMEOUT};
 use crate::job::{Attachment, ChatAddress, ChatText, MessageId};
 
-const AGENT: &str = concat!("DiscordBot (drover, ", env!("CARGO_PKG_VERSION"), ")");
+/// The User-Agent that Discord asks of a bot.
+pub(crate) const AGENT: &str = concat!("DiscordBot (drover, ", env!("CARGO_PKG_VERSION"), ")");
 const FILE_HOSTS: [&str; 2] = ["cdn.discordapp.com", "media.discordapp.net"];
 
 const PAGE: usize = 100;

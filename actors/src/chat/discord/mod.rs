@@ -7,6 +7,7 @@ mod gateway;
 mod interaction;
 mod message;
 
+pub(crate) use api::AGENT;
 pub(super) use api::Discord;
 pub(super) use application::check;
 pub(super) use gateway::listen;

@@ -58,7 +58,7 @@ pub(super) async fn take_command(link: &Link, mut message: Incoming) -> ApiResul
 }
 
 /// Records a message from someone who is not admitted, so that it gets no job if they are later.
-async fn bar(link: &Link, agent: &Agent, message: &Incoming, why: &str) -> ApiResult<()> {
+async fn record_barred(link: &Link, agent: &Agent, message: &Incoming, why: &str) -> ApiResult<()> {
     let entry = entry_for(link, agent, message, MessageKind::Dropped).await?;
     let InboxEntry { bot, message: id, user, address, .. } = entry.clone();
     if !link.read(move |tables| tables.has_chat_message(&bot, &id)).await {
@@ -91,7 +91,7 @@ impl<'a> Accepted<'a> {
             _ if message.is_from_bot => return Ok(None),
             Route::To(agent, bot, mode) => (agent, bot, mode),
             Route::Barred(agent, why) => {
-                return bar(link, agent, message, why).await.map(|()| None);
+                return record_barred(link, agent, message, why).await.map(|()| None);
             }
             Route::Elsewhere => return Ok(None),
         };

@@ -5,6 +5,16 @@ use serde_json::Value;
 use crate::chat::api::{ApiError, text};
 use crate::chat::connection::Token;
 
+pub(crate) const TRANSIENT_ERRORS: [&str; 7] = [
+    "ratelimited",
+    "rate_limited",
+    "internal_error",
+    "fatal_error",
+    "service_unavailable",
+    "request_timeout",
+    "team_added_to_org",
+];
+
 /// `is_app_token` tells which of the two the call was made with.
 pub(super) fn of(answer: &Value, token: &Token, is_app_token: bool) -> ApiError {
     let (code, variable) = (text(&answer["error"]), &token.variable);
@@ -17,13 +27,9 @@ pub(super) fn of(answer: &Value, token: &Token, is_app_token: bool) -> ApiError 
     let refused = |why: String| ApiError::Refused { code: code.to_owned(), why };
     match code {
         "" => ApiError::Transient("the answer is not Slack's; check DROVER_SLACK_API and any proxy".into()),
-        "ratelimited"
-        | "rate_limited"
-        | "internal_error"
-        | "fatal_error"
-        | "service_unavailable"
-        | "request_timeout"
-        | "team_added_to_org" => ApiError::Transient(format!("Slack answered {code}; that should pass")),
+        _ if TRANSIENT_ERRORS.contains(&code) => {
+            ApiError::Transient(format!("Slack answered {code}; that should pass"))
+        }
         "missing_scope" if !is_app_token => refused(missing_scope(text(&answer["needed"]))),
         "not_authed"
         | "invalid_auth"

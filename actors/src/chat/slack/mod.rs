@@ -7,5 +7,6 @@ mod scopes;
 mod socket;
 
 pub(super) use api::Slack;
+pub(crate) use error::TRANSIENT_ERRORS;
 pub(super) use scopes::check;
 pub(super) use socket::listen;

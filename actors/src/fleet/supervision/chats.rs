@@ -44,7 +44,7 @@ impl Chats {
         let wanted = if context.is_supervisor() { Connection::all(context.config()) } else { Vec::new() };
         for mut connection in wanted {
             if let Some(earlier) = old.iter().find(|known| known.connection.has_token_of(&connection)) {
-                connection.succeed(&earlier.connection);
+                connection.keep_former_agents_of(&earlier.connection);
             }
             let connection = Arc::new(connection);
             let status = ChatStatus::new(&connection, ConnectionState::Connecting);

@@ -42,7 +42,7 @@ pub(super) async fn messages(
             for one in &found {
                 // Progress and approvals may be another conversation's, but a thread is about the message that it is under.
                 let is_root = address.thread.as_ref() == Some(&one.message.id);
-                if is_root || !tables.is_aside(&address.channel, &one.message.id, reset_at)? {
+                if is_root || !tables.is_unrelated_post(&address.channel, &one.message.id, reset_at)? {
                     lines.push(line(one, &own));
                 }
             }

@@ -88,8 +88,13 @@ impl Tables<'_> {
         self.sql.prepare_cached(sql)?.exists([remote_id, channel])
     }
 
-    /// Whether one of the bot's messages is a post, and something else than the answer of a job from after `since`.
-    pub fn is_aside(&self, channel: &str, remote_id: &str, since: Option<Timestamp>) -> Result<bool> {
+    /// Whether this message is a stored post other than an answer, or is the answer of a job from before `since`.
+    pub fn is_unrelated_post(
+        &self,
+        channel: &str,
+        remote_id: &str,
+        since: Option<Timestamp>,
+    ) -> Result<bool> {
         let sql = "SELECT 1 FROM chat_posts LEFT JOIN jobs ON jobs.id = job
                    WHERE remote_id = ? AND address ->> 'channel' = ?
                    AND (key LIKE 'answer job-%' AND created_at > coalesce(?, 0)) IS NOT TRUE";
