@@ -126,11 +126,11 @@ impl Report {
         self.found.borrow_mut().insert((Severity::Error, position.into(), diagnostic));
     }
 
-    /// Runs `read`, with each mistake as a warning that ends in `consequence`. `None` if there was one.
-    pub fn forgiving<T>(&self, consequence: &'static str, read: impl FnOnce() -> T) -> Option<T> {
+    /// Runs `read`, with each mistake as a warning that ends in `consequence`. Also returns whether there was one.
+    pub fn forgiving<T>(&self, consequence: &'static str, read: impl FnOnce() -> T) -> (T, bool) {
         let outer = self.forgiven.replace(Some((consequence, false)));
         let result = read();
-        matches!(self.forgiven.replace(outer), Some((_, false))).then_some(result)
+        (result, matches!(self.forgiven.replace(outer), Some((_, true))))
     }
 
     /// Reports a mistake that another layer could correct, such as a missing key, once the layers are merged.

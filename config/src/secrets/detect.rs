@@ -75,6 +75,13 @@ pub(crate) fn is_forge_token(value: &str) -> bool {
         || value.len() >= 32 && value.chars().all(|c| c.is_ascii_hexdigit())
 }
 
+/// Whether a value has the shape of a Slack or Discord token.
+pub(crate) fn is_bot_token(value: &str) -> bool {
+    let parts: Vec<_> = value.split('.').map(str::len).collect();
+    ["xoxb-", "xoxp-", "xapp-"].iter().any(|start| value.starts_with(start))
+        || matches!(parts[..], [(24..), 6..=7, (27..)])
+}
+
 /// The token of an `Authorization` header, or any other value as it is.
 pub(crate) fn without_scheme(value: &str) -> &str {
     const SCHEMES: [&str; 4] = ["bearer ", "basic ", "token ", "bot "];

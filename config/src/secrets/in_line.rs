@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::detect::{is_forge_token, is_word};
+use super::detect::{is_bot_token, is_forge_token, is_word};
 use super::embedded::{bare_password, embedded_secrets};
 use super::{MASK, MIN_LENGTH};
 
@@ -16,7 +16,9 @@ impl SecretsInLine {
     pub fn find(line: &str) -> Self {
         let line = start(line.trim());
         let words = line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        let tokens = words.filter(|word| is_forge_token(word));
+        let long_words = line.split(|c: char| !c.is_ascii_alphanumeric() && !"_-.".contains(c));
+        let tokens =
+            words.filter(|word| is_forge_token(word)).chain(long_words.filter(|word| is_bot_token(word)));
         let passwords = line.split_whitespace().filter_map(bare_password);
         // A keyword or the name of a variable is more likely to be the mistake than a secret.
         let values =

@@ -56,6 +56,7 @@ fn a_mistake_loads_as_it_did_and_keeps_that_bot_off() {
         ("allowed_user: [U1]", "unknown key `allowed_user`"),
         ("allowed_users: U1", "expected a list"),
         ("dm: {blocklist: ['@someone']}", "`@someone` is not an id"),
+        ("approvers: [C1]", "`C1` is not a user's id"),
         ("attachments: {download_dir: ../up}", "not a folder within the workspace"),
         ("bot_token_env: ANTHROPIC_API_KEY", "names no variable for a bot's token"),
     ] {
@@ -98,4 +99,47 @@ fn direct_messages_need_a_list() {
     assert_eq!(admitted("allowed_users: [U1], dm: {allowlist: [U2]}"), [false, true]);
     assert_eq!(admitted("dm: {allowlist: [U1, U2], blocklist: [U1]}"), [false, true]);
     assert_eq!(admitted("allowed_users: [U1], dm: {enabled: false}"), [false, false]);
+}
+
+#[test]
+fn a_bot_that_stays_off_keeps_its_tokens_from_jobs() {
+    let usual = ["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "ALIAS"];
+    for (chat, private) in [
+        ("{slack: {channels: [{id: C1}], reply_in_threads: true}}", &usual[..]),
+        ("{slack: {channels: [{id: C1}], allowed_users: []}}", &usual),
+        ("{slack: {channels: [{id: C1}]}, approvers: [U1]}", &usual),
+        ("{slak: {channels: [{id: C1}]}}", &usual[..2]),
+        ("{slack: {channels: [{id: C1}], bot_token_var: MINE}}", &["MINE"]),
+    ] {
+        let variables = [usual[0], usual[1], usual[2], "MINE"].map(|name| (name, "a-token-1234"));
+        let variables = if private == ["MINE"] { &variables[3..] } else { &variables[..3] };
+        let fleet = agent(format!("name: a\nchat: {chat}")).load_with(variables).unwrap().fleet;
+        assert_eq!(fleet.agents["a"].bots().count(), 0);
+        assert!(private.iter().all(|name| fleet.private_variables.contains(*name)), "{chat}");
+    }
+}
+
+#[test]
+fn what_would_have_no_effect_is_named() {
+    for (chat, cause, bots) in [
+        ("slack: {channels: [C1]}", "this channel has no `id`", 0),
+        ("slack: {channels: [{id: C1}], output: {acknowledge_emoji: 👀}}", "by its name", 1),
+        ("discord: {approvers: ['1'], output: {acknowledge_emoji: ':eyes:'}}", "by its name alone", 1),
+        ("discord: {approvers: ['1'], guilds: [{id: '2'}]}", "in no channel of this guild", 1),
+    ] {
+        let loaded = load(&format!("{{{chat}}}"));
+        assert!(matches!(warnings(&loaded)[..], [only] if only.contains(cause)), "{:?}", warnings(&loaded));
+        assert_eq!(loaded.fleet.agents["a"].bots().count(), bots);
+    }
+}
+
+#[test]
+fn a_token_that_is_written_out_is_not_shown() {
+    let of_discord = ["secret".repeat(4), "secret".into(), "secret".repeat(5)].join(".");
+    for token in ["xoxb-1234-secret", "xapp-1-A1-secret", &of_discord] {
+        for key in ["bot_token_env", "bot_token"] {
+            let shown = load(&format!("\n  slack:\n    {key}: {token}")).warnings.to_string();
+            assert!(shown.contains(key) && !shown.contains("secret"), "{shown}");
+        }
+    }
 }

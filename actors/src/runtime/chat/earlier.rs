@@ -16,7 +16,7 @@ pub(super) async fn messages(
     state: &StateDir,
 ) -> Result<String, String> {
     let ChatOrigin { address, message, reset_at, .. } = origin.clone();
-    let count = bot.access.context_messages(&address.channel) as usize;
+    let count = bot.access.context_messages(&address.channel, address.thread.as_deref()) as usize;
     // As in herdctl, a Slack channel's own messages are not read. A thread that begins here has none.
     let has_history =
         address.thread.as_ref().map_or(address.service != ChatService::Slack, |root| *root != message.id);

@@ -53,6 +53,11 @@ impl ChatAccess {
         self.listed().map(|channel| channel.id.as_str())
     }
 
+    /// The ids of the guilds that it lists.
+    pub fn guilds(&self) -> impl Iterator<Item = &str> {
+        self.guilds.iter().flatten().map(|guild| guild.id.as_str())
+    }
+
     /// How it listens in a channel. `None` if it does not.
     pub fn mode_in(&self, guild: Option<&str>, channel: &str) -> Option<ChannelMode> {
         let of_guild =
@@ -60,9 +65,10 @@ impl ChatAccess {
         self.channel(channel).map(|channel| channel.mode).or_else(of_guild)
     }
 
-    /// How many earlier messages a new conversation in this channel is shown.
-    pub fn context_messages(&self, channel: &str) -> u32 {
-        self.channel(channel).map_or(CONTEXT_MESSAGES, |channel| channel.context_messages)
+    /// How many earlier messages a new conversation in this channel, or in this thread of it, is shown.
+    pub fn context_messages(&self, channel: &str, thread: Option<&str>) -> u32 {
+        let listed = thread.and_then(|thread| self.channel(thread)).or_else(|| self.channel(channel));
+        listed.map_or(CONTEXT_MESSAGES, |channel| channel.context_messages)
     }
 
     pub fn admits_in_channels(&self, user: &str) -> bool {
@@ -137,7 +143,11 @@ impl Channel {
             })
         };
         let schema = || schema_parts::list(section_schema(|field| drop(read(field))));
-        parent.field_with_schema("channels", schema).and_then(|field| field.list(read)).unwrap_or_default()
+        let entry = |field: Field| match field.is_map() {
+            true => read(field),
+            false => field.check(Err(diagnostic("this channel has no `id`", "write it as `- id: ID`"))),
+        };
+        parent.field_with_schema("channels", schema).and_then(|field| field.list(entry)).unwrap_or_default()
     }
 }
 
@@ -152,13 +162,26 @@ impl Read for Guild {
             guild.ignore("dm", "a direct message belongs to no guild, so write it beside `guilds`");
             let channels = Channel::list(guild, ChatService::Discord);
             let default_channel_mode = guild.get("default_channel_mode");
+            if channels.is_empty() && default_channel_mode.is_none() {
+                let help = "list its `channels`, or open them all with `default_channel_mode`";
+                guild.warn("id", diagnostic("the agent listens in no channel of this guild", help));
+            }
             Some(Self { id: id?, channels, default_channel_mode })
         })
     }
 }
 
 pub(super) fn users(section: &mut Section, key: &'static str, service: ChatService) -> Option<Vec<String>> {
-    section.field_with_schema(key, Vec::<String>::schema)?.list(|field| id(field, service))
+    section.field_with_schema(key, Vec::<String>::schema)?.list(|field| {
+        let id = id(field, service)?;
+        field.check(match service != ChatService::Slack || id.starts_with(['U', 'W']) {
+            true => Ok(id),
+            false => Err(diagnostic(
+                format!("`{id}` is not a user's id"),
+                "choose \"Copy member ID\" in a profile",
+            )),
+        })
+    })
 }
 
 pub(super) fn required_id(section: &mut Section, key: &'static str, service: ChatService) -> Option<String> {

@@ -14,6 +14,7 @@ pub use self::options::{ChatAttachments, ChatOutput};
 use self::options::{CommandRegistration, Presence};
 pub use self::service::ChatService;
 use super::checkout;
+use crate::environment::is_variable_name;
 use crate::macros::keyword_enum;
 use crate::problem::{Diagnostic, diagnostic};
 use crate::read::{Field, Read, Section, section_schema};
@@ -24,11 +25,18 @@ keyword_enum!(LogLevel, "a log level" { Minimal = "minimal", Standard = "standar
 /// Each user's limit, unless `messages_per_minute` gives another.
 const MESSAGES_PER_MINUTE: u32 = 30;
 
+const SLACK_BOT_TOKEN: &str = "SLACK_BOT_TOKEN";
+const SLACK_APP_TOKEN: &str = "SLACK_APP_TOKEN";
+const DISCORD_BOT_TOKEN: &str = "DISCORD_BOT_TOKEN";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(super) struct Chat {
     slack: Option<Bot>,
     discord: Option<Bot>,
-    /// The variables that it names as holding tokens, also under keys that have no effect.
+    /// The bots that have a mistake or admit nobody, as far as they could be read.
+    #[serde(skip)]
+    inactive: Vec<Bot>,
+    /// The variables that may hold its tokens, also under keys that have no effect or are mistaken.
     #[serde(skip)]
     token_variables: Vec<String>,
 }
@@ -60,28 +68,46 @@ impl Chat {
         self.slack.iter().chain(&self.discord)
     }
 
+    pub fn written_bots(&self) -> impl Iterator<Item = &Bot> {
+        self.bots().chain(&self.inactive)
+    }
+
     pub(super) fn token_variables(&self) -> impl Iterator<Item = &String> {
-        self.bots().flat_map(Bot::token_variables).chain(&self.token_variables)
+        self.written_bots().flat_map(Bot::token_variables).chain(&self.token_variables)
     }
 
     /// A mistake in it is a warning, since 0.1 loaded any `chat`. It switches the bot off, as it may be in a key that
     /// was meant to keep people out.
     pub(super) fn read(agent: &mut Section) -> Option<Self> {
         let read = |field: Field| {
-            let bots = |chat: &mut Section| Self {
-                slack: Bot::read(chat, "slack", ChatService::Slack),
-                discord: Bot::read(chat, "discord", ChatService::Discord),
-                token_variables: Vec::new(),
-            };
-            field
-                .report
-                .forgiving("the agent stays off every chat", || field.section(bots))
-                .unwrap_or_default()
+            field.report.forgiving("the agent stays off every chat", || field.section(Self::from_keys))
         };
         let field =
             agent.field_with_schema("chat", || or_false(section_schema(|field| drop(read(field)))))?;
         let token_variables = token_variables(&field.read()?);
-        (!is_false(field)).then(|| Self { token_variables, ..read(field) })
+        let (mut chat, has_mistake) = (!is_false(field)).then(|| read(field))?;
+        chat.token_variables = token_variables;
+        if has_mistake {
+            chat.inactive.extend(chat.slack.take().into_iter().chain(chat.discord.take()));
+            // It may be in a service's name.
+            chat.token_variables
+                .extend([SLACK_BOT_TOKEN, SLACK_APP_TOKEN, DISCORD_BOT_TOKEN].map(Into::into));
+        }
+        Some(chat)
+    }
+
+    fn from_keys(chat: &mut Section) -> Self {
+        let mut inactive = Vec::new();
+        let mut read = |key, service| {
+            let (bot, is_active) = Bot::read(chat, key, service)?;
+            if is_active {
+                return Some(bot);
+            }
+            inactive.push(bot);
+            None
+        };
+        let (slack, discord) = (read("slack", ChatService::Slack), read("discord", ChatService::Discord));
+        Self { slack, discord, inactive, token_variables: Vec::new() }
     }
 }
 
@@ -90,7 +116,8 @@ impl Bot {
         [&self.bot_token_env].into_iter().chain(&self.app_token_env)
     }
 
-    fn read(chat: &mut Section, key: &'static str, service: ChatService) -> Option<Self> {
+    /// The bot, and whether it is active.
+    fn read(chat: &mut Section, key: &'static str, service: ChatService) -> Option<(Self, bool)> {
         let read = |field: Field| field.section(|bot| Self::from_keys(bot, service));
         let field = chat.field_with_schema(key, || or_false(section_schema(|field| drop(read(field)))))?;
         if is_false(field) {
@@ -100,20 +127,23 @@ impl Bot {
             ChatService::Slack => "the agent stays off Slack",
             ChatService::Discord => "the agent stays off Discord",
         };
-        let bot = field.report.forgiving(consequence, || read(field))?;
+        let (bot, has_mistake) = field.report.forgiving(consequence, || read(field));
+        if has_mistake {
+            return Some((bot, false));
+        }
         if bot.access.admits_nobody() && bot.approvers.is_empty() {
             let help = "list its channels, or the users who may send it direct messages";
             field.warn(diagnostic(
                 format!("`chat` lets nobody talk to the agent on {}", service.title()),
                 help,
             ));
-            return None;
+            return Some((bot, false));
         }
         for name in bot.token_variables().filter(|name| field.environment.get(name).is_none()) {
             let help = "set it in the environment or in .env";
             field.warn(diagnostic(format!("{name} is not set, so {consequence}"), help));
         }
-        Some(bot)
+        Some((bot, true))
     }
 
     fn from_keys(bot: &mut Section, service: ChatService) -> Self {
@@ -123,8 +153,8 @@ impl Bot {
             written.unwrap_or_else(|| default.into())
         };
         let bot_token_env =
-            token("bot_token_env", if is_slack { "SLACK_BOT_TOKEN" } else { "DISCORD_BOT_TOKEN" });
-        let app_token_env = is_slack.then(|| token("app_token_env", "SLACK_APP_TOKEN"));
+            token("bot_token_env", if is_slack { SLACK_BOT_TOKEN } else { DISCORD_BOT_TOKEN });
+        let app_token_env = is_slack.then(|| token("app_token_env", SLACK_APP_TOKEN));
         if bot.get("log_level").is_some_and(|level: LogLevel| level != LogLevel::Standard) {
             bot.ignore("log_level", "drover has one log, for the whole fleet");
         }
@@ -168,12 +198,14 @@ fn variable(text: &str) -> Result<String, Diagnostic> {
     checkout::variable(text).map_err(|_| diagnostic("this names no variable for a bot's token", help))
 }
 
-/// The values of all `*_env` keys.
+/// The values of all `*_env` keys, and of those that may be one misspelt.
 fn token_variables(value: &Value) -> Vec<String> {
     let entries = value.as_object().into_iter().flatten();
     entries
         .flat_map(|(key, value)| match value.as_str() {
-            Some(name) if key.ends_with("_env") => vec![name.to_owned()],
+            Some(name) if key.ends_with("_env") || key.contains("token") && is_variable_name(name) => {
+                vec![name.to_owned()]
+            }
             _ => token_variables(value),
         })
         .collect()

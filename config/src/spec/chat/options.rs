@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::access::required_id;
 use super::service::ChatService;
 use crate::macros::keyword_enum;
-use crate::problem::diagnostic;
+use crate::problem::{Diagnostic, diagnostic};
 use crate::read::Section;
 
 keyword_enum!(AssistantMessages, "a choice of messages" { Answers = "answers", All = "all" });
@@ -74,9 +74,8 @@ impl ChatOutput {
     pub(super) fn read(output: &mut Section, service: ChatService) -> Self {
         let is_slack = service == ChatService::Slack;
         let emoji: Option<String> = output.get("acknowledge_emoji");
-        if is_slack && emoji.as_ref().is_some_and(|emoji| !emoji.is_ascii()) {
-            let help = "write one like `eyes`";
-            output.conflict("acknowledge_emoji", diagnostic("Slack takes an emoji by its name", help));
+        if let Some(problem) = emoji.as_deref().and_then(|emoji| unusable_emoji(emoji, service)) {
+            output.warn("acknowledge_emoji", problem);
         }
         let default_emoji = if is_slack { "hourglass_flowing_sand" } else { "👀" };
         Self {
@@ -159,5 +158,19 @@ impl CommandRegistration {
         let guild_id =
             (scope == Scope::Guild).then(|| required_id(registration, "guild_id", ChatService::Discord));
         Self { scope, guild_id: guild_id.flatten() }
+    }
+}
+
+fn unusable_emoji(emoji: &str, service: ChatService) -> Option<Diagnostic> {
+    let name = emoji.trim_matches(':');
+    match service {
+        ChatService::Slack => (!name.is_ascii())
+            .then(|| diagnostic("Slack takes an emoji by its name", "write one like `eyes`")),
+        ChatService::Discord => (!name.is_empty() && name.is_ascii() && !name.contains(':')).then(|| {
+            diagnostic(
+                "Discord takes no emoji by its name alone",
+                "write it as 👀, or a guild's own as `NAME:ID`",
+            )
+        }),
     }
 }
