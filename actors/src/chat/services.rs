@@ -47,7 +47,7 @@ impl Service {
     pub async fn check(&self, connection: &Connection) -> ApiResult<Vec<String>> {
         match self {
             Self::Slack(slack) => slack::check(slack, connection).await,
-            Self::Discord(discord) => discord::check(discord).await,
+            Self::Discord(discord) => discord::check(discord, connection).await,
         }
     }
 }

@@ -200,6 +200,16 @@ fn an_outage_of_discords_gateway_costs_no_identify_and_no_session() {
 }
 
 #[test]
+fn doctor_names_a_guild_that_the_bot_is_not_in() {
+    let mut room = Room::discord();
+    let guilds = [GUILD, "42"].map(|id| json!({"id": id, "default_channel_mode": "mention"}));
+    room.world.agent("a", &format!("chat: {}", json!({"discord": {"guilds": guilds}})));
+    let said = doctor(&room);
+    assert_has(&said, "not in the guild 42");
+    assert_lacks(said, GUILD);
+}
+
+#[test]
 fn a_host_without_certificates_is_told_so() {
     let mut room = Room::discord();
     let empty = room.world.path("home").display().to_string();

@@ -97,7 +97,7 @@ fn an_attachment_is_in_the_clone_and_not_in_its_commit(world: World) {
     let thread = room.thread(0);
     let prompt = format!("{} RUN: cp .discord-attachments/*/*.png logo.png", room.mention());
     room.upload(&room.user(0), &thread, &prompt, &[("a.png", "image/png", b"pixels")]);
-    assert_eq!(room.answer(&thread, 1), "ok");
+    assert_has(room.answer(&thread, 1), "ok\n\nPushed to `drover/a/discord-");
     assert_eq!(room.exchange(&thread, "RUN: cat logo.png\nSAY: {output}"), "pixels");
     let job = room.world.jobs().remove(0);
     assert_eq!((changed(&job), &job["warnings"]), (vec!["logo.png"], &json!([])));

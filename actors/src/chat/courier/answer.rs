@@ -47,6 +47,9 @@ pub(super) fn details(job: &JobId, bot: &Bot, fleet: &Fleet) -> String {
 fn footer(job: &Job, bot: &Bot) -> impl Iterator<Item = String> {
     let pull =
         job.pull_request_url.as_ref().map(|url| markup::link(bot.service, "Open the pull request", url));
+    let pushed =
+        job.changes.as_ref().filter(|changes| changes.published).and_then(|changes| changes.branch.as_ref());
+    let work = pull.or(pushed.map(|branch| markup::plain(bot.service, &format!("Pushed to `{branch}`."))));
     let mut denied: Vec<_> = job.permission_denials.iter().map(|denial| denial.tool.as_str()).collect();
     denied.sort_unstable();
     denied.dedup();
@@ -57,5 +60,5 @@ fn footer(job: &Job, bot: &Bot) -> impl Iterator<Item = String> {
         let turns = job.usage.as_ref().map_or(0, |usage| usage.num_turns);
         format!("{seconds:.1} s, {turns} turns, ${:.4}", job.cost_usd.unwrap_or_default())
     });
-    [pull, denied, summary].into_iter().flatten()
+    [work, denied, summary].into_iter().flatten()
 }

@@ -133,7 +133,7 @@ impl Discord {
         Ok(channel)
     }
 
-    async fn roles_in(&self, guild: &str) -> ApiResult<Vec<String>> {
+    pub(super) async fn roles_in(&self, guild: &str) -> ApiResult<Vec<String>> {
         if let Some((_, roles)) = self.roles.get(guild).filter(|(since, _)| since.elapsed() < ROLES_LIFETIME)
         {
             return Ok(roles);
