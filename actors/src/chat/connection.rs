@@ -37,9 +37,15 @@ impl Connection {
     /// All that the config asks for.
     pub fn all(fleet: &Arc<Fleet>) -> Vec<Self> {
         let mut all: Vec<Self> = Vec::new();
-        for (agent, bot) in fleet.agents.values().flat_map(|agent| agent.bots().map(move |bot| (agent, bot)))
+        for (agent, bot) in
+            fleet.agents.values().flat_map(|agent| agent.written_bots().map(move |bot| (agent, bot)))
         {
-            let mut credentials = Credentials::of(bot, &fleet.environment);
+            let mut credentials = match agent.bot(bot.service) {
+                Some(_) => Credentials::of(bot, &fleet.environment),
+                None => {
+                    Err("`chat` has a mistake, or admits nobody; `drover config validate` says where".into())
+                }
+            };
             if let Ok(own) = &credentials
                 && let Some(rival) = all
                     .iter()
@@ -72,6 +78,23 @@ impl Connection {
 
     pub fn bots(&self) -> impl Iterator<Item = (&Arc<Agent>, &Bot)> {
         self.agents.iter().filter_map(|agent| Some((agent, agent.bot(self.service)?)))
+    }
+
+    /// As [`Self::bots`], with the agents that have its token and cannot connect. No other takes over their messages.
+    pub fn written_bots(&self) -> impl Iterator<Item = (&Arc<Agent>, &Bot)> {
+        let has_token = |bot: &&Bot| {
+            let token = self.fleet.environment.get(&bot.bot_token_env).map(str::trim);
+            bot.service == self.service
+                && self.credentials.as_ref().is_ok_and(|own| token == Some(&own.bot.value))
+        };
+        self.fleet
+            .agents
+            .values()
+            .filter_map(move |agent| Some((agent, agent.written_bots().find(has_token)?)))
+    }
+
+    pub fn serves(&self, agent: &AgentName) -> bool {
+        self.agents.iter().any(|own| own.name == *agent)
     }
 
     pub fn bot_of(&self, agent: &str) -> Option<&Bot> {

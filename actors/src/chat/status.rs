@@ -79,7 +79,8 @@ impl ChatStatus {
 
     /// A copy that names only `agent`, if that is one of its agents.
     pub(crate) fn for_agent(&self, agent: &Agent) -> Option<Self> {
-        let is_own = agent.bot(self.service).is_some() && self.agents.contains(&agent.name);
+        let is_own =
+            agent.written_bots().any(|bot| bot.service == self.service) && self.agents.contains(&agent.name);
         let (bot, error, warnings) =
             is_own.then(|| (self.bot.clone(), self.error.clone(), self.warnings.clone()))?;
         Some(Self { agents: vec![agent.name.clone()], bot, error, warnings, ..*self })

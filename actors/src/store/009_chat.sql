@@ -63,7 +63,7 @@ CREATE TABLE chat_posts (
 
 CREATE INDEX chat_posts_pending ON chat_posts (seq) WHERE is_pending;
 CREATE INDEX chat_posts_by_remote_id ON chat_posts (remote_id) WHERE remote_id IS NOT NULL;
-CREATE INDEX chat_posts_by_age ON chat_posts (changed_at);
+CREATE INDEX chat_posts_by_age ON chat_posts (changed_at) WHERE job IS NULL;
 CREATE INDEX chat_posts_by_job ON chat_posts (job) WHERE job IS NOT NULL;
 
 -- What a connection carries over to the next start.

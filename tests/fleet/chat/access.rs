@@ -11,7 +11,9 @@ on_both!(
     only_those_on_a_list_get_a_job,
     with_no_list_direct_messages_are_closed,
     a_users_rate_is_bounded,
+    each_agent_has_its_own_limit,
     a_message_is_judged_once,
+    a_mistake_takes_an_agent_off_and_gives_nothing_of_it_away,
     a_renamed_agents_jobs_are_still_answered,
     agents_with_one_token_share_a_socket,
 );
@@ -102,16 +104,44 @@ fn a_message_is_text_and_the_tokens_stay_with_drover(world: World) {
     }
 }
 
+fn each_agent_has_its_own_limit(mut room: Room) {
+    let one = json!({"messages_per_minute": 1});
+    let _supervisor = room.agent_in("a", &[0], one.clone(), "").agent_in("b", &[2], one, "").start();
+    assert_eq!([0, 2].map(|n| room.exchange(&room.channel(n), "SAY: taken")), ["taken"; 2]);
+}
+
 fn a_message_is_judged_once(mut room: Room) {
-    let (supervisor, channel) =
-        (room.agent(json!({"allowed_users": [room.user(0)]}), "").start(), room.channel(0));
-    room.say(&room.user(1), &channel, &format!("{} SAY: barred", room.mention()));
+    let supervisor = room.agent(json!({"allowed_users": [room.user(0)]}), "").start();
+    let places = [room.channel(0), room.channel(1), room.thread(0)];
+    room.exchange(&places[2], "SAY: joined");
+    for (place, mention) in places.iter().zip([&*room.mention(), "", ""]) {
+        room.say(&room.user(1), place, &format!("{mention} SAY: barred"));
+    }
     room.settle();
     room.world.json(&["stop"]);
     supervisor.wait();
     let _supervisor = room.agent(json!({}), "").start();
-    assert_eq!(room.exchange(&channel, "SAY: admitted"), "admitted");
-    assert_eq!(room.prompts(), ["SAY: admitted"]);
+    assert_eq!(places.map(|place| room.exchange(&place, "SAY: admitted")), ["admitted"; 3]);
+    assert_eq!(room.prompts(), ["SAY: joined", "SAY: admitted", "SAY: admitted", "SAY: admitted"]);
+}
+
+fn a_mistake_takes_an_agent_off_and_gives_nothing_of_it_away(mut room: Room) {
+    let (user, direct) = (room.user(0), room.direct(&room.user(0)));
+    room.agent_in("a", &[0], json!({"allowed_users": [user], "reply_in_threads": true}), "");
+    let supervisor = room.agent_in("b", &[0, 2], json!({"allowed_users": [user]}), "").world.start();
+    until("b is connected", || {
+        (room.world.json(&["status"])["chat"][1]["state"] == "connected").then_some(())
+    });
+    assert_eq!((&room.status()["agents"], &room.status()["state"]), (&json!(["a"]), &json!("failed")));
+    assert_has(room.world.run(&["status", "a"]).stdout, "`chat` has a mistake");
+
+    room.ask(&direct, "SAY: for a");
+    room.ask(&room.channel(0), "SAY: for a");
+    room.exchange(&room.channel(2), "SAY: for b");
+    until("both are ignored", || {
+        (supervisor.stderr().matches("its agent cannot connect").count() == 2).then_some(())
+    });
+    assert_eq!(room.prompts(), ["SAY: for b"]);
 }
 
 fn a_renamed_agents_jobs_are_still_answered(mut room: Room) {

@@ -11,6 +11,7 @@ use crate::support::*;
 on_both!(
     only_an_approver_decides_and_the_job_records_who,
     a_scheduled_job_asks_in_its_hooks_channel,
+    a_reload_with_a_mistake_leaves_no_approver,
     the_buttons_go_after_an_expiry_or_a_crash,
     a_call_is_shown_whole_or_cannot_be_approved,
 );
@@ -75,6 +76,17 @@ fn a_scheduled_job_asks_in_its_hooks_channel(mut room: Room) {
     assert_ended(&room.world.ended(text(&room.world.jobs()[0]["id"])), "completed", "success");
     verdict(&room, &asked);
     assert_eq!((room.posts().len(), room.world.path("work/yes").exists()), (1, true));
+}
+
+fn a_reload_with_a_mistake_leaves_no_approver(mut room: Room) {
+    let approver = room.user(1);
+    room.agent(json!({"approvers": [approver]}), ASKING).agent_in("b", &[2], json!({}), "");
+    let _supervisor = room.start();
+    room.ask(&room.channel(0), "RUN: touch no");
+    let asked = question(&room);
+    room.agent(json!({"approver": [room.user(2)]}), ASKING).world.json(&["reload"]);
+    room.click(&approver, &asked.id, "Approve");
+    assert_has(until("it is refused", || room.private_replies().pop()).1, "not among this agent's approvers");
 }
 
 fn the_buttons_go_after_an_expiry_or_a_crash(mut room: Room) {

@@ -13,7 +13,7 @@ on_both!(
     stop_cancels_this_conversations_jobs_and_no_others,
     herdctls_conversations_go_on,
     a_rerun_answers_in_the_chat,
-    a_new_session_is_shown_the_thread_and_nothing_from_before_a_reset,
+    a_thread_under_any_other_message_needs_a_mention,
 );
 
 fn a_channel_and_a_thread_each_have_their_session(mut room: Room) {
@@ -39,6 +39,22 @@ fn a_channel_and_a_thread_each_have_their_session(mut room: Room) {
     assert_eq!(jobs.len(), 7);
     assert_eq!(json!([jobs[1]["triggerType"], jobs[1]["prompt"]]), json!([room.service, "SAY: {turns}"]));
     assert_eq!(room.world.trigger("a", "SAY: {turns}", &[])["summary"], "2");
+}
+
+fn a_thread_under_any_other_message_needs_a_mention(mut room: Room) {
+    let bot = json!({"allowed_users": [room.user(0)]});
+    let (_supervisor, channel) = (
+        room.agent(bot, "approvals: ask\npermission_mode: default\nallowed_tools: []").start(),
+        room.channel(0),
+    );
+    let mut roots = vec![room.say(&room.user(1), &channel, &room.mention()), room.ask(&channel, "!help")];
+    room.ask(&channel, "RUN: touch file");
+    roots.extend(["This is the agent", "Working…", "asks to call"].map(|words| room.post_with(words).id));
+    for root in roots {
+        room.say(&room.user(0), &room.open_thread(&channel, &root), "is this safe?");
+    }
+    room.settle();
+    assert_eq!(room.prompts(), ["RUN: touch file"]);
 }
 
 fn a_message_is_one_job_however_often_it_comes(mut room: Room) {
@@ -123,28 +139,6 @@ fn herdctls_conversations_go_on(mut room: Room) {
     supervisor.wait();
     let _supervisor = room.start();
     assert_eq!(room.exchange(&first, "SAY: {turns}"), "1");
-}
-
-fn a_new_session_is_shown_the_thread_and_nothing_from_before_a_reset(mut room: Room) {
-    let _supervisor = room.agent(json!({}), "").start();
-    let thread = room.thread(0);
-    for number in 0..11 {
-        room.say(&room.user(1), &thread, &format!("remark {number}."));
-    }
-    room.upload(&room.user(1), &thread, "", &[("shot.png", "image/png", b"pixels")]);
-    room.ask(&thread, &format!("{HOLD}\nSAY: the old answer"));
-    room.post_with("Bash: touch");
-    for words in ["a topic", "remark 2.", "remark 10.", "shot.png"] {
-        assert_has(room.last_request(), words);
-    }
-    assert_lacks(room.last_request(), "remark 1.");
-
-    room.exchange(&thread, "!reset");
-    room.world.release();
-    assert_eq!(room.answer(&thread, 2), "the old answer");
-    room.exchange(&thread, "!status");
-    room.exchange(&thread, "SAY: anew");
-    assert_lacks(room.last_request(), "earlier-messages");
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod approvals;
 mod connections;
 mod conversations;
 mod crashes;
+mod earlier;
 mod files;
 mod replies;
 mod room;

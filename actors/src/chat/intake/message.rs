@@ -13,8 +13,11 @@ use crate::chat::connection::Connection;
 use crate::chat::link::{ChatJob, Link};
 use crate::chat::markup;
 use crate::job::{ChatAddress, ChatOrigin, Subject};
-use crate::store::{ChatWrite, Conversation, InboxEntry, MessageKind, NewPost};
+use crate::store::{ChatWrite, Conversation, InboxEntry, MessageKind, NewPost, Standing};
 use crate::support::clock::now;
+
+/// How many messages a minute are recorded of a sender who is not admitted.
+const MAX_BARRED: u32 = 30;
 
 /// A new message that is for an agent, from someone who may talk to it.
 struct Accepted<'a> {
@@ -58,26 +61,10 @@ pub(super) async fn take_command(link: &Link, mut message: Incoming) -> ApiResul
 }
 
 /// Records a message from someone who is not admitted, so that it gets no job if they are later.
-async fn record_barred(link: &Link, agent: &Agent, message: &Incoming, why: &str) -> ApiResult<()> {
-    let entry = entry_for(link, agent, message, MessageKind::Dropped).await?;
-    let InboxEntry { bot, message: id, user, address, .. } = entry.clone();
-    if !link.read(move |tables| tables.has_chat_message(&bot, &id)).await {
-        let (service, channel) = (address.service.title(), address.channel);
-        tracing::info!(agent = %agent.name, "ignored a message on {service}, from {user} in {channel}: {why}");
-        link.save(vec![ChatWrite::Message(entry)]).await;
-    }
-    Ok(())
-}
-
-async fn entry_for(
-    link: &Link,
-    agent: &Agent,
-    message: &Incoming,
-    kind: MessageKind,
-) -> ApiResult<InboxEntry> {
-    let Incoming { message, address, user, sent_at, .. } = message.clone();
-    let bot = link.api.identity().await?.id.clone();
-    Ok(InboxEntry { bot, agent: agent.name.clone(), message, address, user, kind, sent_at })
+async fn record_barred(link: &Link, entry: InboxEntry, why: &str) {
+    let InboxEntry { agent, user, address: ChatAddress { service, channel, .. }, .. } = &entry;
+    tracing::info!(%agent, "ignored a message on {}, from {user} in {channel}: {why}", service.title());
+    link.save(vec![ChatWrite::Message(entry)]).await;
 }
 
 impl<'a> Accepted<'a> {
@@ -87,25 +74,25 @@ impl<'a> Accepted<'a> {
         message: &Incoming,
         command: Option<Command>,
     ) -> ApiResult<Option<Self>> {
-        let (agent, bot, mode) = match route(connection, message) {
-            _ if message.is_from_bot => return Ok(None),
-            Route::To(agent, bot, mode) => (agent, bot, mode),
-            Route::Barred(agent, why) => {
-                return record_barred(link, agent, message, why).await.map(|()| None);
-            }
-            Route::Elsewhere => return Ok(None),
-        };
+        let Route { agent, mode, bot } = route(connection, message);
         let is_addressed = message.mentions_bot || mode == ChannelMode::Auto;
-        if !is_addressed && message.address.thread.is_none() {
+        if message.is_from_bot || !is_addressed && message.address.thread.is_none() {
             return Ok(None);
         }
-        let mut address = message.address.clone();
-        let begins_threads = bot.reply_in_thread && !message.is_direct && address.thread.is_none();
+        let Incoming { message, mut address, user, sent_at, is_direct, .. } = message.clone();
+        let begins_threads =
+            bot.is_ok_and(|bot| bot.reply_in_thread) && !is_direct && address.thread.is_none();
         if begins_threads && command.is_none() {
-            address.thread = Some(message.message.id.clone());
+            address.thread = Some(message.id.clone());
         }
-        let kind = if command.is_some() { MessageKind::Command } else { MessageKind::Prompt };
-        let entry = InboxEntry { address, ..entry_for(link, agent, message, kind).await? };
+        let kind = match (bot, command) {
+            (Err(_), _) => MessageKind::Dropped,
+            (_, Some(_)) => MessageKind::Command,
+            (_, None) => MessageKind::Prompt,
+        };
+        let bot_id = link.api.identity().await?.id.clone();
+        let entry =
+            InboxEntry { bot: bot_id, agent: agent.name.clone(), message, address, user, kind, sent_at };
         let new = entry.clone();
         let found = link.read(move |tables| {
             let InboxEntry { bot, agent, address, .. } = &new;
@@ -117,20 +104,31 @@ impl<'a> Accepted<'a> {
             // A history brings back what was said in the thread before the agent was.
             let has_joined =
                 conversation.as_ref().is_some_and(|known| new.message.is_after(&known.joined_with));
-            let is_for_agent =
-                is_addressed || has_joined || tables.is_agents_message(agent, bot, &address.channel, root)?;
+            let is_for_agent = is_addressed
+                || has_joined
+                || tables.standing_of(agent, bot, &address.channel, root)? == Standing::Prompt
+                || tables.origin_of_answer(agent, &address.channel, root)?.is_some();
             let is_new = is_for_agent && !tables.has_chat_message(bot, &new.message)?;
-            is_new.then(|| Ok((conversation, tables.count_recent_messages(&new)?))).transpose()
+            is_new.then(|| Ok((conversation, tables.count_nearby_messages(&new)?))).transpose()
         });
-        Ok(found.await.map(|(conversation, recent)| Self {
-            link,
-            agent,
-            bot,
-            entry,
-            conversation,
-            begins_threads,
-            is_over_limit: recent >= bot.messages_per_minute,
-        }))
+        let Some((conversation, nearby)) = found.await else { return Ok(None) };
+        match bot {
+            Ok(bot) => {
+                let is_over_limit = nearby >= bot.messages_per_minute;
+                return Ok(Some(Self {
+                    link,
+                    agent,
+                    bot,
+                    entry,
+                    conversation,
+                    begins_threads,
+                    is_over_limit,
+                }));
+            }
+            Err(why) if nearby < MAX_BARRED => record_barred(link, entry, why).await,
+            Err(_) => {}
+        }
+        Ok(None)
     }
 
     /// Queues the job. Returns what is to be stored in its place if there is none.

@@ -7,39 +7,37 @@ use drover_config::{Agent, Bot, ChannelMode};
 use crate::chat::api::Incoming;
 use crate::chat::connection::Connection;
 
-pub(super) enum Route<'a> {
-    To(&'a Arc<Agent>, &'a Bot, ChannelMode),
-    /// It would be this agent's, but the sender is not admitted, for this reason.
-    Barred(&'a Arc<Agent>, &'static str),
-    Elsewhere,
+pub(super) struct Route<'a> {
+    pub agent: &'a Arc<Agent>,
+    pub mode: ChannelMode,
+    /// The agent's bot, or why the message gets no job.
+    pub bot: Result<&'a Bot, &'static str>,
 }
 
 pub(super) fn route<'a>(connection: &'a Connection, message: &Incoming) -> Route<'a> {
-    let Incoming { address, user, guild, .. } = message;
-    if message.is_direct {
-        let admits = connection
-            .bots()
-            .find_map(|(agent, bot)| Some(Route::To(agent, bot, bot.access.mode_for_direct(user)?)));
+    let Incoming { address, user, guild, is_direct, .. } = message;
+    let find = |mode_of: &dyn Fn(&Bot) -> Option<ChannelMode>| {
+        connection.written_bots().find_map(|(agent, bot)| Some((agent, bot, mode_of(bot)?)))
+    };
+    let (found, mode, why) = if *is_direct {
         let why = "direct messages are closed unless `dm.allowlist` or `allowed_users` admits the sender";
-        return admits.unwrap_or(Route::Barred(&connection.agents[0], why));
-    }
-    // An agent that lists the thread comes before one that lists its channel, and that before a guild's default.
-    let places = address
-        .thread
-        .iter()
-        .map(|thread| (None, thread))
-        .chain([(None, &address.channel), (guild.as_deref(), &address.channel)]);
-    let mut listeners = places.flat_map(|(guild, channel)| {
-        connection
-            .bots()
-            .filter_map(move |(agent, bot)| Some((agent, bot, bot.access.mode_in(guild, channel)?)))
-    });
-    match listeners.next() {
-        Some((agent, bot, mode)) if bot.access.admits_in_channels(user) => Route::To(agent, bot, mode),
-        Some((agent, ..)) if message.mentions_bot => {
-            Route::Barred(agent, "`allowed_users` does not list the sender")
-        }
-        None if message.mentions_bot => Route::Barred(&connection.agents[0], "no agent lists that channel"),
-        _ => Route::Elsewhere,
-    }
+        (find(&|bot| bot.access.mode_for_direct(user)), ChannelMode::Auto, why)
+    } else {
+        // An agent that lists the thread comes before one that lists its channel, and that before a guild's default.
+        let thread = address.thread.iter().map(|thread| (None, thread));
+        let mut places = thread.chain([(None, &address.channel), (guild.as_deref(), &address.channel)]);
+        let found = places.find_map(|(guild, channel)| find(&|bot| bot.access.mode_in(guild, channel)));
+        (found, ChannelMode::Mention, "no agent lists that channel")
+    };
+    let Some((agent, bot, mode)) = found else {
+        return Route { agent: &connection.agents[0], mode, bot: Err(why) };
+    };
+    let bot = if !connection.serves(&agent.name) {
+        Err("its agent cannot connect, and `drover status` says why")
+    } else if *is_direct || bot.access.admits_in_channels(user) {
+        Ok(bot)
+    } else {
+        Err("`allowed_users` does not list the sender")
+    };
+    Route { agent, mode, bot }
 }

@@ -1,21 +1,22 @@
 //! The messages before the first of a new session.
 
-use drover_config::{Bot, ChatService};
+use drover_config::{AgentName, Bot, ChatService};
 
 use crate::chat::{Api, ApiError, Incoming, Span, is_command};
 use crate::job::ChatOrigin;
-use crate::store::{History, StateDir};
+use crate::launcher::LaunchContext;
+use crate::store::{History, QueryResult, Standing, Tables};
 
 const MAX_CHARS: usize = 4000;
 
-/// The bot's own answers, and what people who may talk to it have written. Each begins a line.
+/// The agent's own answers, and what people who may talk to it have written. Each begins a line.
 pub(super) async fn messages(
+    context: &LaunchContext,
     api: &dyn Api,
     origin: &ChatOrigin,
     bot: &Bot,
-    state: &StateDir,
 ) -> Result<String, String> {
-    let ChatOrigin { address, message, reset_at, .. } = origin.clone();
+    let ChatOrigin { address, message, reset_at, .. } = origin;
     let count = bot.access.context_messages(&address.channel, address.thread.as_deref()) as usize;
     // As in herdctl, a Slack channel's own messages are not read. A thread that begins here has none.
     let has_history =
@@ -25,7 +26,7 @@ pub(super) async fn messages(
     }
     let read = async {
         let (own, mut found) = (api.identity().await?.id.clone(), Vec::new());
-        for raw in api.history(&address, Span::Before(&message.id, count)).await? {
+        for raw in api.history(address, Span::Before(&message.id, count)).await? {
             found.extend(api.read(&raw).await?);
         }
         Ok((own, found))
@@ -34,17 +35,13 @@ pub(super) async fn messages(
     let is_admitted = |one: &Incoming| {
         !one.is_from_bot && !is_command(one) && (one.is_direct || bot.access.admits_in_channels(&one.user))
     };
-    found.retain(|one| Some(one.sent_at) > reset_at && (one.user == own || is_admitted(one)));
-    let state = state.clone();
+    found.retain(|one| Some(one.sent_at) > *reset_at && (one.user == own || is_admitted(one)));
+    let (state, agent, origin) = (context.state.clone(), context.agent.name.clone(), origin.clone());
     let describe = move || {
         History::open(&state)?.read(|tables| {
             let mut lines = Vec::new();
             for one in &found {
-                // Progress and approvals may be another conversation's, but a thread is about the message that it is under.
-                let is_root = address.thread.as_ref() == Some(&one.message.id);
-                if is_root || !tables.is_unrelated_post(&address.channel, &one.message.id, reset_at)? {
-                    lines.push(line(one, &own));
-                }
+                lines.extend(author(tables, &agent, &own, &origin, one)?.map(|author| line(author, one)));
             }
             Ok(lines.join("\n"))
         })
@@ -53,8 +50,31 @@ pub(super) async fn messages(
     lines.map_err(|error| error.to_string())
 }
 
-fn line(Incoming { user, sent_at, text, attachments, .. }: &Incoming, own: &str) -> String {
-    let author = if user == own { "you" } else { user };
+/// Who is named as its author. `None` if it may be another conversation's, as agents share a bot and its channels.
+fn author<'a>(
+    tables: &Tables,
+    agent: &AgentName,
+    bot: &str,
+    origin: &ChatOrigin,
+    Incoming { message, user, .. }: &'a Incoming,
+) -> QueryResult<Option<&'a str>> {
+    // A thread is about the message that it is under, whatever that is.
+    let is_root = origin.address.thread.as_ref() == Some(&message.id);
+    if user == bot {
+        return Ok(match tables.origin_of_answer(agent, &origin.address.channel, &message.id)? {
+            Some(answered) if is_root || answered.reset_at == origin.reset_at => Some("you"),
+            _ => is_root.then_some("the bot"),
+        });
+    }
+    let belongs = match tables.standing_of(agent, bot, &message.channel, &message.id)? {
+        Standing::Prompt => true,
+        Standing::Other => false,
+        Standing::Unknown => !origin.is_direct,
+    };
+    Ok((belongs || is_root).then_some(user))
+}
+
+fn line(author: &str, Incoming { sent_at, text, attachments, .. }: &Incoming) -> String {
     let files = attachments
         .iter()
         .map(|file| format!(" (with the file {}, which you have only if it is sent again)", file.name));

@@ -37,7 +37,7 @@ pub(in crate::runtime) async fn complete(
         prompt.text = attach(context, launcher, (&*api, bot), (index, file), &prompt.text).await?;
     }
     if session == SessionPlan::Fresh {
-        match earlier::messages(&*api, origin, bot, &context.state).await {
+        match earlier::messages(context, &*api, origin, bot).await {
             Ok(earlier) if earlier.is_empty() => {}
             Ok(earlier) => {
                 let with_note = format!("{}\n\nThese messages came before it in the chat.", prompt.text);

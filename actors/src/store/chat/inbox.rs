@@ -1,7 +1,7 @@
 //! The `chat_messages` and `chat_conversations` tables.
 
 use drover_config::AgentName;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Result, Row, params};
 use serde::Serialize;
 
@@ -31,6 +31,17 @@ pub(crate) enum MessageKind {
     Command,
     /// Its sender was not admitted, or was over the limit.
     Dropped,
+}
+
+/// What a person's message is to an agent.
+#[derive(PartialEq)]
+pub(crate) enum Standing {
+    /// It was taken as one of its prompts.
+    Prompt,
+    /// It was a command, was dropped, or was for another agent.
+    Other,
+    /// It was not for the bot, or is forgotten.
+    Unknown,
 }
 
 /// A message whose answer is not in the outbox yet.
@@ -81,12 +92,25 @@ impl Tables<'_> {
         Ok(inserted > 0)
     }
 
-    /// How many messages of its kind its sender has sent in the minute before `entry`, or since.
-    pub fn count_recent_messages(&self, entry: &InboxEntry) -> Result<u32> {
-        let sql =
-            "SELECT count(*) FROM chat_messages WHERE bot = ? AND user = ? AND sent_at > ? AND kind = ?";
-        let since = Time(entry.sent_at - SignedDuration::from_mins(1));
-        let params = params![entry.bot, entry.user, since, Word(entry.kind)];
+    pub fn standing_of(&self, agent: &AgentName, bot: &str, channel: &str, id: &str) -> Result<Standing> {
+        let sql = "SELECT agent = ? AND kind = 'prompt' FROM chat_messages WHERE bot = ? AND channel = ? AND id = ?";
+        let is_prompt = self.sql.prepare_cached(sql)?.query_row([agent, bot, channel, id], |row| row.get(0));
+        Ok(match is_prompt.optional()? {
+            Some(true) => Standing::Prompt,
+            Some(false) => Standing::Other,
+            None => Standing::Unknown,
+        })
+    }
+
+    /// The most messages of its kind that its sender has sent the agent in any minute that holds `entry`. Later ones
+    /// count too, since histories are read in no order.
+    pub fn count_nearby_messages(&self, entry: &InboxEntry) -> Result<u32> {
+        let sql = "SELECT coalesce(max(count), 0) FROM (
+                       SELECT count(*) OVER (ORDER BY sent_at RANGE BETWEEN CURRENT ROW AND 59999 FOLLOWING) AS count
+                       FROM chat_messages WHERE bot = ? AND user = ? AND agent = ? AND kind = ?
+                       AND sent_at BETWEEN ?5 - 59999 AND ?5 + 59999)";
+        let InboxEntry { bot, user, agent, kind, sent_at, .. } = entry;
+        let params = params![bot, user, Word(agent), Word(kind), Time(*sent_at)];
         self.sql.prepare_cached(sql)?.query_row(params, |row| row.get(0))
     }
 
@@ -191,5 +215,40 @@ impl Tables<'_> {
         );
         let params = params![Json(scope), Time(since), limit];
         self.sql.prepare(&sql)?.query_map(params, |row| json(row, "address"))?.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_config::ChatService;
+
+    use super::*;
+    use crate::store::Store;
+    use crate::testing::{TestFleet, at};
+
+    #[tokio::test]
+    async fn only_messages_within_one_minute_count_together() {
+        let fleet = TestFleet::new("", &[("a", "")]);
+        let agent = fleet.agent("a").name.clone();
+        let entry = move |second: i64| InboxEntry {
+            bot: "B1".into(),
+            message: MessageId { channel: "C1".into(), id: second.to_string() },
+            agent: agent.clone(),
+            address: ChatAddress::of_channel(ChatService::Slack, "C1"),
+            user: "U1".into(),
+            kind: MessageKind::Prompt,
+            sent_at: at(second),
+        };
+        let store = Store::open(&fleet.state, false).unwrap();
+        let counts = store.transact(move |tables| {
+            for second in [100, 110, 200] {
+                tables.add_chat_message(&entry(second), None)?;
+            }
+            [40, 45, 55, 105, 150, 165, 260]
+                .map(|second| tables.count_nearby_messages(&entry(second)))
+                .into_iter()
+                .collect::<Result<Vec<_>>>()
+        });
+        assert_eq!(counts.await.unwrap(), [0, 1, 2, 2, 2, 1, 0]);
     }
 }

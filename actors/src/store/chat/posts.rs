@@ -2,11 +2,11 @@
 
 use drover_config::AgentName;
 use jiff::Timestamp;
-use rusqlite::{Result, Row, params};
+use rusqlite::{OptionalExtension, Result, Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::scope::{ChatScope, IN_SCOPE};
-use crate::job::{ChatAddress, JobId, PostContent};
+use crate::job::{ChatAddress, ChatOrigin, JobId, PostContent};
 use crate::store::columns::{Json, Time, Word, json, word};
 use crate::store::tables::Tables;
 use crate::support::clock::now;
@@ -88,23 +88,16 @@ impl Tables<'_> {
         self.sql.prepare_cached(sql)?.exists([remote_id, channel])
     }
 
-    /// Whether this message is a stored post other than an answer, or is the answer of a job from before `since`.
-    pub fn is_unrelated_post(
+    /// The message that the agent has answered with the one with this id. `None` for any other of the bot's, and once
+    /// its job is pruned.
+    pub fn origin_of_answer(
         &self,
+        agent: &AgentName,
         channel: &str,
-        remote_id: &str,
-        since: Option<Timestamp>,
-    ) -> Result<bool> {
-        let sql = "SELECT 1 FROM chat_posts LEFT JOIN jobs ON jobs.id = job
-                   WHERE remote_id = ? AND address ->> 'channel' = ?
-                   AND (key LIKE 'answer job-%' AND created_at > coalesce(?, 0)) IS NOT TRUE";
-        self.sql.prepare_cached(sql)?.exists(params![remote_id, channel, since.map(Time)])
-    }
-
-    /// Whether the message with this id is one that the agent has been sent, or has posted.
-    pub fn is_agents_message(&self, agent: &AgentName, bot: &str, channel: &str, id: &str) -> Result<bool> {
-        let sql = "SELECT 1 FROM chat_messages WHERE bot = ?2 AND channel = ?3 AND id = ?4 AND agent = ?1 UNION ALL
-                   SELECT 1 FROM chat_posts WHERE remote_id = ?4 AND address ->> 'channel' = ?3 AND agent = ?1";
-        self.sql.prepare_cached(sql)?.exists([agent, bot, channel, id])
+        id: &str,
+    ) -> Result<Option<Box<ChatOrigin>>> {
+        let sql = "SELECT options -> 'chat' AS chat FROM chat_posts AS own JOIN jobs ON jobs.id = job
+                   WHERE own.agent = ? AND address ->> 'channel' = ? AND remote_id = ? AND key LIKE 'answer %'";
+        self.sql.prepare_cached(sql)?.query_row([agent, channel, id], |row| json(row, "chat")).optional()
     }
 }

@@ -11,7 +11,7 @@ use crate::store::columns::{Time, Word};
 use crate::store::tables::Tables;
 use crate::support::clock::now;
 
-/// How long posts, and messages without a job, are remembered. No service delivers a message again after that.
+/// How long posts and messages without a job are remembered. No service delivers a message again after that.
 const MEMORY: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(Clone)]
@@ -77,6 +77,8 @@ impl Tables<'_> {
         let sql = "UPDATE chat_messages SET job = NULL, is_open = 0 WHERE job = ?";
         self.sql.prepare_cached(sql)?.execute([Word(job)])?;
         let sql = "DELETE FROM chat_posts WHERE job = ? AND NOT is_pending";
+        self.sql.prepare_cached(sql)?.execute([Word(job)])?;
+        let sql = "UPDATE chat_posts SET job = NULL WHERE job = ?";
         self.sql.prepare_cached(sql)?.execute([Word(job)]).map(drop)
     }
 
@@ -92,6 +94,7 @@ impl Tables<'_> {
     fn forget_old_chat(&self) -> Result<()> {
         let before = Time(now() - MEMORY);
         self.sql.execute("DELETE FROM chat_messages WHERE received_at < ? AND job IS NULL", [&before])?;
-        self.sql.execute("DELETE FROM chat_posts WHERE changed_at < ? AND NOT is_pending", [before]).map(drop)
+        let sql = "DELETE FROM chat_posts WHERE changed_at < ? AND job IS NULL AND NOT is_pending";
+        self.sql.execute(sql, [before]).map(drop)
     }
 }
