@@ -126,7 +126,10 @@ async fn chat(fleet: &Arc<Fleet>, report: Reporter<'_>) {
         for warning in &checked.warnings {
             report(Check { status: CheckStatus::Warn, ..Check::from_error_message(&name, warning) });
         }
-        let on_host = checked.agents.iter().filter(|name| fleet.agents[*name].sandbox().is_none());
+        let on_host = checked.agents.iter().filter(|name| {
+            let agent = &fleet.agents[*name];
+            agent.bot(checked.service).is_some() && agent.sandbox().is_none()
+        });
         if let on_host @ [_, ..] = &on_host.cloned().collect::<Vec<_>>()[..] {
             let agents = some_agents(on_host, on_host.len());
             let detail = format!(

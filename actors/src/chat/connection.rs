@@ -42,9 +42,7 @@ impl Connection {
         {
             let mut credentials = match agent.bot(bot.service) {
                 Some(_) => Credentials::of(bot, &fleet.environment),
-                None => {
-                    Err("`chat` has a mistake, or admits nobody; `drover config validate` says where".into())
-                }
+                None => Err("`chat` has a mistake; `drover config validate` says where".into()),
             };
             if let Ok(own) = &credentials
                 && let Some(rival) = all
@@ -137,12 +135,12 @@ impl Connection {
     pub fn shared_channels(&self) -> Vec<String> {
         let mut owners = std::collections::HashMap::new();
         let listed = self
-            .bots()
+            .written_bots()
             .flat_map(|(agent, bot)| bot.access.channels().map(move |channel| (channel, &agent.name)));
         let warning = |(channel, agent)| {
             let first = *owners.entry(channel).or_insert(agent);
             (first != agent).then(|| {
-                format!("{first} and {agent} both list the channel {channel}, and only {first} answers there; give each a channel or a bot of its own")
+                format!("{first} and {agent} both list the channel {channel}, and its messages go only to {first}; give each a channel or a bot of its own")
             })
         };
         listed.filter_map(warning).collect()

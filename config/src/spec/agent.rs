@@ -117,7 +117,7 @@ impl Agent {
         self.bots().find(|bot| bot.service == service)
     }
 
-    /// As [`Self::bots`], with those that stay off because they have a mistake or admit nobody.
+    /// As [`Self::bots`], with those that stay off because they have a mistake.
     pub fn written_bots(&self) -> impl Iterator<Item = &Bot> {
         self.chat.iter().flat_map(|chat| chat.written_bots())
     }
@@ -135,8 +135,7 @@ impl Agent {
     ) -> impl Iterator<Item = (&'static str, &'a str)> {
         let of_source = self.work_source.as_ref().and_then(|source| source.token(environment));
         let tokens = [("checkout", self.forge_token(environment)), ("work_source", of_source)];
-        let of_bots =
-            self.written_bots().flat_map(Bot::token_variables).map(|name| ("chat", environment.get(name)));
+        let of_bots = self.bots().flat_map(Bot::token_variables).map(|name| ("chat", environment.get(name)));
         let tokens = tokens.into_iter().chain(of_bots).filter_map(|(key, token)| Some((key, token?.trim())));
         tokens.filter(|(_, token)| !token.is_empty())
     }

@@ -103,20 +103,28 @@ fn direct_messages_need_a_list() {
 
 #[test]
 fn a_bot_that_stays_off_keeps_its_tokens_from_jobs() {
-    let usual = ["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "ALIAS"];
-    for (chat, private) in [
-        ("{slack: {channels: [{id: C1}], reply_in_threads: true}}", &usual[..]),
-        ("{slack: {channels: [{id: C1}], allowed_users: []}}", &usual),
-        ("{slack: {channels: [{id: C1}]}, approvers: [U1]}", &usual),
-        ("{slak: {channels: [{id: C1}]}}", &usual[..2]),
-        ("{slack: {channels: [{id: C1}], bot_token_var: MINE}}", &["MINE"]),
+    for (keys, name) in [
+        ("slack: {channels: [{id: C1}], reply_in_threads: true}", "SLACK_BOT_TOKEN"),
+        ("slack: {channels: [{id: C1}], allowed_users: []}", "SLACK_APP_TOKEN"),
+        ("discord: {approvers: ['1']}, approvers: ['1']", "DISCORD_BOT_TOKEN"),
+        ("slak: {channels: [{id: C1}]}", "SLACK_BOT_TOKEN"),
+        ("slack: true", "SLACK_BOT_TOKEN"),
+        ("slack: {bot_token_evn: MINE}", "MINE"),
+        ("slack: {bot_token_env: $MINE}", "MINE"),
+        ("slack: {bot_token_env: '${MINE}'}", "MINE"),
+        ("slack: {bot_token: '${MINE}'}", "MINE"),
     ] {
-        let variables = [usual[0], usual[1], usual[2], "MINE"].map(|name| (name, "a-token-1234"));
-        let variables = if private == ["MINE"] { &variables[3..] } else { &variables[..3] };
-        let fleet = agent(format!("name: a\nchat: {chat}")).load_with(variables).unwrap().fleet;
+        let variables = [(name, "a-token-1234"), ("ALIAS", "a-token-1234"), ("OTHER", "something else")];
+        let fleet = agent(format!("name: a\nchat: {{{keys}}}")).load_with(&variables).unwrap().fleet;
         assert_eq!(fleet.agents["a"].bots().count(), 0);
-        assert!(private.iter().all(|name| fleet.private_variables.contains(*name)), "{chat}");
+        assert_eq!(
+            variables.map(|(name, _)| fleet.private_variables.contains(name)),
+            [true, true, false],
+            "{keys}"
+        );
+        assert_eq!(fleet.secrets.redact("a-token-1234"), "[redacted]", "{keys}");
     }
+    assert!(!load("{slack: false}").fleet.private_variables.contains("SLACK_BOT_TOKEN"));
 }
 
 #[test]

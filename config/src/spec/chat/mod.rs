@@ -3,6 +3,7 @@
 mod access;
 mod options;
 mod service;
+mod tokens;
 
 use std::num::NonZeroU32;
 
@@ -13,10 +14,9 @@ pub use self::access::{ChannelMode, ChatAccess};
 pub use self::options::{ChatAttachments, ChatOutput};
 use self::options::{CommandRegistration, Presence};
 pub use self::service::ChatService;
-use super::checkout;
-use crate::environment::is_variable_name;
+use self::tokens::{DISCORD_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_BOT_TOKEN};
 use crate::macros::keyword_enum;
-use crate::problem::{Diagnostic, diagnostic};
+use crate::problem::diagnostic;
 use crate::read::{Field, Read, Section, section_schema};
 use crate::schema_parts;
 
@@ -25,17 +25,13 @@ keyword_enum!(LogLevel, "a log level" { Minimal = "minimal", Standard = "standar
 /// Each user's limit, unless `messages_per_minute` gives another.
 const MESSAGES_PER_MINUTE: u32 = 30;
 
-const SLACK_BOT_TOKEN: &str = "SLACK_BOT_TOKEN";
-const SLACK_APP_TOKEN: &str = "SLACK_APP_TOKEN";
-const DISCORD_BOT_TOKEN: &str = "DISCORD_BOT_TOKEN";
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(super) struct Chat {
     slack: Option<Bot>,
     discord: Option<Bot>,
-    /// The bots that have a mistake or admit nobody, as far as they could be read.
+    /// The bots that have a mistake, as far as they could be read.
     #[serde(skip)]
-    inactive: Vec<Bot>,
+    mistaken: Vec<Bot>,
     /// The variables that may hold its tokens, also under keys that have no effect or are mistaken.
     #[serde(skip)]
     token_variables: Vec<String>,
@@ -69,11 +65,11 @@ impl Chat {
     }
 
     pub fn written_bots(&self) -> impl Iterator<Item = &Bot> {
-        self.bots().chain(&self.inactive)
+        self.bots().chain(&self.mistaken)
     }
 
     pub(super) fn token_variables(&self) -> impl Iterator<Item = &String> {
-        self.written_bots().flat_map(Bot::token_variables).chain(&self.token_variables)
+        self.bots().flat_map(Bot::token_variables).chain(&self.token_variables)
     }
 
     /// A mistake in it is a warning, since 0.1 loaded any `chat`. It switches the bot off, as it may be in a key that
@@ -84,30 +80,21 @@ impl Chat {
         };
         let field =
             agent.field_with_schema("chat", || or_false(section_schema(|field| drop(read(field)))))?;
-        let token_variables = token_variables(&field.read()?);
+        let written: Value = field.read()?;
         let (mut chat, has_mistake) = (!is_false(field)).then(|| read(field))?;
-        chat.token_variables = token_variables;
         if has_mistake {
-            chat.inactive.extend(chat.slack.take().into_iter().chain(chat.discord.take()));
-            // It may be in a service's name.
-            chat.token_variables
-                .extend([SLACK_BOT_TOKEN, SLACK_APP_TOKEN, DISCORD_BOT_TOKEN].map(Into::into));
+            chat.mistaken.extend(chat.slack.take().into_iter().chain(chat.discord.take()));
         }
-        Some(chat)
+        let sections = written.as_object().into_iter().flatten().filter(|(_, value)| value.is_object());
+        let is_any_off = has_mistake || !chat.mistaken.is_empty() || chat.bots().count() < sections.count();
+        Some(Self { token_variables: tokens::variables(&written, is_any_off, field.environment), ..chat })
     }
 
     fn from_keys(chat: &mut Section) -> Self {
-        let mut inactive = Vec::new();
-        let mut read = |key, service| {
-            let (bot, is_active) = Bot::read(chat, key, service)?;
-            if is_active {
-                return Some(bot);
-            }
-            inactive.push(bot);
-            None
-        };
+        let mut mistaken = Vec::new();
+        let mut read = |key, service| Bot::read(chat, key, service, &mut mistaken);
         let (slack, discord) = (read("slack", ChatService::Slack), read("discord", ChatService::Discord));
-        Self { slack, discord, inactive, token_variables: Vec::new() }
+        Self { slack, discord, mistaken, token_variables: Vec::new() }
     }
 }
 
@@ -116,8 +103,12 @@ impl Bot {
         [&self.bot_token_env].into_iter().chain(&self.app_token_env)
     }
 
-    /// The bot, and whether it is active.
-    fn read(chat: &mut Section, key: &'static str, service: ChatService) -> Option<(Self, bool)> {
+    fn read(
+        chat: &mut Section,
+        key: &'static str,
+        service: ChatService,
+        mistaken: &mut Vec<Self>,
+    ) -> Option<Self> {
         let read = |field: Field| field.section(|bot| Self::from_keys(bot, service));
         let field = chat.field_with_schema(key, || or_false(section_schema(|field| drop(read(field)))))?;
         if is_false(field) {
@@ -129,7 +120,8 @@ impl Bot {
         };
         let (bot, has_mistake) = field.report.forgiving(consequence, || read(field));
         if has_mistake {
-            return Some((bot, false));
+            mistaken.push(bot);
+            return None;
         }
         if bot.access.admits_nobody() && bot.approvers.is_empty() {
             let help = "list its channels, or the users who may send it direct messages";
@@ -137,19 +129,20 @@ impl Bot {
                 format!("`chat` lets nobody talk to the agent on {}", service.title()),
                 help,
             ));
-            return Some((bot, false));
+            return None;
         }
         for name in bot.token_variables().filter(|name| field.environment.get(name).is_none()) {
             let help = "set it in the environment or in .env";
             field.warn(diagnostic(format!("{name} is not set, so {consequence}"), help));
         }
-        Some((bot, true))
+        Some(bot)
     }
 
     fn from_keys(bot: &mut Section, service: ChatService) -> Self {
         let is_slack = service == ChatService::Slack;
         let mut token = |key, default: &str| {
-            let written = bot.field_with_schema(key, String::schema).and_then(|field| field.parse(variable));
+            let written =
+                bot.field_with_schema(key, String::schema).and_then(|field| field.parse(tokens::variable));
             written.unwrap_or_else(|| default.into())
         };
         let bot_token_env =
@@ -191,22 +184,4 @@ fn is_false(field: Field) -> bool {
 
 fn or_false(schema: Value) -> Value {
     schema_parts::either(json!({"const": false}), schema)
-}
-
-fn variable(text: &str) -> Result<String, Diagnostic> {
-    let help = "write only the variable's name, such as `SLACK_BOT_TOKEN`, without `${}`";
-    checkout::variable(text).map_err(|_| diagnostic("this names no variable for a bot's token", help))
-}
-
-/// The values of all `*_env` keys, and of those that may be one misspelt.
-fn token_variables(value: &Value) -> Vec<String> {
-    let entries = value.as_object().into_iter().flatten();
-    entries
-        .flat_map(|(key, value)| match value.as_str() {
-            Some(name) if key.ends_with("_env") || key.contains("token") && is_variable_name(name) => {
-                vec![name.to_owned()]
-            }
-            _ => token_variables(value),
-        })
-        .collect()
 }
