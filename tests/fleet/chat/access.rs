@@ -11,7 +11,9 @@ on_both!(
     only_those_on_a_list_get_a_job,
     with_no_list_direct_messages_are_closed,
     a_users_rate_is_bounded,
+    a_flood_begins_no_threads,
     each_agent_has_its_own_limit,
+    an_agent_that_admits_nobody_holds_no_channel,
     a_message_is_judged_once,
     a_mistake_takes_an_agent_off_and_gives_nothing_of_it_away,
     a_renamed_agents_jobs_are_still_answered,
@@ -104,6 +106,22 @@ fn a_message_is_text_and_the_tokens_stay_with_drover(world: World) {
     }
 }
 
+fn a_flood_begins_no_threads(mut room: Room) {
+    let _supervisor = room.agent(json!({"messages_per_minute": 1, "reply_in_thread": true}), "").start();
+    for _ in 0..12 {
+        room.say(&room.user(1), &room.channel(1), "SAY: flood");
+    }
+    room.settle();
+    assert_has(room.answer(&room.channel(1), 1), "more than 1 messages");
+    let notices = room.posts().iter().filter(|post| post.text.contains("more than")).count();
+    assert!(notices <= 2, "{notices}");
+}
+
+fn an_agent_that_admits_nobody_holds_no_channel(mut room: Room) {
+    let _supervisor = room.agent(json!({"allowed_users": []}), "").agent_in("b", &[0], json!({}), "").start();
+    assert_eq!(room.exchange(&room.channel(0), "SAY: from b"), "from b");
+}
+
 fn each_agent_has_its_own_limit(mut room: Room) {
     let one = json!({"messages_per_minute": 1});
     let _supervisor = room.agent_in("a", &[0], one.clone(), "").agent_in("b", &[2], one, "").start();
@@ -115,7 +133,9 @@ fn a_message_is_judged_once(mut room: Room) {
     let places = [room.channel(0), room.channel(1), room.thread(0)];
     room.exchange(&places[2], "SAY: joined");
     for (place, mention) in places.iter().zip([&*room.mention(), "", ""]) {
-        room.say(&room.user(1), place, &format!("{mention} SAY: barred"));
+        for _ in 0..12 {
+            room.say(&room.user(1), place, &format!("{mention} SAY: barred"));
+        }
     }
     room.settle();
     room.world.json(&["stop"]);
@@ -134,6 +154,7 @@ fn a_mistake_takes_an_agent_off_and_gives_nothing_of_it_away(mut room: Room) {
     });
     assert_eq!((&room.status()["agents"], &room.status()["state"]), (&json!(["a"]), &json!("failed")));
     assert_has(room.world.run(&["status", "a"]).stdout, "`chat` has a mistake");
+    assert_has(room.world.run(&["status", "b"]).stdout, "a and b both list the channel");
 
     room.ask(&direct, "SAY: for a");
     room.ask(&room.channel(0), "SAY: for a");

@@ -86,7 +86,7 @@ fn a_reload_with_a_mistake_leaves_no_approver(mut room: Room) {
     let asked = question(&room);
     room.agent(json!({"approver": [room.user(2)]}), ASKING).world.json(&["reload"]);
     room.click(&approver, &asked.id, "Approve");
-    assert_has(until("it is refused", || room.private_replies().pop()).1, "not among this agent's approvers");
+    assert_has(until("it is refused", || room.private_replies().pop()).1, "is off the chat");
 }
 
 fn the_buttons_go_after_an_expiry_or_a_crash(mut room: Room) {

@@ -101,3 +101,13 @@ fn a_thread_that_is_listed_has_its_own_count() {
     room.exchange(&thread, "SAY: alone");
     assert_lacks(room.last_request(), "a topic");
 }
+
+#[test]
+fn a_direct_message_without_its_mention_is_shown_with_the_next() {
+    let mut room = Room::discord();
+    let (user, direct) = (room.user(0), room.direct(&room.user(0)));
+    let _supervisor = room.agent(json!({"dm": {"mode": "mention", "allowlist": [user]}}), "").start();
+    room.say(&user, &direct, "the stack trace");
+    room.exchange(&direct, "see above");
+    assert_has(room.last_request(), "the stack trace");
+}

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::room::Room;
 use crate::support::*;
 
-on_both!(attachments_reach_the_job_within_the_limits);
+on_both!(attachments_reach_the_job_within_the_limits, a_job_that_cannot_have_its_attachment_fails);
 in_all_four!(only_a_file_of_the_workspace_is_sent);
 in_both_places!(an_attachment_is_in_the_clone_and_not_in_its_commit);
 
@@ -57,6 +57,18 @@ fn attachments_reach_the_job_within_the_limits(mut room: Room) {
     room.upload(&room.user(0), &channel, "", &files[..1]);
     room.post_with("`attachments.enabled` is off");
     assert_eq!(room.world.jobs().len(), 2);
+}
+
+fn a_job_that_cannot_have_its_attachment_fails(mut room: Room) {
+    let _supervisor = room.agent(json!({"attachments": {"enabled": true}}), "").start();
+    room.ask(&room.channel(1), HOLD);
+    room.upload(&room.user(0), &room.channel(1), "read it", &[("notes.txt", "text/plain", b"notes")]);
+    let queued = until("it is queued", || room.world.jobs().get(1).cloned());
+    room.world.agent("a", "").json(&["reload"]);
+    room.world.release();
+    let job = room.world.ended(text(&queued["id"]));
+    assert_ended(&job, "failed", "error");
+    assert_has(&job["error"], "cannot fetch the message's attachments");
 }
 
 fn only_a_file_of_the_workspace_is_sent(world: World) {

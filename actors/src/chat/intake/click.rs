@@ -27,11 +27,11 @@ impl Click {
         let scope = connection.scope();
         let shown = link.read(move |tables| tables.shown_approvals(&scope)).await;
         let shown = shown.into_iter().find(|shown| shown.id == self.approval).ok_or(TOO_LATE)?;
-        // Not `bot_of`: the reload that took an agent off the bot may have been meant to remove an approver.
-        if !connection
-            .bots()
-            .any(|(agent, bot)| agent.name == shown.agent && bot.approvers.contains(&self.user))
-        {
+        // The reload that took an agent off the bot may have been meant to remove an approver.
+        if !connection.serves(&shown.agent) {
+            return Err("This agent is off the chat, so only `drover approve` or `drover deny` can answer.");
+        }
+        if !connection.bot_of(&shown.agent).is_some_and(|bot| bot.approvers.contains(&self.user)) {
             tracing::warn!(agent = %shown.agent, job = %shown.job, "{} has clicked a button, and is not among the `approvers`", self.user);
             return Err("You are not among this agent's approvers.");
         }

@@ -16,8 +16,8 @@ use crate::job::{ChatAddress, ChatOrigin, Subject};
 use crate::store::{ChatWrite, Conversation, InboxEntry, MessageKind, NewPost, Standing};
 use crate::support::clock::now;
 
-/// How many messages a minute are recorded of a sender who is not admitted.
-const MAX_BARRED: u32 = 30;
+/// How many messages a minute are logged of a sender who is not admitted.
+const MAX_LOGGED: u32 = 30;
 
 /// A new message that is for an agent, from someone who may talk to it.
 struct Accepted<'a> {
@@ -61,9 +61,11 @@ pub(super) async fn take_command(link: &Link, mut message: Incoming) -> ApiResul
 }
 
 /// Records a message from someone who is not admitted, so that it gets no job if they are later.
-async fn record_barred(link: &Link, entry: InboxEntry, why: &str) {
+async fn record_barred(link: &Link, entry: InboxEntry, nearby: u32, why: &str) {
     let InboxEntry { agent, user, address: ChatAddress { service, channel, .. }, .. } = &entry;
-    tracing::info!(%agent, "ignored a message on {}, from {user} in {channel}: {why}", service.title());
+    if nearby < MAX_LOGGED {
+        tracing::info!(%agent, "ignored a message on {}, from {user} in {channel}: {why}", service.title());
+    }
     link.save(vec![ChatWrite::Message(entry)]).await;
 }
 
@@ -112,23 +114,15 @@ impl<'a> Accepted<'a> {
             is_new.then(|| Ok((conversation, tables.count_nearby_messages(&new)?))).transpose()
         });
         let Some((conversation, nearby)) = found.await else { return Ok(None) };
-        match bot {
-            Ok(bot) => {
-                let is_over_limit = nearby >= bot.messages_per_minute;
-                return Ok(Some(Self {
-                    link,
-                    agent,
-                    bot,
-                    entry,
-                    conversation,
-                    begins_threads,
-                    is_over_limit,
-                }));
+        let bot = match bot {
+            Ok(bot) => bot,
+            Err(why) => {
+                record_barred(link, entry, nearby, why).await;
+                return Ok(None);
             }
-            Err(why) if nearby < MAX_BARRED => record_barred(link, entry, why).await,
-            Err(_) => {}
-        }
-        Ok(None)
+        };
+        let is_over_limit = nearby >= bot.messages_per_minute;
+        Ok(Some(Self { link, agent, bot, entry, conversation, begins_threads, is_over_limit }))
     }
 
     /// Queues the job. Returns what is to be stored in its place if there is none.
@@ -191,16 +185,17 @@ impl<'a> Accepted<'a> {
 
     /// The sender is told once for each minute and address, so that a flood gets no flood back.
     fn drop_with_notice(&self) -> Vec<ChatWrite> {
-        let InboxEntry { user, address, sent_at, .. } = &self.entry;
+        let InboxEntry { agent, user, mut address, sent_at, .. } = self.entry.clone();
+        address.thread.take_if(|_| self.begins_threads);
         let limit = self.bot.messages_per_minute;
         let text = format!(
             "{} has sent more than {limit} messages in a minute. Those over the limit get no answer; send them again later.",
-            markup::user(user)
+            markup::user(&user)
         );
-        let key = format!("limit {} {user} {address:?} {}", self.agent.name, sent_at.as_second() / 60);
+        let key = format!("limit {agent} {user} {address:?} {}", sent_at.as_second() / 60);
         vec![
             ChatWrite::Message(InboxEntry { kind: MessageKind::Dropped, ..self.entry.clone() }),
-            self.post(key, text),
+            ChatWrite::Post(NewPost { key, agent, address, job: None, content: text.into() }),
         ]
     }
 
@@ -224,18 +219,14 @@ impl<'a> Accepted<'a> {
     }
 
     fn reply(&self, kind: &str, text: &str) -> ChatWrite {
-        let InboxEntry { bot, message, .. } = &self.entry;
-        self.post(format!("{kind} {bot} {} {}", message.channel, message.id), self.fit(text))
+        let InboxEntry { bot, message, agent, address, .. } = self.entry.clone();
+        let key = format!("{kind} {bot} {} {}", message.channel, message.id);
+        ChatWrite::Post(NewPost { key, agent, address, job: None, content: self.fit(text).into() })
     }
 
     /// A plain text as one message.
     fn fit(&self, text: &str) -> String {
         let text = markup::plain(self.bot.service, &self.link.connection().fleet.secrets.redact(text));
         markup::first_part(&text, markup::limit(self.bot.service))
-    }
-
-    fn post(&self, key: String, text: String) -> ChatWrite {
-        let InboxEntry { agent, address, .. } = self.entry.clone();
-        ChatWrite::Post(NewPost { key, agent, address, job: None, content: text.into() })
     }
 }

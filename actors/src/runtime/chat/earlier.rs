@@ -1,6 +1,6 @@
 //! The messages before the first of a new session.
 
-use drover_config::{AgentName, Bot, ChatService};
+use drover_config::{Agent, Bot, ChannelMode, ChatService};
 
 use crate::chat::{Api, ApiError, Incoming, Span, is_command};
 use crate::job::ChatOrigin;
@@ -36,7 +36,7 @@ pub(super) async fn messages(
         !one.is_from_bot && !is_command(one) && (one.is_direct || bot.access.admits_in_channels(&one.user))
     };
     found.retain(|one| Some(one.sent_at) > *reset_at && (one.user == own || is_admitted(one)));
-    let (state, agent, origin) = (context.state.clone(), context.agent.name.clone(), origin.clone());
+    let (state, agent, origin) = (context.state.clone(), context.agent.clone(), origin.clone());
     let describe = move || {
         History::open(&state)?.read(|tables| {
             let mut lines = Vec::new();
@@ -53,7 +53,7 @@ pub(super) async fn messages(
 /// Who is named as its author. `None` if it may be another conversation's, as agents share a bot and its channels.
 fn author<'a>(
     tables: &Tables,
-    agent: &AgentName,
+    agent: &Agent,
     bot: &str,
     origin: &ChatOrigin,
     Incoming { message, user, .. }: &'a Incoming,
@@ -61,15 +61,20 @@ fn author<'a>(
     // A thread is about the message that it is under, whatever that is.
     let is_root = origin.address.thread.as_ref() == Some(&message.id);
     if user == bot {
-        return Ok(match tables.origin_of_answer(agent, &origin.address.channel, &message.id)? {
+        return Ok(match tables.origin_of_answer(&agent.name, &origin.address.channel, &message.id)? {
             Some(answered) if is_root || answered.reset_at == origin.reset_at => Some("you"),
             _ => is_root.then_some("the bot"),
         });
     }
-    let belongs = match tables.standing_of(agent, bot, &message.channel, &message.id)? {
+    let belongs = match tables.standing_of(&agent.name, bot, &message.channel, &message.id)? {
         Standing::Prompt => true,
         Standing::Other => false,
-        Standing::Unknown => !origin.is_direct,
+        // A direct message that needed no mention was for some agent, and is only forgotten.
+        Standing::Unknown if origin.is_direct => {
+            let mode = agent.bot(origin.address.service).and_then(|bot| bot.access.mode_for_direct(user));
+            mode == Some(ChannelMode::Mention)
+        }
+        Standing::Unknown => true,
     };
     Ok((belongs || is_root).then_some(user))
 }

@@ -28,7 +28,11 @@ pub(in crate::runtime) async fn complete(
     session: SessionPlan,
     source: &mut PromptSource,
 ) -> Result<(), Failure> {
-    let Some((origin, bot)) = context.chat_bot() else { return Ok(()) };
+    let Some((origin, bot)) = context.chat_bot() else {
+        let has_files = context.chat.as_ref().is_some_and(|origin| !origin.attachments.is_empty());
+        let why = "cannot fetch the message's attachments, as the agent is no longer on its chat";
+        return if has_files { Err(ExitReason::Error.because(why)) } else { Ok(()) };
+    };
     let (PromptSource::Given(prompt) | PromptSource::CarryOn { task: prompt, .. }) = source else {
         return Ok(());
     };
