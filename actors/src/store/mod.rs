@@ -36,7 +36,7 @@ pub(crate) use cache::CacheEntry;
 pub(crate) use changes::{is_locked, keep};
 pub(crate) use chat::{
     ChatScope, ChatWrite, Conversation, GatewaySession, InboxEntry, MessageKind, NewPost, OpenMessage,
-    PendingPost, ShownApproval, Standing, Tried,
+    PendingPost, ShownApproval, TakenAs, Tried,
 };
 pub(crate) use database::Store;
 pub use error::StoreError;

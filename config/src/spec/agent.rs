@@ -135,7 +135,8 @@ impl Agent {
     ) -> impl Iterator<Item = (&'static str, &'a str)> {
         let of_source = self.work_source.as_ref().and_then(|source| source.token(environment));
         let tokens = [("checkout", self.forge_token(environment)), ("work_source", of_source)];
-        let of_bots = self.bots().flat_map(Bot::token_variables).map(|name| ("chat", environment.get(name)));
+        let of_bots =
+            self.chat.iter().flat_map(|chat| chat.tokens(environment)).map(|token| ("chat", Some(token)));
         let tokens = tokens.into_iter().chain(of_bots).filter_map(|(key, token)| Some((key, token?.trim())));
         tokens.filter(|(_, token)| !token.is_empty())
     }

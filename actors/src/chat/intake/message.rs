@@ -13,7 +13,7 @@ use crate::chat::connection::Connection;
 use crate::chat::link::{ChatJob, Link};
 use crate::chat::markup;
 use crate::job::{ChatAddress, ChatOrigin, Subject};
-use crate::store::{ChatWrite, Conversation, InboxEntry, MessageKind, NewPost, Standing};
+use crate::store::{ChatWrite, Conversation, InboxEntry, MessageKind, NewPost, TakenAs};
 use crate::support::clock::now;
 
 /// How many messages a minute are logged of a sender who is not admitted.
@@ -108,7 +108,7 @@ impl<'a> Accepted<'a> {
                 conversation.as_ref().is_some_and(|known| new.message.is_after(&known.joined_with));
             let is_for_agent = is_addressed
                 || has_joined
-                || tables.standing_of(agent, bot, &address.channel, root)? == Standing::Prompt
+                || tables.taken_as(agent, bot, &address.channel, root)? == TakenAs::Prompt
                 || tables.origin_of_answer(agent, &address.channel, root)?.is_some();
             let is_new = is_for_agent && !tables.has_chat_message(bot, &new.message)?;
             is_new.then(|| Ok((conversation, tables.count_nearby_messages(&new)?))).transpose()

@@ -5,7 +5,7 @@ use drover_config::{Agent, Bot, ChannelMode, ChatService};
 use crate::chat::{Api, ApiError, Incoming, Span, is_command};
 use crate::job::ChatOrigin;
 use crate::launcher::LaunchContext;
-use crate::store::{History, QueryResult, Standing, Tables};
+use crate::store::{History, QueryResult, Tables, TakenAs};
 
 const MAX_CHARS: usize = 4000;
 
@@ -66,15 +66,15 @@ fn author<'a>(
             _ => is_root.then_some("the bot"),
         });
     }
-    let belongs = match tables.standing_of(&agent.name, bot, &message.channel, &message.id)? {
-        Standing::Prompt => true,
-        Standing::Other => false,
+    let belongs = match tables.taken_as(&agent.name, bot, &message.channel, &message.id)? {
+        TakenAs::Prompt => true,
+        TakenAs::Other => false,
         // A direct message that needed no mention was for some agent, and is only forgotten.
-        Standing::Unknown if origin.is_direct => {
+        TakenAs::Unknown if origin.is_direct => {
             let mode = agent.bot(origin.address.service).and_then(|bot| bot.access.mode_for_direct(user));
             mode == Some(ChannelMode::Mention)
         }
-        Standing::Unknown => true,
+        TakenAs::Unknown => true,
     };
     Ok((belongs || is_root).then_some(user))
 }

@@ -33,10 +33,10 @@ pub(crate) enum MessageKind {
     Dropped,
 }
 
-/// What a person's message is to an agent.
+/// What an agent has made of a person's message.
 #[derive(PartialEq)]
-pub(crate) enum Standing {
-    /// It was taken as one of its prompts.
+pub(crate) enum TakenAs {
+    /// It was one of its prompts.
     Prompt,
     /// It was a command, was dropped, or was for another agent.
     Other,
@@ -92,13 +92,13 @@ impl Tables<'_> {
         Ok(inserted > 0)
     }
 
-    pub fn standing_of(&self, agent: &AgentName, bot: &str, channel: &str, id: &str) -> Result<Standing> {
+    pub fn taken_as(&self, agent: &AgentName, bot: &str, channel: &str, id: &str) -> Result<TakenAs> {
         let sql = "SELECT agent = ? AND kind = 'prompt' FROM chat_messages WHERE bot = ? AND channel = ? AND id = ?";
         let is_prompt = self.sql.prepare_cached(sql)?.query_row([agent, bot, channel, id], |row| row.get(0));
         Ok(match is_prompt.optional()? {
-            Some(true) => Standing::Prompt,
-            Some(false) => Standing::Other,
-            None => Standing::Unknown,
+            Some(true) => TakenAs::Prompt,
+            Some(false) => TakenAs::Other,
+            None => TakenAs::Unknown,
         })
     }
 

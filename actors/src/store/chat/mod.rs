@@ -10,7 +10,7 @@ mod write;
 
 pub(crate) use approvals::ShownApproval;
 pub(crate) use connections::GatewaySession;
-pub(crate) use inbox::{Conversation, InboxEntry, MessageKind, OpenMessage, Standing};
+pub(crate) use inbox::{Conversation, InboxEntry, MessageKind, OpenMessage, TakenAs};
 pub(crate) use posts::{NewPost, PendingPost, Tried};
 pub(crate) use scope::ChatScope;
 pub(crate) use write::ChatWrite;

@@ -14,7 +14,8 @@ pub use self::access::{ChannelMode, ChatAccess};
 pub use self::options::{ChatAttachments, ChatOutput};
 use self::options::{CommandRegistration, Presence};
 pub use self::service::ChatService;
-use self::tokens::{DISCORD_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_BOT_TOKEN};
+use self::tokens::{DISCORD_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_BOT_TOKEN, Tokens};
+use crate::environment::Environment;
 use crate::macros::keyword_enum;
 use crate::problem::diagnostic;
 use crate::read::{Field, Read, Section, section_schema};
@@ -32,9 +33,8 @@ pub(super) struct Chat {
     /// The bots that have a mistake, as far as they could be read.
     #[serde(skip)]
     mistaken: Vec<Bot>,
-    /// The variables that may hold its tokens, also under keys that have no effect or are mistaken.
     #[serde(skip)]
-    token_variables: Vec<String>,
+    tokens: Tokens,
 }
 
 /// An agent's presence on one service.
@@ -69,7 +69,12 @@ impl Chat {
     }
 
     pub(super) fn token_variables(&self) -> impl Iterator<Item = &String> {
-        self.bots().flat_map(Bot::token_variables).chain(&self.token_variables)
+        self.bots().flat_map(Bot::token_variables).chain(&self.tokens.variables)
+    }
+
+    pub(super) fn tokens<'a>(&'a self, environment: &'a Environment) -> impl Iterator<Item = &'a str> {
+        let of_bots = self.bots().flat_map(Bot::token_variables).filter_map(|name| environment.get(name));
+        of_bots.chain(self.tokens.values(environment))
     }
 
     /// A mistake in it is a warning, since 0.1 loaded any `chat`. It switches the bot off, as it may be in a key that
@@ -86,15 +91,16 @@ impl Chat {
             chat.mistaken.extend(chat.slack.take().into_iter().chain(chat.discord.take()));
         }
         let sections = written.as_object().into_iter().flatten().filter(|(_, value)| value.is_object());
-        let is_any_off = has_mistake || !chat.mistaken.is_empty() || chat.bots().count() < sections.count();
-        Some(Self { token_variables: tokens::variables(&written, is_any_off, field.environment), ..chat })
+        let has_bot_that_is_off =
+            has_mistake || !chat.mistaken.is_empty() || chat.bots().count() < sections.count();
+        Some(Self { tokens: Tokens::find(&written, has_bot_that_is_off), ..chat })
     }
 
     fn from_keys(chat: &mut Section) -> Self {
         let mut mistaken = Vec::new();
         let mut read = |key, service| Bot::read(chat, key, service, &mut mistaken);
         let (slack, discord) = (read("slack", ChatService::Slack), read("discord", ChatService::Discord));
-        Self { slack, discord, mistaken, token_variables: Vec::new() }
+        Self { slack, discord, mistaken, tokens: Tokens::default() }
     }
 }
 

@@ -16,29 +16,41 @@ pub(super) fn variable(text: &str) -> Result<String, Diagnostic> {
     checkout::variable(text).map_err(|_| diagnostic("this names no variable for a bot's token", help))
 }
 
-/// Every variable that `chat` may mean, by its name or by its value, however mistaken that is. A bot that is off may
-/// have meant the usual ones.
-pub(super) fn variables(chat: &Value, is_any_off: bool, environment: &Environment) -> Vec<String> {
-    let usual = [SLACK_BOT_TOKEN, SLACK_APP_TOKEN, DISCORD_BOT_TOKEN].into_iter().filter(|_| is_any_off);
-    let mut found = Vec::new();
-    for text in values(chat).into_iter().chain(usual) {
-        let name = text.trim_matches([' ', '$', '{', '}']);
-        found.extend(is_variable_name(name).then(|| name.to_owned()));
-        let token = environment.get(name).unwrap_or(text).trim();
-        let all = environment.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
-        let holders = all.filter(|(_, value)| token.len() >= MIN_LENGTH && value.trim() == token);
-        found.extend(holders.map(|(name, _)| name.to_owned()));
+/// What `chat` gives for its tokens, however mistaken that is. No job may have any of it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Tokens {
+    pub variables: Vec<String>,
+    /// Tokens that stand in the place of a variable's name, as `${NAME}` leaves them.
+    literals: Vec<String>,
+}
+
+impl Tokens {
+    /// A bot that is off may have meant the usual variables.
+    pub fn find(chat: &Value, has_bot_that_is_off: bool) -> Self {
+        let usual =
+            [SLACK_BOT_TOKEN, SLACK_APP_TOKEN, DISCORD_BOT_TOKEN].into_iter().filter(|_| has_bot_that_is_off);
+        let texts = token_texts(chat)
+            .into_iter()
+            .chain(usual)
+            .map(|text| text.trim_matches([' ', '$', '{', '}']).to_owned());
+        let (variables, mut literals): (_, Vec<_>) = texts.partition(|text| is_variable_name(text));
+        literals.retain(|text| text.len() >= MIN_LENGTH);
+        Self { variables, literals }
     }
-    found
+
+    pub fn values<'a>(&'a self, environment: &'a Environment) -> impl Iterator<Item = &'a str> {
+        let named = self.variables.iter().filter_map(|name| environment.get(name));
+        named.chain(self.literals.iter().map(String::as_str))
+    }
 }
 
 /// The values of all `*_env` keys, and of those that may be one misspelt.
-fn values(value: &Value) -> Vec<&str> {
+fn token_texts(value: &Value) -> Vec<&str> {
     let entries = value.as_object().into_iter().flatten();
     entries
         .flat_map(|(key, value)| match value.as_str() {
             Some(text) if key.ends_with("_env") || key.contains("token") => vec![text],
-            _ => values(value),
+            _ => token_texts(value),
         })
         .collect()
 }
