@@ -31,6 +31,7 @@ pub fn load(file: &Path, process_environment: &Environment) -> Result<Loaded, Pr
 
     if let Some(settings) = &settings {
         check_listeners(settings, agents.values(), file, &report);
+        check_cluster(settings, agents.values(), &report);
     }
 
     check_labels(agents.values(), &report);
@@ -100,6 +101,18 @@ fn check_labels<'a>(agents: impl Iterator<Item = &'a Arc<Agent>> + Clone, report
                 diagnostic(message, "choose another `labels.ready`"),
             );
         }
+    }
+}
+
+fn check_cluster<'a>(
+    settings: &FleetSettings,
+    agents: impl Iterator<Item = &'a Arc<Agent>>,
+    report: &Report,
+) {
+    for agent in agents.filter(|agent| agent.docker.is_on_cluster() && settings.cluster.is_none()) {
+        let help = "add `cluster` with `manager` and `advertise` to the root fleet file, or write `placement: local`";
+        let message = "`docker.placement` is `cluster`, but the fleet has no valid `cluster`";
+        report.error(Position::file(&agent.file, None), diagnostic(message, help));
     }
 }
 

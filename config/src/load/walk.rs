@@ -180,6 +180,7 @@ impl<'a> Walk<'a> {
         let Some(agent) = Agent::read(reference.field.at(&merged), &context) else { return };
 
         if let Some((docker, limit)) = agent.sandbox().zip(self.memory_limit)
+            && !docker.is_on_cluster()
             && docker.memory > limit
         {
             let message =

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::chat::Chat;
+use super::placement;
 use super::runtime::Feature;
 use super::{
     AgentName, Billing, Bot, ChatService, Checkout, ClaudeOptions, Docker, HookAction, Hooks, Name,
@@ -163,7 +164,10 @@ impl Agent {
         }
         let (session, session_max_turns) = agent.section("session", Session::read);
         let persistent = session.mode == SessionMode::Persistent;
-        let docker = agent.section("docker", |docker| Docker::read(docker, persistent));
+        let has_checkout = agent.field("checkout").is_some();
+        let docker = agent.section("docker", |docker| {
+            placement::settle(Docker::read(docker, persistent), docker, has_checkout)
+        });
         let billing = agent.get("billing").unwrap_or(Billing::Auto);
         let has_own_token =
             docker.enabled && docker.variable(SecretKind::SubscriptionToken.variable()).is_some();
@@ -239,6 +243,7 @@ impl Agent {
         agent.alias("workspace", "working_directory");
         spec.warn_of_unused_keys(agent);
         spec.check_checkout(agent);
+        spec.check_cluster(agent);
         spec.check_private_tokens(agent);
         name.map(|_| spec)
     }
@@ -256,6 +261,25 @@ impl Agent {
         }
         if let Some(docker) = self.sandbox() {
             Checkout::check_mounts(agent, docker);
+        }
+    }
+
+    fn check_cluster(&self, agent: &mut Section) {
+        if !self.docker.is_on_cluster() {
+            return;
+        }
+        if self.standby {
+            let message = "on a cluster, no `claude` is started ahead of its job";
+            agent.conflict(
+                "standby",
+                diagnostic(message, "remove `standby`, or write `docker.placement: local`"),
+            );
+        }
+        let is_copied = |path: &Path| self.checkout.is_none() && path.starts_with(&self.working_directory);
+        for plugin in self.claude.plugins.iter().filter(|plugin| !is_copied(&plugin.path)) {
+            let message = format!("a job on a cluster cannot see the plugin {}", plugin.path.display());
+            let help = "keep it in the `working_directory` of an agent without `checkout`, or remove it";
+            agent.conflict("plugins", diagnostic(message, help));
         }
     }
 

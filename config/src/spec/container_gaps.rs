@@ -97,10 +97,16 @@ impl Fleet {
         let missing =
             own.chain(managed).filter(|(path, inside)| path.exists() && !agent.docker.has_volume_at(inside));
         let paths = list(missing.map(|(path, _)| path.display().to_string()))?;
+        let how = if agent.docker.is_on_cluster() {
+            "put what it needs in the image"
+        } else {
+            "mount what it needs with `docker.volumes`"
+        };
         Some(diagnostic(
             format!("a job in a container does not see {paths}"),
-            "mount what it needs with `docker.volumes`, under /home/claude/.claude or at /etc/claude-code, \
-             or leave `user` out of `setting_sources`",
+            format!(
+                "{how}, under /home/claude/.claude or at /etc/claude-code, or leave `user` out of `setting_sources`"
+            ),
         ))
     }
 }

@@ -21,10 +21,14 @@ use crate::units::{Period, Size};
 /// The keys that only a fleet file may set: they undo the sandbox, and an agent can often edit its own file.
 pub(crate) const FLEET_ONLY_KEYS: [&str; 4] = ["privileged", "host_config", "unsafe_mounts", "fallback"];
 
+const CONSTRAINT_KEYS: [&str; 6] =
+    ["node.id", "node.hostname", "node.ip", "node.role", "node.platform.os", "node.platform.arch"];
+
 const DEFAULT_PIDS_LIMIT: NonZeroU32 = NonZeroU32::new(1024).unwrap();
 const DEFAULT_MAX_CONTAINERS: NonZeroU32 = NonZeroU32::new(5).unwrap();
 
 keyword_enum!(#[non_exhaustive] Network, "a network mode" { None = "none", Bridge = "bridge", Host = "host" });
+keyword_enum!(#[non_exhaustive] Placement, "a placement" { Local = "local", Cluster = "cluster" });
 keyword_enum!(Keep, "a choice of containers to keep" { Failed = "failed", All = "all", None = "none" });
 keyword_enum!(#[non_exhaustive] Fallback, "a fallback" { None = "none", Host = "host" });
 keyword_enum!(#[non_exhaustive] DockerAuth, "a way to pass the credential" { Auto = "auto", Broker = "broker", Env = "env", File = "file" });
@@ -33,6 +37,9 @@ keyword_enum!(#[non_exhaustive] DockerAuth, "a way to pass the credential" { Aut
 #[non_exhaustive]
 pub struct Docker {
     pub enabled: bool,
+    pub placement: Placement,
+    /// Swarm's conditions on the node.
+    pub constraints: Vec<String>,
     /// The image, or `None` for drover's own.
     pub image: Option<ImageName>,
     pub user: Option<User>,
@@ -79,6 +86,11 @@ impl Docker {
         }
         let spec = Self {
             enabled: docker.or_default("enabled"),
+            placement: docker.get("placement").unwrap_or(Placement::Local),
+            constraints: docker
+                .field_with_schema("constraints", Vec::<String>::schema)
+                .and_then(|list| list.list(|item| item.parse(constraint)))
+                .unwrap_or_default(),
             image: docker.get("image"),
             user: docker.get("user"),
             network: if egress.is_some() { Network::None } else { network },
@@ -120,7 +132,7 @@ impl Docker {
         docker.alias("base_image", "image");
         // Other keys may well be defaults that are meant for the fleet's other agents.
         if docker.field("enabled").is_none() {
-            for key in ["egress", "network", "workspace_mode", "user"] {
+            for key in ["egress", "network", "workspace_mode", "user", "placement"] {
                 let message =
                     format!("`docker.{key}` has no effect: Docker is off, so the agent runs on the host");
                 docker.warn(
@@ -139,6 +151,11 @@ impl Docker {
             );
         }
         spec
+    }
+
+    /// Whether its containers are placed by the cluster.
+    pub fn is_on_cluster(&self) -> bool {
+        self.enabled && self.placement == Placement::Cluster
     }
 
     /// A variable of `env`. An empty one counts as unset.
@@ -258,6 +275,26 @@ fn label(name: &str, field: Field) -> Option<String> {
         ));
     }
     field.read()
+}
+
+/// Swarm takes an unknown key without a word, and then finds no node.
+fn constraint(text: &str) -> Result<String, Diagnostic> {
+    let is_key = |key: &str| {
+        let label = ["node.labels.", "engine.labels."].iter().find_map(|prefix| key.strip_prefix(prefix));
+        CONSTRAINT_KEYS.contains(&key) || label.is_some_and(|name| !name.is_empty())
+    };
+    match text.split_once("==").or(text.split_once("!=")) {
+        Some((key, value)) if is_key(&key.trim().to_lowercase()) && !value.trim().is_empty() => {
+            Ok(text.into())
+        }
+        _ => Err(diagnostic(
+            format!("`{text}` is not a constraint"),
+            format!(
+                "write KEY==VALUE or KEY!=VALUE, with node.labels.NAME, engine.labels.NAME, {}",
+                CONSTRAINT_KEYS.join(", ")
+            ),
+        )),
+    }
 }
 
 pub(super) fn folder_in_workspace(text: &str) -> Result<PathBuf, Diagnostic> {

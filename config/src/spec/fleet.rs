@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 
 use super::credential::{Credential, Login};
 use super::http_url::base_url;
-use super::{Agent, AgentName, Zone};
+use super::{Agent, AgentName, Cluster, Zone};
 use crate::environment::Environment;
 use crate::problem::diagnostic;
-use crate::read::{Read, Section};
+use crate::read::{Read, Section, section_schema};
 use crate::secrets::Secrets;
 use crate::secrets::detect::mask_by_key;
 use crate::units::{Period, Retention, Size};
@@ -51,6 +51,7 @@ pub struct FleetSettings {
     #[serde(serialize_with = "with_token_env")]
     pub web: Listener,
     pub webhooks: Listener,
+    pub cluster: Option<Cluster>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -166,7 +167,8 @@ fn drop_nulls(value: &mut Value) {
 
 impl FleetSettings {
     /// The keys that only the root fleet file can set.
-    pub(crate) const ROOT_KEYS: [&str; 6] = ["limits", "restart", "history", "redact", "web", "webhooks"];
+    pub(crate) const ROOT_KEYS: [&str; 7] =
+        ["limits", "restart", "history", "redact", "web", "webhooks", "cluster"];
 
     pub(crate) fn read(file: &mut Section, inherited_zone: &Zone) -> Self {
         let (name, description) =
@@ -189,6 +191,9 @@ impl FleetSettings {
             }),
             web: file.section("web", Listener::web),
             webhooks: file.section("webhooks", Listener::webhooks),
+            cluster: file
+                .field_with_schema("cluster", || section_schema(|field| drop(Cluster::read(field))))
+                .and_then(Cluster::read),
         }
     }
 }

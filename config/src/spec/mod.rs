@@ -7,6 +7,7 @@ mod billing;
 mod chat;
 mod checkout;
 mod claude;
+mod cluster;
 mod container_gaps;
 mod container_variables;
 mod credential;
@@ -18,6 +19,7 @@ mod hooks;
 mod http_url;
 mod name;
 mod output_schema;
+mod placement;
 mod publish;
 mod repository;
 mod retry;
@@ -37,8 +39,9 @@ pub use billing::Billing;
 pub use chat::{Bot, ChannelMode, ChatAccess, ChatAttachments, ChatOutput, ChatService};
 pub use checkout::{Checkout, Skip};
 pub use claude::{ClaudeOptions, McpServer, PermissionMode, Plugin, SettingSource};
+pub use cluster::{Cluster, Endpoint, ManagerAddress};
 pub use credential::{Credential, Login, Provider};
-pub use docker::{Docker, DockerAuth, Fallback, Keep, Network};
+pub use docker::{Docker, DockerAuth, Fallback, Keep, Network, Placement};
 pub use docker_syntax::{
     Access, ContainerPath, ImageName, Port, Tmpfs, User, Volume, VolumeSource, sensitive_mount,
 };

@@ -2,6 +2,7 @@
 
 mod chat;
 mod checkout;
+mod cluster;
 mod inputs;
 mod load;
 mod pipelines;
