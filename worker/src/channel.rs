@@ -68,8 +68,7 @@ impl Opener {
 }
 
 /// The worker's end. Hands each new stream to `serve`, until the connection ends.
-#[cfg(any(target_os = "linux", test))]
-pub(crate) async fn listen(
+pub async fn listen(
     connection: impl AsyncRead + AsyncWrite + Unpin,
     mut serve: impl FnMut(Reader, Writer),
 ) -> Result<(), h2::Error> {

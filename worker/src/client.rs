@@ -6,8 +6,10 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::channel::{self, Opener, Reader, Stream, Writer};
+use crate::folder::{Change, Entry, Folder};
 use crate::protocol::{
-    Cleanup, File, MAX_REPLY_BYTES, Output, Ready, Reply, Request, Setup, Signal, Spawn, receive, send,
+    Cleanup, Destination, File, MAX_REPLY_BYTES, Output, Ready, Reply, Request, Setup, Signal, Spawn,
+    receive, send,
 };
 
 /// A handle to a worker. An error of the kind `NotFound` or `InvalidInput` is the worker's answer; any other means
@@ -17,6 +19,9 @@ pub struct Client(Opener);
 
 /// The output of a process that a worker has started.
 pub struct Process(Reader);
+
+/// The changes to the followed folder.
+pub struct Changes(Reader);
 
 impl Client {
     /// Returns the client, and a future that must be polled for any call to get through. Dropping that closes
@@ -60,6 +65,31 @@ impl Client {
         self.call(Request::EndJob).await
     }
 
+    /// Copies `entries` of a folder into the sandbox. False if some were gone by the time that they were read.
+    pub async fn put(&self, from: &mut Folder, entries: Vec<Entry>, to: Destination) -> io::Result<bool> {
+        let (((), mut reader, mut writer), mut is_whole) = (self.begin(Request::Put(to)).await?, true);
+        for entry in entries {
+            match from.changes(entry) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => is_whole = false,
+                changes => {
+                    for change in changes? {
+                        send(&mut writer, &Some(change?)).await?;
+                    }
+                }
+            }
+        }
+        send(&mut writer, &None::<Change>).await?;
+        receive::<Reply<()>>(&mut reader, MAX_REPLY_BYTES).await??;
+        Ok(is_whole)
+    }
+
+    /// Follows the folder of [`Setup::followed`]. Each byte that is written asks for a `None` among the changes, which
+    /// comes after all that were made until then.
+    pub async fn follow(&self) -> io::Result<(Writer, Changes)> {
+        let ((), reader, writer) = self.begin(Request::Follow).await?;
+        Ok((writer, Changes(reader)))
+    }
+
     async fn call<T: DeserializeOwned>(&self, request: Request) -> io::Result<T> {
         self.begin(request).await.map(|(reply, ..)| reply)
     }
@@ -77,6 +107,12 @@ impl Process {
     /// The next output. After an error or [`Output::Exit`] there is no more.
     pub async fn next(&mut self) -> io::Result<Output> {
         receive(&mut self.0, MAX_REPLY_BYTES).await
+    }
+}
+
+impl Changes {
+    pub async fn next(&mut self) -> io::Result<Option<Change>> {
+        Ok(receive::<Reply<_>>(&mut self.0, MAX_REPLY_BYTES).await??)
     }
 }
 

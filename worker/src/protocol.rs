@@ -13,11 +13,22 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 /// The capabilities that a worker must be started with, as root. No job gets them.
 pub const SETUP_CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "KILL", "SETGID", "SETPCAP", "SETUID"];
 
+/// What it needs beside those for a [`NetworkLock`].
+pub const LOCK_CAPABILITY: &str = "NET_ADMIN";
+
+/// The user that the worker becomes, unless that is the job's.
+pub const WORKER_UID: u32 = 65533;
+
+/// With this argument and the path of a ticket, the worker dials the supervisor.
+pub const DIAL: &str = "dial";
+
+pub const MAX_FOLLOWED_FILES: usize = 10_000;
+
 /// The most that a worker may send in one message.
 pub(crate) const MAX_REPLY_BYTES: u32 = 128 << 10;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Request {
+pub enum Request {
     /// Comes first, and once. The reply is [`Ready`].
     Prepare(Setup),
     /// After the reply, the stream carries the process's stdin one way, and its [`Output`] the other.
@@ -34,13 +45,33 @@ pub(crate) enum Request {
     },
     /// Kills the job's processes, and removes its files. The reply is a [`Cleanup`].
     EndJob,
+    /// After the reply, the stream carries changes to a folder, and then `None`. That gets a second reply.
+    Put(Destination),
+    /// After the reply, the stream carries the changes to the followed folder, each as a reply of its own.
+    Follow,
 }
 
-pub(crate) type Reply<T> = Result<T, Refusal>;
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Destination {
+    /// One of [`Setup::own_folders`].
+    Own(String),
+    Followed,
+}
+
+/// What a job cannot reach.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum NetworkLock {
+    /// All but the loopback.
+    Everything,
+    /// The other containers on its network, and all of IPv6.
+    Neighbours,
+}
+
+pub type Reply<T> = Result<T, Refusal>;
 
 /// An I/O error of the worker's.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Refusal {
+pub struct Refusal {
     is_not_found: bool,
     message: String,
 }
@@ -65,6 +96,11 @@ pub struct Setup {
     pub volumes: Vec<(String, bool)>,
     /// An empty folder for the files of a job, which can read them and not change them.
     pub job_folder: String,
+    /// Further folders that a job can read and not change. One that is missing is made.
+    pub own_folders: Vec<String>,
+    /// One of `folders`, whose changes the supervisor can follow.
+    pub followed: Option<String>,
+    pub network: Option<NetworkLock>,
     /// Those of [`SETUP_CAPABILITIES`] that jobs are to have all the same.
     pub granted: Vec<String>,
     /// The loopback address at which the gateway is offered, if it is.
@@ -77,6 +113,15 @@ pub struct Ready {
     pub port: Option<u16>,
     /// The uid that the user has outside the sandbox's user namespace.
     pub outer_uid: Option<u32>,
+    pub limits: Limits,
+}
+
+/// The limits that the sandbox's cgroup really has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub memory: Option<u64>,
+    pub pids: Option<u64>,
+    pub can_swap: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -143,6 +188,8 @@ pub enum Chore {
     Write,
     /// Lets all users read and change what the user owns in it.
     Share,
+    /// Stores a program. It is given that file's path, and on stdin its length in eight bytes and its content.
+    Install,
 }
 
 impl Chore {
@@ -153,11 +200,12 @@ impl Chore {
             Self::Read => "read",
             Self::Write => "write",
             Self::Share => "share",
+            Self::Install => "install",
         }
     }
 }
 
-pub(crate) async fn send(writer: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
+pub async fn send(writer: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
     let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
     let length = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
     frame[..4].copy_from_slice(&length.to_be_bytes());
@@ -165,7 +213,7 @@ pub(crate) async fn send(writer: &mut (impl AsyncWrite + Unpin), message: &impl 
 }
 
 /// Reads one message of up to `limit` bytes, and nothing beyond it.
-pub(crate) async fn receive<T: DeserializeOwned>(
+pub async fn receive<T: DeserializeOwned>(
     reader: &mut (impl AsyncRead + Unpin),
     limit: u32,
 ) -> io::Result<T> {

@@ -36,7 +36,13 @@ fn worker<F: Future<Output = io::Result<()>> + Send + 'static>(
 async fn well_behaved(request: Request, mut reader: Reader, mut writer: Writer) -> io::Result<()> {
     let done = Reply::Ok(());
     match request {
-        Request::Prepare(_) => send(&mut writer, &Reply::Ok(Ready { port: Some(7), outer_uid: None })).await,
+        Request::Prepare(_) => {
+            send(
+                &mut writer,
+                &Reply::Ok(Ready { port: Some(7), outer_uid: None, limits: Default::default() }),
+            )
+            .await
+        }
         Request::Spawn(_) => {
             send(&mut writer, &done).await?;
             send(&mut writer, &Output::Stdout("out".into())).await?;

@@ -9,17 +9,21 @@ use std::path::Path;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
+use super::install::install;
 use crate::protocol::Chore;
 
 /// Session files lie a few folders deep, and an agent could make a tree that overflows the stack.
 const MAX_DEPTH: u32 = 32;
 
 pub(super) fn run(name: &OsStr, folder: &Path) -> io::Result<()> {
-    let done = match [Chore::Read, Chore::Write, Chore::Share].into_iter().find(|chore| name == chore.name())
+    let done = match [Chore::Read, Chore::Write, Chore::Share, Chore::Install]
+        .into_iter()
+        .find(|chore| name == chore.name())
     {
         Some(Chore::Read) => fs::read_dir(folder.join(".")).map(drop),
         Some(Chore::Write) => write_in(folder),
         Some(Chore::Share) => share(folder, MAX_DEPTH),
+        Some(Chore::Install) => install(folder, io::stdin().lock()),
         None => Err(io::ErrorKind::InvalidInput.into()),
     };
     done.inspect_err(|error| match folder.metadata() {

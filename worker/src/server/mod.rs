@@ -4,10 +4,13 @@
 mod chores;
 mod counters;
 mod gateway;
+mod install;
+mod network;
 mod processes;
 mod requests;
 mod setup;
 mod spawn;
 mod start;
+mod transfer;
 
 pub use start::main;

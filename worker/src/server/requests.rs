@@ -16,8 +16,9 @@ use super::gateway::{self, Gateway};
 use super::processes::Processes;
 use super::setup::{self, User};
 use super::spawn::Child;
+use super::transfer::{self, Followed};
 use crate::channel::{Reader, Writer};
-use crate::protocol::{Cleanup, File, Ready, Refusal, Request, Setup, Spawn, receive, send};
+use crate::protocol::{Cleanup, Destination, File, Ready, Refusal, Request, Setup, Spawn, receive, send};
 
 #[derive(Default)]
 pub(super) struct Worker {
@@ -32,6 +33,7 @@ struct Sandbox {
     user: Option<User>,
     job_folder: String,
     gateway: Option<Gateway>,
+    followed: Option<Followed>,
 }
 
 impl Worker {
@@ -50,6 +52,19 @@ impl Worker {
                 }
                 Err(error) => reply::<()>(&mut writer, Err(error)).await,
             },
+            Request::Put(destination) => {
+                reply(&mut writer, Ok(())).await?;
+                let taken = match destination {
+                    Destination::Own(folder) => transfer::take_in(folder.as_ref(), &mut reader).await,
+                    Destination::Followed => self.followed()?.take_in(&mut reader).await,
+                };
+                reply(&mut writer, taken).await
+            }
+            Request::Follow => {
+                reply(&mut writer, Ok(())).await?;
+                let ended = self.followed()?.send_out(&mut reader, &mut writer).await;
+                reply(&mut writer, ended).await
+            }
             Request::Accept => match async { self.gateway()?.accept(&mut reader).await }.await {
                 Ok(connection) => {
                     reply(&mut writer, Ok(())).await?;
@@ -66,8 +81,15 @@ impl Worker {
         let ready = Ready {
             port: gateway.as_ref().map(Gateway::port).transpose()?,
             outer_uid: setup.user.and_then(|user| setup::outer_uid(user.uid)),
+            limits: counters::limits(
+                counters::ROOT.as_ref(),
+                &fs::read_to_string("/proc/swaps").unwrap_or_default(),
+            ),
         };
-        let sandbox = Sandbox { user: setup::run(setup)?, job_folder: setup.job_folder.clone(), gateway };
+        let user = setup::run(setup)?;
+        let followed = setup.followed.as_ref().zip(setup.user);
+        let followed = followed.map(|(folder, user)| Followed::open(folder.as_ref(), user)).transpose()?;
+        let sandbox = Sandbox { user, job_folder: setup.job_folder.clone(), gateway, followed };
         self.sandbox.set(sandbox).map_err(|_| io::Error::other("the sandbox is set up already"))?;
         Ok(ready)
     }
@@ -95,11 +117,18 @@ impl Worker {
         for entry in fs::read_dir(&sandbox.job_folder)? {
             fs::remove_dir_all(entry?.path())?;
         }
-        Ok(Cleanup { leftovers, is_complete, counters: counters::read(Path::new("/sys/fs/cgroup")) })
+        Ok(Cleanup { leftovers, is_complete, counters: counters::read(counters::ROOT.as_ref()) })
     }
 
     fn sandbox(&self) -> io::Result<&Sandbox> {
         self.sandbox.get().ok_or_else(|| io::Error::other("the sandbox is not set up"))
+    }
+
+    fn followed(&self) -> io::Result<&Followed> {
+        self.sandbox()?
+            .followed
+            .as_ref()
+            .ok_or_else(|| io::Error::other("the sandbox has no followed folder"))
     }
 
     fn gateway(&self) -> io::Result<&Gateway> {

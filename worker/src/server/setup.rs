@@ -13,10 +13,11 @@ use rustix::thread::{
     set_keep_capabilities, set_no_new_privs, set_thread_groups, set_thread_res_gid, set_thread_res_uid,
 };
 
-use crate::protocol::{Identity, SETUP_CAPABILITIES, Setup};
+use super::network;
+use crate::protocol::{Identity, LOCK_CAPABILITY, SETUP_CAPABILITIES, Setup, WORKER_UID};
 
 /// The worker's uid and gid: the first that is not the job's.
-const OWN_IDS: [u32; 2] = [65533, 65531];
+const OWN_IDS: [u32; 2] = [WORKER_UID, 65531];
 
 /// What the worker keeps, to start processes as the job's user and to end them.
 const KEPT: CapabilitySet = CapabilitySet::SETUID.union(CapabilitySet::SETGID).union(CapabilitySet::KILL);
@@ -45,6 +46,12 @@ pub(super) fn run(setup: &Setup) -> io::Result<Option<User>> {
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let Some(Identity { uid, gid }) = setup.user else { return Ok(None) };
     let own = OWN_IDS[usize::from(uid == OWN_IDS[0])];
+    for folder in setup.own_folders.iter().chain([&setup.job_folder]) {
+        fs::create_dir_all(folder)
+            .and_then(|()| fs::set_permissions(folder, PermissionsExt::from_mode(0o755)))
+            .and_then(|()| chown(folder, Some(own), Some(own)))
+            .map_err(failed_to(format_args!("take over {folder}")))?;
+    }
     for folder in &setup.folders {
         let given = fs::create_dir_all(folder).and_then(|()| chown(folder, Some(uid), Some(gid)));
         given.map_err(failed_to(format_args!("give {folder} to the user {uid}:{gid}")))?;
@@ -58,14 +65,12 @@ pub(super) fn run(setup: &Setup) -> io::Result<Option<User>> {
         // A volume may well be set up in another way, which a job then finds as it is.
         let _ = open_to_all(folder, *even_with_content);
     }
-    fs::set_permissions(&setup.job_folder, PermissionsExt::from_mode(0o755))
-        .and_then(|()| chown(&setup.job_folder, Some(own), Some(own)))
-        .map_err(failed_to(format_args!("take over {}", setup.job_folder)))?;
+    setup.network.map(network::lock).transpose().map_err(failed_to("lock the network"))?;
 
     // Beside root's own, these are the groups that the sandbox was asked to add.
     let mut groups = getgroups()?;
     groups.retain(|group| !group.is_root());
-    drop_privileges(own, &setup.granted).map_err(failed_to("give up root"))?;
+    drop_privileges(own, setup).map_err(failed_to("give up root"))?;
     Ok(Some(User { uid: Uid::from_raw(uid), gid: Gid::from_raw(gid), groups }))
 }
 
@@ -93,9 +98,10 @@ fn open_to_all(folder: &str, even_with_content: bool) -> io::Result<()> {
 }
 
 /// A program that runs as root gets the bounding set, so what was only lent to the worker must leave that.
-fn drop_privileges(own: u32, granted: &[String]) -> io::Result<()> {
+fn drop_privileges(own: u32, Setup { granted, network, .. }: &Setup) -> io::Result<()> {
     let names = SETUP_CAPABILITIES.into_iter().filter(|name| granted.iter().all(|granted| granted != name));
-    let lent: CapabilitySet = names.filter_map(CapabilitySet::from_name).collect();
+    let lent: CapabilitySet =
+        names.chain(network.map(|_| LOCK_CAPABILITY)).filter_map(CapabilitySet::from_name).collect();
     let permitted = (capabilities(None)?.permitted - lent) | KEPT;
     lent.iter().try_for_each(remove_capability_from_bounding_set)?;
     set_keep_capabilities(true)?;
@@ -124,6 +130,11 @@ mod tests {
 
     #[test]
     fn every_capability_of_the_set_up_is_known() {
-        assert!(SETUP_CAPABILITIES.into_iter().all(|name| CapabilitySet::from_name(name).is_some()));
+        assert!(
+            SETUP_CAPABILITIES
+                .into_iter()
+                .chain([LOCK_CAPABILITY])
+                .all(|name| CapabilitySet::from_name(name).is_some())
+        );
     }
 }

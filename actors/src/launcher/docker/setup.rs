@@ -35,6 +35,7 @@ pub(super) fn of(plan: &ContainerPlan) -> Setup {
         job_folder: JOB_FILES.into(),
         granted: plan.request.granted.clone(),
         gateway: plan.access.through_gateway.then_some(gateway::ADDRESS),
+        ..Setup::default()
     }
 }
 
