@@ -11,10 +11,11 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::message::{AgentMsg, Config, IdleContainer};
 use crate::actor::{Handled, Reporter, Task, tell};
-use crate::launcher::docker::{
-    ContainerActor, ContainerEvent, ContainerMsg, ContainerOwner, KeptContainers, LeaseRequest,
+use crate::launcher::container::{
+    ContainerActor, ContainerEvent, ContainerMsg, ContainerOwner, LeaseRequest,
 };
-use crate::launcher::{JobGuard, LaunchContext};
+use crate::launcher::docker::KeptContainers;
+use crate::launcher::{JobGuard, LaunchContext, backends};
 use crate::policy::containers::{self, AfterJob, Disposal, ForJob, Reason, WhileIdle};
 use crate::store::StateDir;
 use crate::workspace::Workspace;
@@ -133,7 +134,7 @@ impl Containers {
                         tell(&entry.actor, ContainerMsg::SetIdle);
                         let idle = IdleContainer {
                             id: container,
-                            memory: spec.memory.0,
+                            memory: backends::for_agent(&context.agent, false).job_memory(&context.agent),
                             since: Instant::now(),
                             is_reusable: true,
                         };

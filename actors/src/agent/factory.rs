@@ -8,8 +8,9 @@ use tokio::sync::oneshot;
 
 use crate::job::{ExitReason, Place};
 use crate::launcher::LaunchContext;
-use crate::launcher::docker::{Lease, LeaseRequest, StartError};
+use crate::launcher::container::{Create, Lease, LeaseRequest, StartError};
 use crate::launcher::host::HostLauncher;
+use crate::launcher::docker;
 use crate::runtime::claude::{Cli, Runtime, Sdk};
 use crate::runtime::{Assignment, JobSpec, Prepared};
 
@@ -21,9 +22,11 @@ pub(super) fn assignment(JobSpec { context, backend, run }: JobSpec) -> (Assignm
         Place::Host => (on_host(context.clone()).boxed(), None),
         Place::Docker => {
             let (reply, lease) = oneshot::channel();
+            let create: Create =
+                docker::create;
             (
                 in_container(context.clone(), lease).boxed(),
-                Some(LeaseRequest { context: context.clone(), reply }),
+                Some(LeaseRequest { context: context.clone(), create, reply }),
             )
         }
     };

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::gates::GateLimit;
 use crate::job::{Failure, JobId};
-use crate::launcher::docker::ContainerEvent;
+use crate::launcher::container::ContainerEvent;
 use crate::policy::schedule::Cursor;
 use crate::runtime::JobSpec;
 use crate::store::{Skip, StoreError};

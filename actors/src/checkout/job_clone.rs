@@ -51,12 +51,10 @@ impl JobClone {
         let (refs, ()) = tokio::join!(mirror.fetch(), cache::restore(&context, launcher, spec));
         let refs = refs?;
         let in_repository = Start::in_repository(&context, spec, &mirror, &refs).await.map_err(cannot)?;
-        let objects =
-            context.state.create_mirror_objects(&spec.repo).map_err(|error| cannot(error.to_string()))?;
         let never_committed = spec.cache.iter().filter_map(|folder| folder.to_str()).map(Into::into);
         let script = Script {
             branch: in_repository.branch.name.clone(),
-            objects: launcher.locate(&objects)?,
+            objects: share_objects(&context, launcher, spec).await?,
             packed_refs: refs.packed_for_clone(),
             excludes: never_committed
                 .chain(metadata_file(&context))
@@ -176,6 +174,7 @@ impl JobClone {
         {
             return Err(cannot("rewritten the branch".into()));
         }
+        share_objects(&self.context, launcher, &self.spec).await?;
         let report = self.call(launcher, &["merge", text(&self.head), tip.as_str()]).report().await;
         let report =
             report.map_err(|error| error.failure(ExitReason::Publish, "merge what was pushed meanwhile"))?;
@@ -282,6 +281,16 @@ impl JobClone {
     fn call<'a>(&'a self, launcher: &'a dyn Launcher, args: &[&str]) -> Call<'a> {
         self.script.call(&self.context, launcher, args)
     }
+}
+
+/// Lets the job read all that the mirror has now. Returns the folder of its objects, as the job sees it.
+async fn share_objects(
+    context: &LaunchContext,
+    launcher: &dyn Launcher,
+    spec: &Checkout,
+) -> Result<String, Failure> {
+    let objects = context.state.create_mirror_objects(&spec.repo);
+    launcher.share_objects(&objects.map_err(|error| ExitReason::Setup.because(error.to_string()))?).await
 }
 
 /// The last line of a commit that drover makes for `job`.

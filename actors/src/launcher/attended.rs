@@ -4,8 +4,9 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 
 use super::command::Command;
+use super::container::ProgressSink;
 use super::context::LaunchContext;
-use super::docker::{ProgressSink, Shell};
+use super::docker::Shell;
 use super::host::HostLauncher;
 use super::interface::Launcher;
 use crate::job::{ExitReason, Failure, Place};

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use async_trait::async_trait;
+use uuid::Uuid;
 
 use super::api::ApiRoute;
 use super::backend::Backend;
@@ -29,12 +30,32 @@ pub(crate) trait Launcher: Send + Sync {
     /// A host path as the job sees it.
     fn locate(&self, path: &Path) -> Result<String, Failure>;
 
+    /// Lets the job read the objects that a mirror has now. Returns their folder as the job sees it.
+    async fn share_objects(&self, objects: &Path) -> Result<String, Failure> {
+        self.locate(objects)
+    }
+
+    /// Puts an earlier session where the job's `claude` finds it.
+    async fn bring_session(&self, _session: Uuid) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// What the job has written to `metadata_file`, if it works in a copy of the `working_directory`.
+    async fn metadata(&self) -> Option<String> {
+        None
+    }
+
     /// Replaces a file that the job's command has brought.
     async fn replace_file(&self, file: &JobFile) -> Result<(), Failure>;
 
     fn transcripts(&self) -> Transcripts;
 
     async fn spawn(&self, command: Command) -> Result<Process, Failure>;
+
+    /// Whether the way to its processes is broken for now, so that their exit would not be heard of.
+    fn is_cut_off(&self) -> bool {
+        false
+    }
 
     /// False if its processes have been frozen from outside, and so would never answer.
     async fn can_answer(&self) -> bool {

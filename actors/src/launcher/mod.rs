@@ -5,6 +5,7 @@ mod attended;
 mod backend;
 pub(crate) mod backends;
 mod command;
+pub(crate) mod container;
 mod context;
 pub(crate) mod credential;
 pub(crate) mod docker;

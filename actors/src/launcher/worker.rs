@@ -50,23 +50,35 @@ pub(super) async fn spawn(worker: &Client, spawn: Spawn) -> io::Result<Process> 
 
 /// Runs a short command, with no input.
 pub(super) async fn run(worker: &Client, command: Spawn) -> io::Result<Captured> {
-    in_time(async {
-        let (Process { stdin, stdout, exit }, mut bytes) = (spawn(worker, command).await?, Vec::new());
-        drop(stdin);
-        let length = stdout.take(MAX_CAPTURED_BYTES).read_to_end(&mut bytes).await?;
-        let Exit { code, stderr, .. } = exit.await;
-        let code = code.ok_or(io::ErrorKind::ConnectionAborted)?;
-        Ok(Captured {
-            is_success: code == 0 && (length as u64) < MAX_CAPTURED_BYTES,
-            was_killed: code == 128 + 9,
-            stdout: String::from_utf8_lossy(&bytes).into_owned(),
-            stderr: stderr.text(),
-        })
+    in_time(capture(worker, command)).await
+}
+
+/// As [`run`], with no deadline.
+pub(super) async fn capture(worker: &Client, command: Spawn) -> io::Result<Captured> {
+    let (Process { stdin, stdout, exit }, mut bytes) = (spawn(worker, command).await?, Vec::new());
+    drop(stdin);
+    let length = stdout.take(MAX_CAPTURED_BYTES).read_to_end(&mut bytes).await?;
+    let Exit { code, stderr, .. } = exit.await;
+    let code = code.ok_or(io::ErrorKind::ConnectionAborted)?;
+    Ok(Captured {
+        is_success: code == 0 && (length as u64) < MAX_CAPTURED_BYTES,
+        was_killed: code == 128 + 9,
+        stdout: String::from_utf8_lossy(&bytes).into_owned(),
+        stderr: stderr.text(),
     })
-    .await
 }
 
 /// Sets the deadline on a call to a worker.
 pub(super) async fn in_time<T>(call: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    awake::timeout(DEADLINE, call).await.unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into()))
+    in_time_after(Duration::ZERO, call).await
+}
+
+/// As [`in_time`], on a channel that can be broken for `longest_break`.
+pub(super) async fn in_time_after<T>(
+    longest_break: Duration,
+    call: impl Future<Output = io::Result<T>>,
+) -> io::Result<T> {
+    awake::timeout(DEADLINE + longest_break, call)
+        .await
+        .unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into()))
 }

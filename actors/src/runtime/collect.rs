@@ -28,6 +28,7 @@ pub(super) async fn collect(
     chat::clean_up(&context, &*launcher).await;
     let metadata = match &done.checked {
         Some(checked) => checked.metadata.clone(),
+        None if done.clone.is_none() => launcher.metadata().await,
         None => salvage(&context, &*launcher, &mut done).await,
     };
     let Done { report: RunReport { mut outcome, stderr, leftovers, .. }, checked, step, .. } = *done;
@@ -60,7 +61,6 @@ pub(super) async fn collect(
 
 /// Saves the work in a clone that is about to go, and returns the job's metadata.
 async fn salvage(context: &LaunchContext, launcher: &dyn Launcher, done: &mut Done) -> Option<String> {
-    done.clone.as_ref()?;
     let work = async {
         launcher.end_processes().await;
         if let Some(clone) = done.clone.as_mut().filter(|_| done.has_unsaved_work) {

@@ -65,6 +65,9 @@ impl Steps {
             done.step = Some("the fetching of its message's attachments and history");
             self.unless_stopped(chat::complete(&self.context, &*self.launcher, session, &mut prompt)).await?;
         }
+        if let Some(session) = session.existing() {
+            self.unless_stopped(self.launcher.bring_session(session)).await?;
+        }
         let briefing = briefing(agent, done.clone.as_ref().map(JobClone::branch), &earlier);
         let briefing = briefing
             .into_iter()

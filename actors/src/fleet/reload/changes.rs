@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::loosened::loosened_checks;
-use crate::launcher::docker::loosened;
+use crate::launcher::container::loosened;
 
 /// What a reload changed. Keys are named without their values, which may be secret.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use drover_config::{Agent, Billing, Credential, Fleet, Login};
 use jiff::Timestamp;
 
-use super::access::ApiAccess;
 use super::inventory;
 use crate::job::{CredentialProblem, Failure, Place};
 use crate::launcher::backend::{Backend, SandboxFacts};
+use crate::launcher::container::access::ApiAccess;
 use crate::launcher::credential;
 use crate::store::StateDir;
 
@@ -77,8 +77,16 @@ impl Backend for DockerBackend {
 
     async fn reconcile(&self, fleet: &Fleet, state: &StateDir, _: &HashSet<String>) {
         let reconciled = tokio::time::timeout(RECONCILE_DEADLINE, inventory::reconcile(fleet, state)).await;
-        if let Err(why) = reconciled.unwrap_or_else(|_| Err("Docker does not answer".into())) {
+        if let Err(why) = reconciled.unwrap_or_else(|_| Err("Docker does not answer".into()))
+            && !has_only_cluster(fleet)
+        {
             tracing::warn!("could not look for leftover containers: {why}");
         }
     }
+}
+
+/// Such a fleet needs no engine on this machine.
+fn has_only_cluster(fleet: &Fleet) -> bool {
+    let mut sandboxes = fleet.agents.values().filter_map(|agent| agent.sandbox());
+    fleet.settings.cluster.is_some() && sandboxes.all(|docker| docker.is_on_cluster())
 }

@@ -1,45 +1,137 @@
-//! One container for jobs, from its start to its removal.
+//! One container for jobs on the local engine, from its start to its removal.
 
 use std::sync::Arc;
 
-use drover_worker::{Cleanup, Client, Counters, Spawn};
+use async_trait::async_trait;
+use drover_worker::{Client, Counters, Spawn};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 
 use super::created::Created;
-use super::engine::{describe, is_not_found};
-use super::gateway::GatewayPort;
-use super::limits::{self, Sampler};
-use super::mounts::WORKSPACE;
+use super::engine::{Engine, describe, is_not_found};
 use super::plan::ContainerPlan;
-use super::{inventory, setup};
+use super::sampler::Sampler;
+use super::sandbox::LocalSandbox;
+use super::{inventory, proof, setup};
 use crate::job::{ExitReason, Failure, Progress};
+use crate::launcher::container::gateway::GatewayPort;
+use crate::launcher::container::interface::{Condition, Container, Interior, Sandbox, StartError};
+use crate::launcher::container::paths::WORKSPACE;
+use crate::launcher::container::{ContainerOwner, limits, progress};
 use crate::launcher::context::LaunchContext;
 use crate::launcher::guard::JobGuard;
 use crate::launcher::worker::{self, in_time};
-use crate::policy::containers::Disposal;
-use crate::process::Leftovers;
+use crate::policy::containers::{Defect, Disposal};
 
-/// The state that a job has left its container in.
-pub(super) struct Condition {
-    /// Whether the job's processes are known to be gone, and it broke no limit.
-    pub is_clean: bool,
-    /// What went wrong with the container, in case that is why the job failed.
-    pub cause: Option<Failure>,
-}
-
-/// A running container. It is removed on drop.
-pub(crate) struct Container {
-    pub(super) plan: Arc<ContainerPlan>,
-    pub(super) worker: Client,
-    pub(super) gateway: Option<GatewayPort>,
+pub(super) struct LocalContainer {
+    pub plan: Arc<ContainerPlan>,
+    pub worker: Client,
+    gateway: Option<GatewayPort>,
     /// Its user's uid on the engine's host.
-    pub(super) outer_uid: Option<u32>,
+    outer_uid: Option<u32>,
     created: Created,
     counters: Counters,
     sampler: Option<Sampler>,
 }
 
-impl Container {
-    pub(super) async fn start(plan: ContainerPlan, guard: Option<JobGuard>) -> Result<Self, Failure> {
+pub(crate) fn create(context: &LaunchContext) -> BoxFuture<'_, Result<Box<dyn Container>, StartError>> {
+    let start = async {
+        let container = LocalContainer::start(plan(context).await?, Some(context.job.guard.clone())).await;
+        let container = container.map_err(failed)?;
+        match proof::obstacle(&container.plan, &container.worker, container.outer_uid).await {
+            Ok(None) => Ok(Box::new(container) as Box<dyn Container>),
+            Ok(Some(obstacle)) => Err(failed(obstacle)),
+            Err(error) => Err(failed(
+                ExitReason::Sandbox.because(format!("the new container does not answer ({error})")),
+            )),
+        }
+    };
+    start.boxed()
+}
+
+async fn plan(context: &LaunchContext) -> Result<ContainerPlan, StartError> {
+    let engine = Engine::connect(&context.fleet.environment).await;
+    let engine = engine.inspect_err(|_| Engine::forget()).map_err(StartError::NoEngine)?;
+    let (owner, guard) = (ContainerOwner::from(context), Some(context.job.guard.clone()));
+    let plan = ContainerPlan::new(owner, engine, guard, &progress::of_job(context)).await.map_err(failed)?;
+    plan.profile.claude.as_ref().map_err(|failure| failed(failure.clone()))?;
+    if let Some(warning) = plan.warning {
+        context.job.warn(warning.into());
+    }
+    Ok(plan)
+}
+
+/// The cause may be that the engine is no longer what it was.
+fn failed(failure: Failure) -> StartError {
+    Engine::forget();
+    StartError::Failed(failure)
+}
+
+#[async_trait]
+impl Container for LocalContainer {
+    fn id(&self) -> &str {
+        &self.created.id
+    }
+
+    fn set_guard(&mut self, guard: Option<JobGuard>) {
+        self.created.guard = guard;
+    }
+
+    async fn defect(&self, context: &LaunchContext) -> Result<Option<Defect>, StartError> {
+        if context.agent.docker.placement != self.plan.owner.agent.docker.placement {
+            return Ok(Some(Defect::Outdated));
+        }
+        let (wanted, is_running) =
+            tokio::join!(plan(context), inventory::is_running(&self.plan.engine.api, self.id()));
+        if wanted?.fingerprint != self.plan.fingerprint {
+            return Ok(Some(Defect::Outdated));
+        }
+        if !is_running {
+            return Ok(Some(Defect::Stopped));
+        }
+        match proof::obstacle(&self.plan, &self.worker, self.outer_uid).await {
+            Ok(None) => Ok(None),
+            Ok(Some(obstacle)) => Err(failed(obstacle)),
+            Err(_) => Ok(Some(Defect::Stopped)),
+        }
+    }
+
+    fn begin_job(&mut self, context: &LaunchContext) -> (Interior, Arc<dyn Sandbox>) {
+        self.sampler = Some(Sampler::start(self.plan.engine.api.clone(), self.id().into()));
+        context.job.record(Progress::Container(self.id().into()));
+        for warning in &self.created.warnings {
+            context.job.warn(format!("the engine warns: {warning}"));
+        }
+        let (plan, worker) = (self.plan.clone(), self.worker.clone());
+        let interior =
+            Interior { profile: plan.profile.clone(), worker: worker.clone(), gateway: self.gateway };
+        (interior, Arc::new(LocalSandbox { plan, container: self.id().into(), worker }))
+    }
+
+    async fn end_job(&mut self, context: &LaunchContext, reason: ExitReason) -> Condition {
+        let cleanup = in_time(self.worker.end_job()).await.ok();
+        let exact = cleanup.as_ref().and_then(|cleanup| limits::peak(&self.counters, &cleanup.counters));
+        let sampled = self.sampler.take().and_then(Sampler::highest);
+        limits::record_peak(context, exact.or(sampled).or(self.counters.peak_memory));
+        let Some(cleanup) = cleanup else {
+            let cause = if reason == ExitReason::Error { Some(self.diagnose().await) } else { None };
+            return Condition { is_clean: false, cause };
+        };
+        let before = std::mem::replace(&mut self.counters, cleanup.counters);
+        let mut condition = limits::assess(cleanup, &before, context, reason);
+        if condition.is_clean && reason == ExitReason::Success && !context.agent.docker.ephemeral {
+            condition.is_clean = context.workspace.repo().is_none() || self.remove_clone().await;
+        }
+        condition
+    }
+
+    async fn dispose(self: Box<Self>, disposal: Disposal) {
+        self.created.dispose(disposal).await;
+    }
+}
+
+impl LocalContainer {
+    pub async fn start(plan: ContainerPlan, guard: Option<JobGuard>) -> Result<Self, Failure> {
         let create = |request| Created::new(&plan.engine, &plan.owner.agent.name, request, guard.clone());
         let (mut created, mut setup) = (create(plan.request.body.clone()).await?, setup::of(&plan));
         if let Some(mut request) = plan.request.preparer.clone() {
@@ -61,52 +153,6 @@ impl Container {
         })
     }
 
-    pub(super) fn id(&self) -> &str {
-        &self.created.id
-    }
-
-    /// Sets the job that it serves, which does not end before the container is clean or gone.
-    pub(super) fn set_guard(&mut self, guard: Option<JobGuard>) {
-        self.created.guard = guard;
-    }
-
-    pub(super) async fn is_running(&self) -> bool {
-        inventory::is_running(&self.plan.engine.api, self.id()).await
-    }
-
-    pub(super) fn begin_job(&mut self, context: &LaunchContext) {
-        self.sampler = Some(Sampler::start(self.plan.engine.api.clone(), self.id().into()));
-        context.job.record(Progress::Container(self.id().into()));
-        for warning in &self.created.warnings {
-            context.job.warn(format!("the engine warns: {warning}"));
-        }
-    }
-
-    /// Ends what a job that ended for `reason` has left running, and records what it used.
-    pub(super) async fn end_job(&mut self, context: &LaunchContext, reason: ExitReason) -> Condition {
-        let cleanup = in_time(self.worker.end_job()).await.ok();
-        let exact = cleanup.as_ref().and_then(|cleanup| limits::peak(&self.counters, &cleanup.counters));
-        let sampled = self.sampler.take().and_then(Sampler::highest);
-        if let Some(peak) = exact.or(sampled).or(self.counters.peak_memory) {
-            context.job.record(Progress::PeakMemory(peak.min(i64::MAX.unsigned_abs())));
-        }
-        let Some(Cleanup { leftovers, is_complete, counters }) = cleanup else {
-            let cause = if reason == ExitReason::Error { Some(self.diagnose().await) } else { None };
-            return Condition { is_clean: false, cause };
-        };
-        if !leftovers.is_empty()
-            && let Some(warning) = Leftovers::Ended(Leftovers::list(leftovers)).warning(reason)
-        {
-            context.job.warn(warning);
-        }
-        let cause = self.check_limits(counters, context);
-        let mut is_clean = is_complete && cause.is_none();
-        if is_clean && reason == ExitReason::Success && !context.agent.docker.ephemeral {
-            is_clean = context.workspace.repo().is_none() || self.remove_clone().await;
-        }
-        Condition { is_clean, cause }
-    }
-
     /// Empties the workspace for the next job. False if anything is left.
     async fn remove_clone(&self) -> bool {
         let script = r#"shopt -s dotglob nullglob; chmod u+rwx "$0" && { rm -rf "$0"/* || { chmod -R u+rwx "$0" && rm -rf "$0"/*; }; }"#;
@@ -114,40 +160,16 @@ impl Container {
         worker::run(&self.worker, Spawn { command, ..Spawn::default() }).await.is_ok_and(|ran| ran.is_success)
     }
 
-    pub(super) async fn dispose(self, disposal: Disposal) {
-        self.created.dispose(disposal).await;
-    }
-
-    /// Records the limits that the job met, and returns the one that may have broken it.
-    fn check_limits(&mut self, counters: Counters, context: &LaunchContext) -> Option<Failure> {
-        let (before, spec) = (std::mem::replace(&mut self.counters, counters), &context.agent.docker);
-
-        limits::met(&before, &counters, spec).into_iter().for_each(|words| context.job.warn(words));
-        if counters.oom_kills > before.oom_kills {
-            return Some(self.out_of_memory());
-        }
-        let message = format!(
-            "the container reached its limit of {} processes; raise `docker.pids_limit`",
-            spec.pids_limit
-        );
-        (counters.refused_forks > before.refused_forks).then(|| ExitReason::Sandbox.because(message))
-    }
-
     /// Asks the engine why the worker is gone.
     async fn diagnose(&self) -> Failure {
         let what = match inventory::state(&self.plan.engine.api, self.id()).await {
-            Ok(state) if state.oom_killed == Some(true) => return self.out_of_memory(),
+            Ok(state) if state.oom_killed == Some(true) => {
+                return limits::out_of_memory(&self.plan.owner.agent.docker);
+            }
             Ok(_) => "stopped while the job was running".to_owned(),
             Err(error) if is_not_found(&error) => "was removed while the job was running".to_owned(),
             Err(error) => format!("was lost with the Docker engine ({})", describe(error)),
         };
         ExitReason::Sandbox.because(format!("container {:.12} {what}", self.id()))
-    }
-
-    fn out_of_memory(&self) -> Failure {
-        let limit = self.plan.owner.agent.docker.memory;
-        ExitReason::OutOfMemory.because(format!(
-            "the container ran out of memory at its limit of {limit}; raise `docker.memory`"
-        ))
     }
 }

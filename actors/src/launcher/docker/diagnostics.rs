@@ -52,7 +52,11 @@ pub fn check_workspace(agent: &Agent) -> Result<(), String> {
         return Ok(());
     }
     let path = workspace.real_path().map_err(|failure| failure.message)?;
-    let Some((docker, folder)) = agent.sandbox().zip(path.metadata().ok()) else { return Ok(()) };
+    let Some((docker, folder)) =
+        agent.sandbox().filter(|docker| !docker.is_on_cluster()).zip(path.metadata().ok())
+    else {
+        return Ok(());
+    };
     let (user, access) = (user::unmapped(agent, &workspace), docker.workspace_mode);
     if ownership::mode_allows(&folder, user, access) {
         return Ok(());

@@ -114,12 +114,12 @@ fn host(environment: &Environment) -> Result<String, Failure> {
     )
 }
 
-pub(super) fn is_not_found(error: &Error) -> bool {
+pub(in crate::launcher) fn is_not_found(error: &Error) -> bool {
     matches!(error, Error::DockerResponseServerError { status_code: 404, .. })
 }
 
 /// The error without bollard's wrapping.
-pub(super) fn describe(error: Error) -> String {
+pub(in crate::launcher) fn describe(error: Error) -> String {
     match error {
         Error::DockerStreamError { error: message } | Error::DockerResponseServerError { message, .. } => {
             message

@@ -14,6 +14,7 @@ use futures_util::StreamExt;
 use super::archive;
 use super::engine::{self, Engine, describe, failed_to, is_not_found};
 use crate::job::{ExitReason, Failure};
+use crate::launcher::container::ProgressSink;
 use crate::support::text::digest;
 use crate::support::turns;
 
@@ -199,7 +200,7 @@ async fn build(
 }
 
 /// What `docker login` stored for the image's registry.
-async fn login(
+pub(in crate::launcher) async fn login(
     environment: &Environment,
     image: &ImageName,
     progress: ProgressSink<'_>,
@@ -231,6 +232,3 @@ async fn login(
         }
     }
 }
-
-/// Is told how a slow step, such as a pull, is getting on.
-pub(crate) type ProgressSink<'a> = &'a (dyn Fn(&str) + Sync);

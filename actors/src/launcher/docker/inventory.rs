@@ -15,10 +15,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::engine::{Engine, describe, is_not_found};
-use super::labels::{AGENT_LABEL, CREATED_LABEL, FLEET_LABEL, SHELL_LABEL};
-use super::mount_plan;
-use super::owner::ContainerOwner;
 use crate::job::{Job, JobStatus};
+use crate::launcher::container::ContainerOwner;
+use crate::launcher::container::labels::{AGENT_LABEL, CREATED_LABEL, FLEET_LABEL, SHELL_LABEL};
 use crate::policy::containers::{Disposal, disposal};
 use crate::store::{History, StateDir};
 use crate::support::display_as_serialized;
@@ -138,7 +137,7 @@ pub(super) async fn stop(api: &Docker, id: &str) {
 impl KeptContainers {
     /// Lists them. `None` if the agent has never had a container, or the engine does not answer.
     pub async fn of(owner: &ContainerOwner, in_service: &HashSet<String>) -> Option<Self> {
-        tokio::fs::metadata(mount_plan::sessions(owner)).await.ok()?;
+        tokio::fs::metadata(owner.sessions()).await.ok()?;
         let Engine { api, .. } = Engine::connect(&owner.fleet.environment).await.ok()?;
         let all = list(&api, &owner.state, Some(&owner.agent.name)).await.ok()?;
         let stopped = all.into_iter().filter(|container| container.state == ContainerState::Stopped);

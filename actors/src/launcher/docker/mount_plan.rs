@@ -1,20 +1,20 @@
 //! Decides which mounts a container gets, and prepares their side on the host.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use drover_config::{Access, ContainerPath, User, VolumeSource, sensitive_mount};
 
-use super::labels::PROGRAM_PREFIX;
-use super::mounts::{HOMES, HostPath, JOB_FILES, MIRROR, Mounts, SESSIONS, Source, WORKSPACE, at};
-use super::owner::ContainerOwner;
+use super::mounts::{HostPath, Mounts, Source};
 use super::ownership::{hand_over, make_mount_point, unusable};
 use super::protect::protect_fleet_files;
 use super::user::JobUser;
 use crate::job::{ExitReason, Failure};
-
-pub(super) fn sessions(owner: &ContainerOwner) -> PathBuf {
-    owner.state.docker_sessions().join(&*owner.agent.name)
-}
+use crate::launcher::container::ContainerOwner;
+use crate::launcher::container::accounts;
+use crate::launcher::container::labels::PROGRAM_PREFIX;
+use crate::launcher::container::paths::{HOMES, JOB_FILES, MIRROR, SESSIONS, WORKSPACE, at};
+use crate::launcher::container::probe::ImageFacts;
+use crate::store::CacheEntry;
 
 pub(super) fn mounts(
     owner: &ContainerOwner,
@@ -24,7 +24,7 @@ pub(super) fn mounts(
     let mut mounts = configured(owner, user.inside, engine_socket)?;
     protect_fleet_files(&mut mounts, owner)?;
 
-    let sessions = sessions(owner);
+    let sessions = owner.sessions();
     hand_over(&sessions, user.on_host).map_err(|error| unusable(&sessions, &error))?;
     mounts.0.insert(at(SESSIONS), Source::Bind(HostPath::new(&sessions)?, Access::ReadWrite));
     if let Some(repo) = owner.workspace.repo() {
@@ -36,6 +36,25 @@ pub(super) fn mounts(
     }
     mounts.0.insert(at(JOB_FILES), Source::Tmpfs(String::new()));
     Ok(mounts)
+}
+
+/// Mounts the files that give the job's user an account.
+pub(super) fn add_accounts(
+    mounts: &mut Mounts,
+    owner: &ContainerOwner,
+    user: User,
+    facts: &ImageFacts,
+) -> Result<(), Failure> {
+    for (name, content) in accounts::files(&owner.agent.docker, user, facts) {
+        let target = at("/etc").join(name);
+        if mounts.covering(&target).is_none() {
+            let file = CacheEntry::file(&owner.state, name, &content).map_err(|error| {
+                ExitReason::Sandbox.because(format!("cannot write the container's {target}: {error}"))
+            })?;
+            mounts.0.insert(target, Source::Bind(HostPath::new(&file)?, Access::ReadOnly));
+        }
+    }
+    Ok(())
 }
 
 /// Makes the mount points that lie in folders of the host's.

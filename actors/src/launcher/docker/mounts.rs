@@ -9,15 +9,6 @@ use drover_config::{Access, ContainerPath};
 use super::ownership::unusable;
 use crate::job::Failure;
 
-pub(super) const WORKSPACE: &str = "/workspace";
-pub(super) const HOMES: &str = "/home";
-pub(super) const HOME: &str = "/home/claude";
-/// The name of claude's folder for the workspace's sessions.
-pub(super) const PROJECT: &str = "-workspace";
-pub(super) const SESSIONS: &str = "/home/claude/.claude/projects/-workspace";
-pub(super) const JOB_FILES: &str = "/run/drover";
-/// The objects of the mirror, which a job's clone borrows.
-pub(super) const MIRROR: &str = "/opt/drover/objects";
 pub(super) const WORKER_FOLDER: &str = "/opt/drover/worker";
 pub(super) const WORKER: &str = "/opt/drover/worker/drover-worker";
 /// The folder of the `claude` that drover lends.
@@ -88,6 +79,11 @@ impl Mounts {
         self.0.range(..=inside).rev().map(|(target, _)| target).find(|target| inside.below(target).is_some())
     }
 
+    /// Whether anything is mounted in, at or above `folder`.
+    pub fn touches(&self, folder: &ContainerPath) -> bool {
+        self.covering(folder).is_some() || self.0.keys().any(|target| target.below(folder).is_some())
+    }
+
     /// The mount that `target` is mounted in, and the way from there.
     pub fn around<'a>(&self, target: &'a ContainerPath) -> Option<(&Source, &'a Path)> {
         self.0.range(..target).rev().find_map(|(outer, source)| Some((source, target.below(outer)?)))
@@ -102,8 +98,4 @@ impl Mounts {
         };
         self.0.values().map(identity).collect()
     }
-}
-
-pub(super) fn at(path: &str) -> ContainerPath {
-    ContainerPath::from_root(path)
 }

@@ -2,18 +2,19 @@
 
 use drover_config::Network;
 
-use super::access::ApiAccess;
-use super::claude::{self, Claude};
 use super::engine::Engine;
-use super::image::{self, ProgressSink};
-use super::labels::SPEC_LABEL;
-use super::mounts::Mounts;
-use super::owner::ContainerOwner;
+use super::lend::LocalLender;
+use super::mounts::{LENT_FOLDER, Mounts};
 use super::request::{self, Request};
 use super::site::Site;
 use super::user::JobUser;
-use super::{accounts, certificates, mount_plan, network, programs};
+use super::{image, mount_plan, network, programs};
 use crate::job::Failure;
+use crate::launcher::container::access::ApiAccess;
+use crate::launcher::container::interface::Profile;
+use crate::launcher::container::labels::SPEC_LABEL;
+use crate::launcher::container::paths::at;
+use crate::launcher::container::{ContainerOwner, ProgressSink, certificates, claude};
 use crate::launcher::guard::JobGuard;
 use crate::support::text::digest;
 
@@ -22,12 +23,7 @@ pub(super) struct ContainerPlan {
     pub engine: Engine,
     pub user: JobUser,
     pub mounts: Mounts,
-    pub access: ApiAccess,
-    /// Its `claude`, or why it has none. Only a shell can do without.
-    pub claude: Result<Claude, Failure>,
-    pub has_time_zones: bool,
-    /// The variables that tell `claude` where its certificates are.
-    pub certificates: &'static [(&'static str, &'static str)],
+    pub profile: Profile,
     pub request: Request,
     /// A digest that is equal for two plans only if one container can stand in for the other.
     pub fingerprint: String,
@@ -61,10 +57,11 @@ impl ContainerPlan {
 
         let site = Site { owner: &owner, engine: &engine, image, user, guard, progress };
         let worker = programs::worker(&site).await?;
-        let (facts, claude) = claude::search(&site, &worker, &mounts).await?;
-        let lent = claude.as_ref().ok().and_then(|claude| claude.lent.as_ref());
+        let (facts, claude) =
+            claude::search(&LocalLender { site: &site, worker: &worker, mounts: &mounts }, &owner).await?;
+        let lent = claude.as_ref().ok().and_then(Option::as_ref);
         mounts.0.extend(worker.0.into_iter().chain(lent.iter().flat_map(|lent| lent.mounts.0.clone())));
-        accounts::mount(&mut mounts, &site, &facts)?;
+        mount_plan::add_accounts(&mut mounts, &owner, user.inside, &facts)?;
         mount_plan::make_mount_points(&mounts);
 
         let exposed = bridge.as_ref().is_some_and(|bridge| !bridge.keeps_agents_apart);
@@ -74,20 +71,16 @@ impl ContainerPlan {
         let fingerprint = digest(format!("{parts:?}"));
         let mut request = request::for_jobs(&site, &mounts, network)?;
         request.body.labels.get_or_insert_default().insert(SPEC_LABEL.into(), format!("{fingerprint:.16}"));
-        let has_time_zones = facts.has_time_zones;
-        let certificates = certificates::variables(docker, &mounts, facts.bundle_is_whole);
-        Ok(Self {
-            owner,
-            engine,
-            user,
-            mounts,
+        let has_certificates = certificates::FOLDERS.iter().any(|folder| mounts.touches(&at(folder)));
+        let profile = Profile {
+            user: user.inside,
+            is_mapped_root: user.is_mapped_root(),
+            upstream: access.upstream_from_host(engine.traits.shares_kernel),
             access,
-            claude,
-            has_time_zones,
-            certificates,
-            request,
-            fingerprint,
-            warning,
-        })
+            claude: claude.map(|lent| lent.map(|_| LENT_FOLDER.into())),
+            has_time_zones: facts.has_time_zones,
+            certificates: certificates::variables(docker, has_certificates, facts.bundle_is_whole),
+        };
+        Ok(Self { owner, engine, user, mounts, profile, request, fingerprint, warning })
     }
 }

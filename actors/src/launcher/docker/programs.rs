@@ -16,11 +16,12 @@ use tokio::io::AsyncRead;
 
 use super::created::Created;
 use super::engine::failed_to;
-use super::labels::{PROGRAM_LABEL, PROGRAM_PREFIX, SOURCE_LABEL};
-use super::mounts::{Mounts, Source, WORKER, WORKER_FOLDER, at};
+use super::mounts::{Mounts, Source, WORKER, WORKER_FOLDER};
 use super::site::Site;
 use super::{archive, request};
 use crate::job::{ExitReason, Failure};
+use crate::launcher::container::labels::{PROGRAM_LABEL, PROGRAM_PREFIX, SOURCE_LABEL};
+use crate::launcher::container::paths::at;
 use crate::policy::containers::Disposal;
 use crate::support::text::digest;
 use crate::support::turns;

@@ -8,12 +8,12 @@ use std::path::Path;
 use drover_config::{Access, User};
 use drover_worker::{Chore, Client, Spawn};
 
-use super::container::Container;
-use super::mount_plan;
-use super::mounts::{SESSIONS, WORKER, WORKSPACE};
+use super::mounts::WORKER;
+use super::plan::ContainerPlan;
 use super::traits::{Traits, UserMapping};
 use super::user::JobUser;
 use crate::job::{ExitReason, Failure};
+use crate::launcher::container::paths::{SESSIONS, WORKSPACE};
 use crate::launcher::worker;
 
 pub(super) const CHECK_MODE: &str = "it is that user's, so check its mode, and that its disk is not full";
@@ -32,8 +32,11 @@ struct Denial<'a> {
 }
 
 /// Why the folders cannot be used, if they cannot. An error means that the container does not answer.
-pub(super) async fn obstacle(container: &Container) -> io::Result<Option<Failure>> {
-    let (plan, worker) = (&container.plan, &container.worker);
+pub(super) async fn obstacle(
+    plan: &ContainerPlan,
+    worker: &Client,
+    outer_uid: Option<u32>,
+) -> io::Result<Option<Failure>> {
     let access = plan.owner.agent.docker.workspace_mode;
     let chore = if access == Access::ReadWrite { Chore::Write } else { Chore::Read };
     let (workspace, sessions) =
@@ -43,7 +46,7 @@ pub(super) async fn obstacle(container: &Container) -> io::Result<Option<Failure
         let what = cannot_use(plan.user.inside, access, &folder);
         (workspace, folder, what)
     } else if !sessions.is_success {
-        let (user, folder) = (plan.user.inside, mount_plan::sessions(&plan.owner));
+        let (user, folder) = (plan.user.inside, plan.owner.sessions());
         let what = format!("the container's user ({user}) cannot write its sessions to {}", folder.display());
         (sessions, folder, what)
     } else {
@@ -52,7 +55,7 @@ pub(super) async fn obstacle(container: &Container) -> io::Result<Option<Failure
     let denial = Denial {
         traits: &plan.engine.traits,
         user: plan.user,
-        outer_uid: container.outer_uid,
+        outer_uid,
         folder: &folder,
         is_read_only: ran.stdout.trim() == Chore::READ_ONLY,
         owner_inside: ran.stdout.trim().parse().ok(),

@@ -5,17 +5,17 @@ use std::fs::{self, OpenOptions};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use drover_config::{Access, ContainerPath, Login, VolumeSource};
+use drover_config::{Access, ContainerPath, VolumeSource};
 
 use super::mounts::{Appearance, HostPath, Mounts, Source};
-use super::owner::ContainerOwner;
 use super::ownership::{give_to_owner_of, unusable};
 use crate::job::{ExitReason, Failure};
+use crate::launcher::container::ContainerOwner;
 
 /// As many links as Linux follows in one path.
 const MAX_LINKS: u32 = 40;
 
-/// Hides the state directory, `.env` and the Claude login, and makes the fleet's files read-only.
+/// Hides the state directory, `.env` and the other secret files, and makes the fleet's files read-only.
 pub(super) fn protect_fleet_files(mounts: &mut Mounts, owner: &ContainerOwner) -> Result<(), Failure> {
     let dotenv = owner.fleet.dotenv();
     let sources = owner.agent.docker.volumes.iter().filter_map(|volume| match &volume.source {
@@ -48,9 +48,7 @@ pub(super) fn protect_fleet_files(mounts: &mut Mounts, owner: &ContainerOwner) -
     let hide = |found: &HostPath| {
         if found.as_path().is_dir() { Source::Blank } else { Source::Bind(empty.clone(), Access::ReadOnly) }
     };
-    let mut hidden =
-        [owner.state.path().to_owned(), dotenv].into_iter().chain(Login::file(&owner.fleet.environment));
-    hidden.try_for_each(|path| cover(mounts, owner, &path, hide))?;
+    owner.secret_files().try_for_each(|path| cover(mounts, owner, &path, hide))?;
     owner
         .fleet
         .files

@@ -10,10 +10,11 @@ use drover_config::{Access, ContainerPath, Docker};
 use drover_worker::SETUP_CAPABILITIES;
 use serde_json::Value;
 
-use super::labels::{AGENT_LABEL, CREATED_LABEL, FLEET_LABEL};
-use super::mounts::{JOB_FILES, Mounts, Source, WORKER, WORKSPACE};
+use super::mounts::{Mounts, Source, WORKER};
 use super::site::Site;
 use crate::job::{ExitReason, Failure};
+use crate::launcher::container::labels::{AGENT_LABEL, CREATED_LABEL, FLEET_LABEL};
+use crate::launcher::container::paths::{JOB_FILES, WORKSPACE};
 
 pub(super) struct Request {
     pub body: ContainerCreateBody,

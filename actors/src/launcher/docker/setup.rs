@@ -6,17 +6,14 @@ use std::path::{Path, PathBuf};
 use drover_config::{Access, ContainerPath};
 use drover_worker::{File, Identity, Setup};
 
-use super::gateway;
-use super::mounts::{HOME, HOMES, JOB_FILES, Mounts, Source, WORKSPACE, at};
+use super::mounts::{Mounts, Source};
 use super::plan::ContainerPlan;
+use crate::launcher::container::paths::{HOME, HOMES, JOB_FILES, WORKSPACE, at};
+use crate::launcher::container::{gateway, home};
 
 pub(super) fn of(plan: &ContainerPlan) -> Setup {
     let (agent, mounts) = (&plan.owner.agent, &plan.mounts);
-    // At the lowest rank, so that a repository's or a mounted config wins.
-    let git = format!("[user]\nname = {0}\nemail = {0}@drover.invalid\n[safe]\ndirectory = *\n", agent.name);
-    // What drover hides looks like an empty `.env`, which is not to be committed.
-    let files = [(".config/git/config", git), (".config/git/ignore", "/.env\n".into())];
-    let files = BTreeMap::from(files.map(|(path, content)| (at(HOME).join(path), content)));
+    let files = home::files(agent);
 
     let mut folders = home_folders(mounts, files.keys());
     folders.retain(|folder| !files.contains_key(folder));
@@ -34,7 +31,7 @@ pub(super) fn of(plan: &ContainerPlan) -> Setup {
         volumes: volumes(mounts).into_iter().map(|(folder, always)| (folder.to_string(), always)).collect(),
         job_folder: JOB_FILES.into(),
         granted: plan.request.granted.clone(),
-        gateway: plan.access.through_gateway.then_some(gateway::ADDRESS),
+        gateway: plan.profile.access.through_gateway.then_some(gateway::ADDRESS),
         ..Setup::default()
     }
 }

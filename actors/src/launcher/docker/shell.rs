@@ -7,18 +7,19 @@ use drover_worker::{Chore, Output};
 use futures_util::{Stream, StreamExt, stream};
 use tokio::io::AsyncWrite;
 
-use super::container::Container;
+use super::container::LocalContainer;
 use super::engine::Engine;
-use super::image::ProgressSink;
-use super::labels::SHELL_LABEL;
-use super::lease::{Lease, cannot};
-use super::mounts::SESSIONS;
-use super::owner::ContainerOwner;
 use super::plan::ContainerPlan;
 use super::proof;
 use crate::actor::Reporter;
 use crate::job::Failure;
 use crate::launcher::command::Command;
+use crate::launcher::container::ContainerOwner;
+use crate::launcher::container::ProgressSink;
+use crate::launcher::container::interface::Container;
+use crate::launcher::container::labels::SHELL_LABEL;
+use crate::launcher::container::lease::{Lease, cannot};
+use crate::launcher::container::paths::SESSIONS;
 use crate::launcher::context::LaunchContext;
 use crate::launcher::interface::Launcher;
 use crate::launcher::worker::in_time;
@@ -35,7 +36,7 @@ pub struct Shell {
     pub output: Pin<Box<dyn Stream<Item = Vec<u8>> + Send>>,
     /// Boxed, so that the types inside it have no bearing on the traits of this public one.
     _lease: Box<dyn Send>,
-    container: Container,
+    container: Box<LocalContainer>,
     code: Arc<OnceLock<u8>>,
 }
 
@@ -47,8 +48,8 @@ impl Shell {
         terminal: Option<&str>,
         progress: ProgressSink<'_>,
     ) -> Result<Self, Failure> {
-        let container = start_container(ContainerOwner::from(&*context), progress).await?;
-        let lease = Lease::new(Reporter::new(drop), context, &container);
+        let mut container = Box::new(start_container(ContainerOwner::from(&*context), progress).await?);
+        let lease = Lease::new(Reporter::new(drop), context, &mut *container);
         let mut spawn = lease.describe(build(&lease).await?, SKIP_FIRST_RUN)?;
         spawn.terminal = terminal.is_some();
         spawn.variables.extend(terminal.map(|name| ("TERM".into(), name.into())));
@@ -84,11 +85,14 @@ impl Shell {
     }
 }
 
-async fn start_container(owner: ContainerOwner, progress: ProgressSink<'_>) -> Result<Container, Failure> {
+async fn start_container(
+    owner: ContainerOwner,
+    progress: ProgressSink<'_>,
+) -> Result<LocalContainer, Failure> {
     let engine = Engine::connect(&owner.fleet.environment).await?;
     let mut plan = ContainerPlan::new(owner, engine, None, progress).await?;
     plan.request.body.labels.get_or_insert_default().insert(SHELL_LABEL.into(), String::new());
     let host = plan.request.body.host_config.get_or_insert_default();
     (host.auto_remove, host.port_bindings) = (Some(true), None);
-    Container::start(plan, None).await
+    LocalContainer::start(plan, None).await
 }

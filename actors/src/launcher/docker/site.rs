@@ -1,9 +1,10 @@
 //! What all the containers that are made for one job have in common.
 
 use super::engine::Engine;
-use super::image::{Image, ProgressSink};
-use super::owner::ContainerOwner;
+use super::image::Image;
 use super::user::JobUser;
+use crate::launcher::container::ContainerOwner;
+use crate::launcher::container::ProgressSink;
 use crate::launcher::guard::JobGuard;
 
 /// An agent's image on an engine. Beside the job's own container, the first job there needs short-lived ones, to fill

@@ -1,7 +1,7 @@
 //! Chooses between the `claude` of an image and the one that drover can lend it.
 
 use crate::job::{ExitReason, Failure};
-use crate::launcher::docker::probe::Answer;
+use crate::launcher::container::probe::Answer;
 use crate::launcher::version::ClaudeVersion;
 
 #[derive(Debug, PartialEq)]

@@ -12,7 +12,7 @@ const NAMES_OF_THE_HOST: [&str; 3] =
     ["host.docker.internal", "host.containers.internal", "host.lima.internal"];
 
 /// How a container reaches the API, and how its credential gets in.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ApiAccess {
     /// How the credential gets in. It is never `auto`.
     pub auth: DockerAuth,

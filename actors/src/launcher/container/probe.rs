@@ -1,21 +1,18 @@
 //! Finds out what an image holds, and which `claude` runs in it. That takes a container, so it is done once for each
 //! image and `claude`.
 
+use std::fmt::Debug;
 use std::io;
 
 use drover_config::Docker;
-use drover_worker::{Client, Identity, Setup, Spawn};
+use drover_worker::{Client, Spawn};
 use serde::{Deserialize, Serialize};
 
 use super::certificates::{BUNDLE, BUNDLE_IS_WHOLE, reaches_no_host};
-use super::created::Created;
-use super::mounts::{JOB_FILES, LENT_CLAUDE, Mounts, Source, at};
-use super::request;
-use super::site::Site;
+use super::owner::ContainerOwner;
 use crate::job::{ExitReason, Failure};
 use crate::launcher::version::ClaudeVersion;
 use crate::launcher::worker::{self, Captured};
-use crate::policy::containers::Disposal;
 use crate::store::CacheEntry;
 use crate::support::turns;
 
@@ -23,7 +20,7 @@ use crate::support::turns;
 const PRINT_FILE: &str = r#"[[ ! -e $1 ]] || printf '%s\n' "$(<"$1")""#;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct ImageFacts {
+pub(in crate::launcher) struct ImageFacts {
     /// `None` if it cannot be read.
     pub passwd: Option<String>,
     pub group: Option<String>,
@@ -32,13 +29,13 @@ pub(super) struct ImageFacts {
     pub bundle_is_whole: bool,
     /// The `claude` on the image's PATH.
     pub own: Answer,
-    own_path: String,
+    pub own_path: String,
     pub lent: Answer,
 }
 
 /// What a `claude` does when it is asked for its version.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Answer {
+pub(in crate::launcher) enum Answer {
     Version(ClaudeVersion),
     /// It prints something else, and has no complaint.
     NoVersion,
@@ -49,69 +46,39 @@ pub(super) enum Answer {
     Missing,
 }
 
-/// A `claude` that is offered to a container.
-pub(super) struct Lent {
-    pub mounts: Mounts,
-    /// Changes with its content.
-    pub id: String,
-    pub is_script: bool,
-}
-
-impl ImageFacts {
-    /// The facts as they are in a container with these mounts, which may hide the image's `claude`.
-    pub fn under(mut self, mounts: &Mounts) -> Self {
-        // Only such a volume starts as a copy of what it covers.
-        if mounts.covering(&at(&self.own_path)).is_some_and(|target| mounts.0[target] != Source::Anonymous) {
-            self.own = Answer::Missing;
-        }
-        self
-    }
-}
-
-pub(super) async fn facts(
-    site: &Site<'_>,
-    worker: &Mounts,
-    lent: Option<&Lent>,
+/// The facts as they were found under `key`, or else as `probe` finds them. `lends_script` is set if the `claude` that
+/// is tried is a script.
+pub(in crate::launcher) async fn cached(
+    owner: &ContainerOwner,
+    key: impl Debug,
+    lends_script: bool,
+    probe: impl Future<Output = Result<ImageFacts, Failure>>,
 ) -> Result<ImageFacts, Failure> {
-    let docker = &site.owner.agent.docker;
-    let key = (
-        &site.image.id,
-        site.user,
-        docker.variable("PATH"),
-        docker.memory,
-        docker.pids_limit,
-        reaches_no_host(docker),
-        lent.map(|lent| &lent.id),
-    );
-    let entry = CacheEntry::new(&site.owner.state, "image", key);
+    let docker = &owner.agent.docker;
+    let key = (key, docker.variable("PATH"), docker.memory, docker.pids_limit, reaches_no_host(docker));
+    let entry = CacheEntry::new(&owner.state, "image", key);
     let _turn = turns::take(entry.name(), || ()).await;
     if let Some(known) = entry.get() {
         return Ok(known);
     }
-    let facts = probe(site, worker, lent).await?;
+    let facts = probe.await?;
     // A script may wait for a network that it will never have. Anything else may answer the next time.
-    if facts.own != Answer::Silent
-        && (facts.lent != Answer::Silent || lent.is_some_and(|lent| lent.is_script))
-    {
+    if facts.own != Answer::Silent && (facts.lent != Answer::Silent || lends_script) {
         entry.put(&facts);
     }
     Ok(facts)
 }
 
-async fn probe(site: &Site<'_>, worker: &Mounts, lent: Option<&Lent>) -> Result<ImageFacts, Failure> {
-    let mut mounts = worker.clone();
-    mounts.0.insert(at("/tmp"), Source::Tmpfs("exec,mode=1777".into()));
-    mounts.0.extend(lent.iter().flat_map(|lent| lent.mounts.0.clone()));
-    let request = request::for_helper(site, &mounts).body;
-    let mut helper = Created::new(site.engine, &site.owner.agent.name, request, site.guard.clone()).await?;
-    let user = Some(Identity { uid: site.user.inside.uid, gid: site.user.inside.gid });
-    let (worker, _) = helper.start(Setup { user, job_folder: JOB_FILES.into(), ..Setup::default() }).await?;
-    let facts = ask(&worker, &site.owner.agent.docker, lent.is_some()).await;
-    helper.dispose(Disposal::Remove).await;
-    facts.map_err(|error| {
-        let image = &site.image.name;
+/// Asks a container of `image`, which has the `claude` that is lent at the path `lent`.
+pub(in crate::launcher) async fn run(
+    worker: &Client,
+    docker: &Docker,
+    image: &str,
+    lent: Option<&str>,
+) -> Result<ImageFacts, Failure> {
+    ask(worker, docker, lent).await.map_err(|error| {
         ExitReason::Sandbox.because(match error.kind() {
-            io::ErrorKind::NotFound if site.owner.agent.docker.variable("PATH").is_some() => {
+            io::ErrorKind::NotFound if docker.variable("PATH").is_some() => {
                 format!(
                     "the image {image} has no bash on the PATH of `docker.env`; add its folder, or install it"
                 )
@@ -126,7 +93,7 @@ async fn probe(site: &Site<'_>, worker: &Mounts, lent: Option<&Lent>) -> Result<
     })
 }
 
-async fn ask(worker: &Client, docker: &Docker, has_lent: bool) -> io::Result<ImageFacts> {
+async fn ask(worker: &Client, docker: &Docker, lent: Option<&str>) -> io::Result<ImageFacts> {
     let variables = [("HOME", "/tmp"), ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")];
     let variables = variables.into_iter().chain(docker.variable("PATH").map(|path| ("PATH", path)));
     let variables: Vec<_> = variables.map(|(name, value)| (name.into(), value.into())).collect();
@@ -148,7 +115,7 @@ async fn ask(worker: &Client, docker: &Docker, has_lent: bool) -> io::Result<Ima
             && bash(BUNDLE_IS_WHOLE, BUNDLE).await.is_ok_and(|ran| ran.is_success),
         own: version("claude", own.is_success).await?,
         own_path: format!("{:.1000}", own.stdout.trim()),
-        lent: version(LENT_CLAUDE, has_lent).await?,
+        lent: version(lent.unwrap_or_default(), lent.is_some()).await?,
     })
 }
 

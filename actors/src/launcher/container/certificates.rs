@@ -3,12 +3,12 @@
 
 use drover_config::{Docker, Network};
 
-use super::mounts::{JOB_FILES, Mounts, at};
+use super::paths::JOB_FILES;
 
-pub(super) const BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
+pub(in crate::launcher) const BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
 
 /// Succeeds if the bundle `$1` holds every certificate of its folder, and the image names no others.
-pub(super) const BUNDLE_IS_WHOLE: &str = r#"LC_ALL=C; [[ -s $1 && -z $SSL_CERT_FILE$SSL_CERT_DIR ]] || exit
+pub(in crate::launcher) const BUNDLE_IS_WHOLE: &str = r#"LC_ALL=C; [[ -s $1 && -z $SSL_CERT_FILE$SSL_CERT_DIR ]] || exit
 declare -A known
 while IFS= read -r line; do known[-$line]=1; done < "$1"
 for file in "${1%/*}"/*; do
@@ -21,18 +21,16 @@ const STORE: &str = "CLAUDE_CODE_CERT_STORE";
 const FILE: &str = "SSL_CERT_FILE";
 const FOLDER: &str = "SSL_CERT_DIR";
 
-/// The variables to that end, for a container that gets these mounts.
-pub(super) fn variables(
+/// The folders that an image keeps its certificates in.
+pub(in crate::launcher) const FOLDERS: [&str; 3] =
+    ["/etc/ssl", "/usr/share/ca-certificates", "/usr/local/share/ca-certificates"];
+
+/// The variables to that end. `is_mounted` is set if a mount could add a certificate.
+pub(in crate::launcher) fn variables(
     docker: &Docker,
-    mounts: &Mounts,
+    is_mounted: bool,
     bundle_is_whole: bool,
 ) -> &'static [(&'static str, &'static str)] {
-    let is_mounted = ["/etc/ssl", "/usr/share/ca-certificates", "/usr/local/share/ca-certificates"]
-        .map(at)
-        .iter()
-        .any(|folder| {
-            mounts.covering(folder).is_some() || mounts.0.keys().any(|target| target.below(folder).is_some())
-        });
     if !docker.host_config.is_empty() {
         &[]
     } else if reaches_no_host(docker) {
@@ -49,6 +47,6 @@ pub(super) fn variables(
     }
 }
 
-pub(super) fn reaches_no_host(docker: &Docker) -> bool {
+pub(in crate::launcher) fn reaches_no_host(docker: &Docker) -> bool {
     docker.network == Network::None && docker.egress.as_ref().is_none_or(Vec::is_empty)
 }

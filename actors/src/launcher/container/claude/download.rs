@@ -1,6 +1,7 @@
-//! Fetches Anthropic's Linux build of the version that drover is tested with, once for each engine.
+//! Fetches Anthropic's Linux build of the version that drover is tested with.
 
 use std::error::Error;
+use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,10 +13,8 @@ use tokio::fs::File;
 use tokio::io::{AsyncSeekExt, AsyncWrite, AsyncWriteExt};
 
 use crate::job::{ExitReason, Failure};
-use crate::launcher::docker::mounts::{LENT_CLAUDE, LENT_FOLDER, Mounts, at};
-use crate::launcher::docker::probe::Lent;
-use crate::launcher::docker::programs::{self, Program};
-use crate::launcher::docker::site::Site;
+use crate::launcher::container::owner::ContainerOwner;
+use crate::launcher::container::progress::ProgressSink;
 use crate::launcher::version::ClaudeVersion;
 use crate::support::text::{digest, hex};
 use crate::support::{awake, http};
@@ -30,36 +29,57 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
-pub(super) async fn volume(site: &Site<'_>) -> Result<Lent, Failure> {
-    let releases =
-        site.owner.fleet.environment.get(MIRROR_VARIABLE).unwrap_or(RELEASES).trim_end_matches('/');
-    // An engine can emulate an image of another architecture than its own.
-    let platform = format!("linux-{}", site.image.architecture.replace("amd64", "x64"));
-    let (version, source) = (ClaudeVersion::TESTED, format!("{releases} {platform}"));
-    let content = async {
-        (site.progress)(&format!("fetching Claude Code {version} for {platform}"));
-        fetch(site, &format!("{releases}/{version}"), &platform).await.map_err(|error| {
+/// The build for one architecture.
+pub(in crate::launcher) struct Release<'a> {
+    owner: &'a ContainerOwner,
+    releases: &'a str,
+    platform: String,
+}
+
+impl<'a> Release<'a> {
+    pub fn new(owner: &'a ContainerOwner, architecture: &str) -> Self {
+        let releases = owner.fleet.environment.get(MIRROR_VARIABLE).unwrap_or(RELEASES).trim_end_matches('/');
+        Self { owner, releases, platform: format!("linux-{}", architecture.replace("amd64", "x64")) }
+    }
+
+    pub fn source(&self) -> String {
+        format!("{} {}", self.releases, self.platform)
+    }
+
+    pub fn id(&self) -> String {
+        format!("claude-{}-{:.8}", ClaudeVersion::TESTED, digest(self.source()))
+    }
+
+    /// Writes the program to `file`. Returns its length, and the file at its start.
+    pub async fn fetch(
+        &self,
+        file: io::Result<std::fs::File>,
+        progress: ProgressSink<'_>,
+    ) -> Result<(u64, File), Failure> {
+        let (Self { owner, releases, platform }, version) = (self, ClaudeVersion::TESTED);
+        progress(&format!("fetching Claude Code {version} for {platform}"));
+        let fetched = async { fetch(owner, &format!("{releases}/{version}"), platform, file?.into()).await };
+        fetched.await.map_err(|error| {
             let host = Url::parse(releases).ok().and_then(|url| Some(url.host_str()?.to_owned()));
             let (host, why) = (host.unwrap_or(MIRROR_VARIABLE.into()), http::cause(&*error));
             ExitReason::Sandbox
                 .because(format!("Claude Code {version} cannot be fetched from {host} ({why})"))
         })
-    };
-    let program =
-        Program { path: LENT_CLAUDE, id: format!("claude-{version}-{:.8}", digest(&source)), source };
-    let volume = programs::ensure(site, &program, content).await?;
-    Ok(Lent { mounts: Mounts([(at(LENT_FOLDER), volume)].into()), id: program.id, is_script: false })
+    }
 }
 
-/// The program's length, and a file with no name that holds it.
-async fn fetch(site: &Site<'_>, release: &str, platform: &str) -> Result<(u64, File), BoxError> {
-    let (client, mut manifest) = (http::client(&site.owner.fleet.environment)?, Vec::new());
+async fn fetch(
+    owner: &ContainerOwner,
+    release: &str,
+    platform: &str,
+    mut file: File,
+) -> Result<(u64, File), BoxError> {
+    let (client, mut manifest) = (http::client(&owner.fleet.environment)?, Vec::new());
     save(get(&client, &format!("{release}/manifest.json")).await?, &mut manifest, MAX_MANIFEST_BYTES).await?;
     let manifest: Value = serde_json::from_slice(&manifest).map_err(|_| "its manifest is not JSON")?;
     let expected = manifest["platforms"][platform]["checksum"].as_str();
     let expected = expected.ok_or_else(|| format!("its manifest has no build for {platform}"))?;
 
-    let mut file = File::from_std(tempfile::tempfile_in(site.owner.state.path())?);
     let program = get(&client, &format!("{release}/{platform}/claude")).await?;
     let (length, checksum) = save(program, &mut file, MAX_PROGRAM_BYTES).await?;
     if !checksum.eq_ignore_ascii_case(expected) {

@@ -1,37 +1,32 @@
 //! Gives the job's user an entry in /etc/passwd and /etc/group. Without one, `ssh` and many libraries fail.
 
-use drover_config::{Access, User};
+use drover_config::{Docker, User};
 
-use super::mounts::{HOME, HostPath, Mounts, Source, at};
+use super::paths::HOME;
 use super::probe::ImageFacts;
-use super::site::Site;
-use crate::job::{ExitReason, Failure};
-use crate::store::CacheEntry;
 
 const NAMES: [&str; 2] = ["claude", "drover-job"];
 
-/// Mounts the image's files with the entries added, since the root file system is read-only.
-pub(super) fn mount(mounts: &mut Mounts, site: &Site, facts: &ImageFacts) -> Result<(), Failure> {
-    let user = site.user.inside;
+/// The image's files in /etc that lack an entry, each with its name and its completed content. They are mounted, since
+/// the root file system is read-only.
+pub(in crate::launcher) fn files(
+    docker: &Docker,
+    user: User,
+    facts: &ImageFacts,
+) -> Vec<(&'static str, String)> {
     // Root has its entry, and with capabilities it may install packages that add users.
-    if user.uid == 0 && !site.owner.agent.docker.read_only {
-        return Ok(());
+    if user.uid == 0 && !docker.read_only {
+        return Vec::new();
     }
     let files = [
         ("passwd", &facts.passwd, with_user as fn(&str, User) -> String),
         ("group", &facts.group, with_group),
     ];
-    for (name, original, complete) in files {
-        let (target, Some(original)) = (at("/etc").join(name), original) else { continue };
-        let content = complete(original, user);
-        if content != *original && mounts.covering(&target).is_none() {
-            let file = CacheEntry::file(&site.owner.state, name, &content).map_err(|error| {
-                ExitReason::Sandbox.because(format!("cannot write the container's {target}: {error}"))
-            })?;
-            mounts.0.insert(target, Source::Bind(HostPath::new(&file)?, Access::ReadOnly));
-        }
-    }
-    Ok(())
+    let completed = files.into_iter().filter_map(|(name, original, complete)| {
+        let content = complete(original.as_ref()?, user);
+        (Some(&content) != original.as_ref()).then_some((name, content))
+    });
+    completed.collect()
 }
 
 /// A user that the image knows keeps its name. Its home becomes the job's, since `ssh` goes by this and not by HOME.

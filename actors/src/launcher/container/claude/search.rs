@@ -2,41 +2,51 @@
 
 use std::path::Path;
 
+use async_trait::async_trait;
+
 use super::choice::{Choice, Origin, about_own, choose};
-use super::{download, lend, wrapper};
+use super::host_file::HostFile;
+use super::wrapper;
 use crate::job::{ExitReason, Failure};
-use crate::launcher::docker::mounts::Mounts;
-use crate::launcher::docker::probe::{self, Answer, ImageFacts, Lent};
-use crate::launcher::docker::site::Site;
+use crate::launcher::container::owner::ContainerOwner;
+use crate::launcher::container::probe::{Answer, ImageFacts};
 use crate::launcher::locate::find_claude;
 use crate::launcher::version::ClaudeVersion;
 
 const CHOSEN: &str = "DROVER_LINUX_CLAUDE";
 
-/// The `claude` that a container's jobs run.
-pub(in crate::launcher::docker) struct Claude {
-    /// `None` for the image's own.
-    pub lent: Option<Lent>,
+/// Gets programs to the containers of one image.
+#[async_trait]
+pub(in crate::launcher) trait Lender: Sync {
+    /// A `claude` that is offered to a container.
+    type Lent: Send + Sync;
+
+    fn image(&self) -> &str;
+
+    async fn lend_file(&self, file: HostFile) -> Result<Self::Lent, Failure>;
+
+    async fn lend_release(&self) -> Result<Self::Lent, Failure>;
+
+    async fn try_out(&self, lent: Option<&Self::Lent>) -> Result<ImageFacts, Failure>;
 }
 
-type Found = (ImageFacts, Result<Claude, Failure>);
+type Found<L> = (ImageFacts, Result<Option<<L as Lender>::Lent>, Failure>);
 
-/// Returns the facts of the image, and its `claude`. A shell can do without that, so its failure is kept apart.
-pub(in crate::launcher::docker) async fn search(
-    site: &Site<'_>,
-    worker: &Mounts,
-    mounts: &Mounts,
-) -> Result<Found, Failure> {
-    let environment = &site.owner.fleet.environment;
-    let try_out =
-        async |lent: Option<&Lent>| probe::facts(site, worker, lent).await.map(|facts| facts.under(mounts));
+/// Returns the facts of the image, and the `claude` to lend it, which is `None` if its own is to run. A shell can do
+/// without either, so that failure is kept apart.
+pub(in crate::launcher) async fn search<L: Lender>(
+    site: &L,
+    owner: &ContainerOwner,
+) -> Result<Found<L>, Failure> {
+    let environment = &owner.fleet.environment;
     if let Some(path) = environment.get(CHOSEN) {
-        let Some(lent) = lend::file(site, Path::new(path)).await? else {
+        let Some(file) = HostFile::at(Path::new(path)) else {
             let why = format!("{CHOSEN} names {path}, which is not a Linux program; correct it, or unset it");
-            return Ok((try_out(None).await?, Err(ExitReason::Sandbox.because(why))));
+            return Ok((site.try_out(None).await?, Err(ExitReason::Sandbox.because(why))));
         };
+        let lent = site.lend_file(file).await?;
         let origin = Origin { name: format!("{path} ({CHOSEN})"), fix: "point that at a newer one" };
-        return Ok(settle(site, try_out(Some(&lent)).await?, Some(lent), &origin));
+        return Ok(settle(site, site.try_out(Some(&lent)).await?, Some(lent), &origin));
     }
 
     let on_host = |path: &Path| Origin {
@@ -49,36 +59,38 @@ pub(in crate::launcher::docker) async fn search(
         None => "the host has none for Linux".to_owned(),
     };
     if let Ok(path) = found
-        && let Some(lent) = lend::file(site, &path).await?
+        && let Some(file) = HostFile::at(&path)
     {
-        let mut facts = try_out(Some(&lent)).await?;
+        let lent = site.lend_file(file).await?;
+        let mut facts = site.try_out(Some(&lent)).await?;
         if facts.lent.runs() {
             return Ok(settle(site, facts, Some(lent), &on_host(&path)));
         }
         about_host = format!("{} does not run in the image ({})", path.display(), facts.lent.complaint());
-        let version = wrapper::version_behind(&path, site.owner).await;
+        let version = wrapper::version_behind(&path, owner).await;
         if let Some(old) = version.filter(|version| *version < ClaudeVersion::OLDEST) {
             facts.lent = Answer::Version(old);
             return Ok(settle(site, facts, None, &on_host(&path)));
         }
         if let Some(version) = version
-            && let Some(real) = wrapper::program_behind(&path, version, site.owner).await
-            && let Some(lent) = lend::file(site, &real).await?
-            && let facts = try_out(Some(&lent)).await?
+            && let Some(real) = wrapper::program_behind(&path, version, owner).await
+            && let Some(file) = HostFile::at(&real)
+            && let lent = site.lend_file(file).await?
+            && let facts = site.try_out(Some(&lent)).await?
             && facts.lent.version().is_some()
         {
             return Ok(settle(site, facts, Some(lent), &on_host(&path)));
         }
     }
 
-    let facts = try_out(None).await?;
+    let facts = site.try_out(None).await?;
     let origin =
         Origin { name: format!("Claude Code {}", ClaudeVersion::TESTED), fix: "set DROVER_LINUX_CLAUDE" };
     if facts.own.is_supported() {
         return Ok(settle(site, facts, None, &origin));
     }
-    match download::volume(site).await {
-        Ok(lent) => Ok(settle(site, try_out(Some(&lent)).await?, Some(lent), &origin)),
+    match site.lend_release().await {
+        Ok(lent) => Ok(settle(site, site.try_out(Some(&lent)).await?, Some(lent), &origin)),
         Err(Failure { message, .. }) => {
             let why = format!(
                 "the container has no claude: {about_host}{}, and {message}; set {CHOSEN} to the \
@@ -90,7 +102,7 @@ pub(in crate::launcher::docker) async fn search(
     }
 }
 
-fn settle(site: &Site, facts: ImageFacts, lent: Option<Lent>, origin: &Origin) -> Found {
-    let choice = choose(&facts.own, &facts.lent, origin, &site.image.name);
-    (facts, choice.map(|choice| Claude { lent: lent.filter(|_| choice == Choice::Lent) }))
+fn settle<L: Lender>(site: &L, facts: ImageFacts, lent: Option<L::Lent>, origin: &Origin) -> Found<L> {
+    let choice = choose(&facts.own, &facts.lent, origin, site.image());
+    (facts, choice.map(|choice| lent.filter(|_| choice == Choice::Lent)))
 }

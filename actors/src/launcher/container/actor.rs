@@ -5,19 +5,13 @@
 use std::sync::Arc;
 
 use drover_config::AgentName;
-use futures_util::future::OptionFuture;
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 
-use super::container::{Condition, Container};
-use super::engine::Engine;
-use super::image::ProgressSink;
+use super::interface::{Condition, Container, Create, StartError};
 use super::lease::{Lease, LeaseEvent};
-use super::owner::ContainerOwner;
-use super::plan::ContainerPlan;
-use super::proof;
 use crate::actor::{Handled, Panicked, Reporter, Task, Watchdog};
-use crate::job::{Event, ExitReason, Failure};
+use crate::job::ExitReason;
 use crate::launcher::context::LaunchContext;
 use crate::policy::containers::{Defect, Disposal};
 
@@ -26,13 +20,8 @@ pub(crate) struct ContainerActor;
 /// A job's request for a container.
 pub(crate) struct LeaseRequest {
     pub context: Arc<LaunchContext>,
+    pub create: Create,
     pub reply: oneshot::Sender<Result<Lease, StartError>>,
-}
-
-pub(crate) enum StartError {
-    /// The engine cannot be reached. This is the one case in which `docker.fallback` applies.
-    NoEngine(Failure),
-    Failed(Failure),
 }
 
 /// What a ContainerActor reports. After `Released` or `Defective`, it waits for `SetIdle` or `Dispose`.
@@ -59,8 +48,8 @@ pub(crate) enum ContainerMsg {
 
 /// What the actor's one task has left.
 pub(crate) enum TaskResult {
-    Leased(Box<Container>),
-    Waiting(Box<Container>, ContainerEvent),
+    Leased(Box<dyn Container>),
+    Waiting(Box<dyn Container>, ContainerEvent),
     Gone,
 }
 
@@ -80,13 +69,13 @@ enum Phase {
         early: Vec<LeaseEvent>,
         _task: Task,
     },
-    Leased(Container, Arc<LaunchContext>),
+    Leased(Box<dyn Container>, Arc<LaunchContext>),
     /// Ending the job's processes, or disposing of the container.
     Busy {
         _task: Task,
     },
     /// The container serves no job.
-    Waiting(Container),
+    Waiting(Box<dyn Container>),
 }
 
 impl Actor for ContainerActor {
@@ -129,7 +118,7 @@ impl State {
         Ok(())
     }
 
-    fn start(&self, idle: Option<Container>, request: LeaseRequest) -> Phase {
+    fn start(&self, idle: Option<Box<dyn Container>>, request: LeaseRequest) -> Phase {
         let context = request.context.clone();
         let work = lease(idle, request, Reporter::to(&self.me, ContainerMsg::FromLease));
         Phase::Starting { context, early: Vec::new(), _task: Task::run(&self.me, work, ContainerMsg::Done) }
@@ -147,7 +136,7 @@ impl State {
                     let _ = reply.send(cause);
                     let event =
                         ContainerEvent::Released { container: container.id().into(), exit: reason, is_clean };
-                    TaskResult::Waiting(Box::new(container), event)
+                    TaskResult::Waiting(container, event)
                 })
             }
             (Phase::Leased(_, context), LeaseEvent::Dropped(job)) if job == *context.job.id() => self.stop(),
@@ -159,12 +148,12 @@ impl State {
         match (phase, result) {
             (Phase::Starting { context, early, .. }, TaskResult::Leased(container)) => {
                 self.parent.report((self.me.get_id(), ContainerEvent::Leased(container.id().into())));
-                let leased = Phase::Leased(*container, context);
+                let leased = Phase::Leased(container, context);
                 early.into_iter().fold(leased, |phase, event| self.on_lease_event(phase, event))
             }
             (_, TaskResult::Waiting(container, event)) => {
                 self.parent.report((self.me.get_id(), event));
-                Phase::Waiting(*container)
+                Phase::Waiting(container)
             }
             _ => self.stop(),
         }
@@ -181,85 +170,51 @@ impl State {
 }
 
 enum Prepared {
-    Ready(Container),
-    Defective(Container, Defect),
+    Ready(Box<dyn Container>),
+    Defective(Box<dyn Container>, Defect),
 }
 
 /// Answers the request with a lease of the idle container, or else of a new one.
-async fn lease(idle: Option<Container>, request: LeaseRequest, events: Reporter<LeaseEvent>) -> TaskResult {
-    let LeaseRequest { context, mut reply } = request;
+async fn lease(
+    idle: Option<Box<dyn Container>>,
+    request: LeaseRequest,
+    events: Reporter<LeaseEvent>,
+) -> TaskResult {
+    let LeaseRequest { context, create, mut reply } = request;
     // A job that is cancelled meanwhile must not wait for its pull.
     let prepared = tokio::select! {
         // Preparing comes first, since it gives an idle container the guard that its removal must hold.
         biased;
-        prepared = prepare(idle, &context) => prepared,
+        prepared = prepare(idle, create, &context) => prepared,
         () = reply.closed() => return TaskResult::Gone,
     };
     let error = match prepared {
         Ok(Prepared::Ready(mut container)) => {
-            container.begin_job(&context);
-            let is_wanted = reply.send(Ok(Lease::new(events, context, &container))).is_ok();
-            return if is_wanted { TaskResult::Leased(Box::new(container)) } else { TaskResult::Gone };
+            let is_wanted = reply.send(Ok(Lease::new(events, context, &mut *container))).is_ok();
+            return if is_wanted { TaskResult::Leased(container) } else { TaskResult::Gone };
         }
         Ok(Prepared::Defective(container, defect)) => {
-            let event = ContainerEvent::Defective(defect, LeaseRequest { context, reply });
-            return TaskResult::Waiting(Box::new(container), event);
+            let event = ContainerEvent::Defective(defect, LeaseRequest { context, create, reply });
+            return TaskResult::Waiting(container, event);
         }
-        Err(error) => {
-            Engine::forget();
-            error
-        }
+        Err(error) => error,
     };
     let _ = reply.send(Err(error));
     TaskResult::Gone
 }
 
-async fn prepare(mut idle: Option<Container>, context: &LaunchContext) -> Result<Prepared, StartError> {
-    let LaunchContext { fleet, agent, job, .. } = context;
-    if let Some(container) = &mut idle {
-        container.set_guard(Some(job.guard.clone()));
-    }
-    for (key, effect) in agent.docker.escape_hatches() {
-        job.warn(format!("`docker.{key}` is set: {effect}"));
-    }
-    let engine = Engine::connect(&fleet.environment).await.map_err(StartError::NoEngine)?;
-    let progress = |text: &str| {
-        tracing::info!(agent = %agent.name, "{}", job.log.secrets.redact(text));
-        let _ = job.log.append([Event::notice(text)]);
-    };
-    prepare_on(engine, idle, context, &progress).await.map_err(StartError::Failed)
-}
-
-async fn prepare_on(
-    engine: Engine,
-    idle: Option<Container>,
+async fn prepare(
+    idle: Option<Box<dyn Container>>,
+    create: Create,
     context: &LaunchContext,
-    progress: ProgressSink<'_>,
-) -> Result<Prepared, Failure> {
-    let guard = Some(context.job.guard.clone());
-    let planning = ContainerPlan::new(ContainerOwner::from(context), engine, guard.clone(), progress);
-    let (plan, is_running) =
-        tokio::join!(planning, OptionFuture::from(idle.as_ref().map(Container::is_running)));
-    let plan = plan?;
-    plan.claude.as_ref().map_err(Failure::clone)?;
-    if let Some(warning) = plan.warning {
-        context.job.warn(warning.into());
+) -> Result<Prepared, StartError> {
+    for (key, effect) in context.agent.docker.escape_hatches() {
+        context.job.warn(format!("`docker.{key}` is set: {effect}"));
     }
-    let is_new = idle.is_none();
-    let container = match idle {
-        None => Container::start(plan, guard).await?,
-        Some(idle) if idle.plan.fingerprint != plan.fingerprint => {
-            return Ok(Prepared::Defective(idle, Defect::Outdated));
-        }
-        Some(idle) if is_running != Some(true) => return Ok(Prepared::Defective(idle, Defect::Stopped)),
-        Some(idle) => idle,
-    };
-    match proof::obstacle(&container).await {
-        Ok(None) => Ok(Prepared::Ready(container)),
-        Ok(Some(obstacle)) => Err(obstacle),
-        Err(error) if is_new => {
-            Err(ExitReason::Sandbox.because(format!("the new container does not answer ({error})")))
-        }
-        Err(_) => Ok(Prepared::Defective(container, Defect::Stopped)),
-    }
+    let Some(mut idle) = idle else { return create(context).await.map(Prepared::Ready) };
+    idle.set_guard(Some(context.job.guard.clone()));
+    Ok(match idle.defect(context).await? {
+        Some(defect) => Prepared::Defective(idle, defect),
+        None => Prepared::Ready(idle),
+    })
 }

@@ -5,10 +5,10 @@ use std::net::Ipv4Addr;
 use drover_config::Docker;
 
 /// An address of its own, so that `NO_PROXY` can name it without naming the rest of the loopback.
-pub(super) const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 1);
+pub(in crate::launcher) const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 1);
 
 #[derive(Clone, Copy)]
-pub(super) struct GatewayPort(pub u16);
+pub(crate) struct GatewayPort(pub u16);
 
 impl GatewayPort {
     pub fn url(self) -> String {

@@ -3,26 +3,19 @@
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use drover_config::{Credential, DockerAuth, SecretKind};
-use drover_worker::{Chore, Cleanup, Client, File, Spawn};
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use drover_worker::{Cleanup, Client, File, Spawn};
 use tokio::sync::oneshot;
 use tokio_util::sync::DropGuard;
-use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use super::backend::DockerBackend;
-use super::container::Container;
-use super::engine::Engine;
 use super::gateway::GatewayPort;
-use super::mounts::{JOB_FILES, LENT_FOLDER, SESSIONS, WORKSPACE};
-use super::plan::ContainerPlan;
+use super::interface::{Container, Interior, Profile, Sandbox};
+use super::owner::ContainerOwner;
+use super::paths::{JOB_FILES, WORKSPACE};
 use super::variables::Variables;
-use super::{inventory, mount_plan, proof};
 use crate::actor::Reporter;
 use crate::gateway::{Broker, CredentialInjector, Notice, Pass, Proxy};
 use crate::job::{ExitReason, Failure, JobId};
@@ -34,16 +27,13 @@ use crate::launcher::guard::JobEvent;
 use crate::launcher::interface::Launcher;
 use crate::launcher::transcripts::Transcripts;
 use crate::launcher::{credential, worker};
-use crate::process::{Exit, Leftovers, Process, Signal};
+use crate::process::{Leftovers, Process, Signal};
 
 const HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 
 /// With CLAUDE_CONFIG_DIR set, `claude` would not find a state file that an image or a volume has in the usual place.
 const ADOPT_STATE_FILE: &str = r#"[[ ! -f ~/.claude.json || -e ~/.claude/.claude.json ]] ||
     printf %s "$(<~/.claude.json)" > ~/.claude/.claude.json"#;
-
-/// How often the sessions of a user other than drover's are opened to it.
-const SHARE_EVERY: Duration = Duration::from_secs(1);
 
 pub(crate) enum LeaseEvent {
     /// The job has ended. The reply comes once nothing of it runs in the container any more.
@@ -58,8 +48,8 @@ pub(crate) struct Lease {
     pass: Mutex<Option<DropGuard>>,
     container_actor: Reporter<LeaseEvent>,
     context: Arc<LaunchContext>,
-    plan: Arc<ContainerPlan>,
-    container: String,
+    sandbox: Arc<dyn Sandbox>,
+    profile: Profile,
     worker: Client,
     gateway: Option<GatewayPort>,
     variables: Variables,
@@ -70,11 +60,11 @@ pub(crate) struct Lease {
 #[async_trait]
 impl Launcher for Lease {
     fn backend(&self) -> &'static dyn Backend {
-        &DockerBackend
+        self.sandbox.backend()
     }
 
     fn runs_as_root(&self) -> bool {
-        self.plan.user.inside.uid == 0
+        self.profile.user.uid == 0
     }
 
     fn variable(&self, name: &str) -> Option<&str> {
@@ -82,7 +72,7 @@ impl Launcher for Lease {
     }
 
     fn api(&self) -> ApiRoute {
-        let access = &self.plan.access;
+        let access = &self.profile.access;
         ApiRoute {
             url: self.gateway.map_or_else(|| access.upstream.clone(), GatewayPort::url),
             upstream: self.gateway.is_some().then(|| access.upstream.clone()),
@@ -96,57 +86,64 @@ impl Launcher for Lease {
     }
 
     fn locate(&self, path: &Path) -> Result<String, Failure> {
-        self.plan.mounts.locate(path).map(|found| found.to_string()).ok_or_else(|| {
-            let move_it = self.workspace().map(|folder| {
-                format!("move it into {}, which it sees as {WORKSPACE}, or ", folder.display())
-            });
-            let (path, move_it) = (path.display(), move_it.unwrap_or_default());
-            ExitReason::Sandbox
-                .because(format!("the container cannot see {path}; {move_it}mount it with `docker.volumes`"))
-        })
+        self.sandbox.locate(path)
+    }
+
+    async fn share_objects(&self, objects: &Path) -> Result<String, Failure> {
+        self.sandbox.share_objects(objects).await
+    }
+
+    async fn bring_session(&self, session: Uuid) -> Result<(), Failure> {
+        self.sandbox.bring_session(session).await
+    }
+
+    async fn metadata(&self) -> Option<String> {
+        self.sandbox.metadata().await
     }
 
     async fn replace_file(&self, file: &JobFile) -> Result<(), Failure> {
         let file = self.file(file.name, file.content.clone().into());
-        worker::in_time(self.worker.write(file)).await.map_err(cannot("write a file"))
+        self.in_time(self.worker.write(file)).await.map_err(cannot("write a file"))
     }
 
     fn transcripts(&self) -> Transcripts {
-        Transcripts::In(mount_plan::sessions(&self.plan.owner))
+        Transcripts::In(ContainerOwner::from(&*self.context).sessions())
     }
 
     async fn spawn(&self, command: Command) -> Result<Process, Failure> {
+        let is_claude = matches!(command.program, Program::Claude(_));
         let spawned = worker::spawn(&self.worker, self.describe(command, ":")?).await;
-        let mut process = spawned.map_err(cannot("start a process"))?;
-        if self.plan.user.is_foreign() {
-            process.exit = sharing_sessions(self.worker.clone(), process.exit);
-        }
-        Ok(process)
+        let process = spawned.map_err(cannot("start a process"))?;
+        Ok(if is_claude {
+            Process { exit: self.sandbox.with_sessions(process.exit), ..process }
+        } else {
+            process
+        })
+    }
+
+    fn is_cut_off(&self) -> bool {
+        self.sandbox.is_cut_off()
     }
 
     async fn can_answer(&self) -> bool {
-        inventory::is_running(&self.plan.engine.api, &self.container).await
+        self.sandbox.can_answer().await
     }
 
     async fn is_current(&self) -> bool {
-        let Ok(engine) = Engine::connect(&self.context.fleet.environment).await else { return false };
-        let guard = Some(self.context.job.guard.clone());
-        let wanted = ContainerPlan::new(self.plan.owner.clone(), engine, guard, &|_| ()).await;
-        wanted.is_ok_and(|wanted| wanted.fingerprint == self.plan.fingerprint)
+        self.sandbox.is_current(&self.context).await
     }
 
     async fn signal(&self, signal: Signal) {
         let signal = match signal {
             Signal::Interrupt => drover_worker::Signal::Interrupt,
             Signal::Terminate => drover_worker::Signal::Terminate,
-            // This must work even if the worker does not.
-            Signal::Kill => return drop(self.plan.engine.api.kill_container(&self.container, None).await),
+            Signal::Kill => return self.sandbox.kill().await,
         };
-        let _ = worker::in_time(self.worker.signal(signal)).await;
+        let _ = self.in_time(self.worker.signal(signal)).await;
     }
 
     async fn end_processes(&self) -> Option<Leftovers> {
-        match worker::in_time(self.worker.end_job()).await {
+        match self.in_time(self.worker.end_job()).await {
             Ok(Cleanup { is_complete: true, leftovers, .. }) => {
                 (!leftovers.is_empty()).then(|| Leftovers::Ended(Leftovers::list(leftovers)))
             }
@@ -163,18 +160,19 @@ impl Launcher for Lease {
 }
 
 impl Lease {
-    pub(super) fn new(
+    pub(in crate::launcher) fn new(
         container_actor: Reporter<LeaseEvent>,
         context: Arc<LaunchContext>,
-        container: &Container,
+        container: &mut dyn Container,
     ) -> Self {
+        let (Interior { profile, worker, gateway }, sandbox) = container.begin_job(&context);
         Self {
             pass: Mutex::default(),
-            plan: container.plan.clone(),
-            container: container.id().into(),
-            worker: container.worker.clone(),
-            gateway: container.gateway,
-            variables: Variables::new(&context, &container.plan),
+            variables: Variables::new(&context, &profile),
+            sandbox,
+            profile,
+            worker,
+            gateway,
             placeholder: format!("drover-placeholder-{}", Uuid::new_v4().simple()),
             notices: context.job.notices(),
             container_actor,
@@ -185,20 +183,20 @@ impl Lease {
     /// What the worker is to start for a command. For `claude`, the shell commands in `prelude` come first.
     ///
     /// Variables go through the channel and not with the container, where `docker inspect` would show them.
-    pub(super) fn describe(&self, command: Command, prelude: &str) -> Result<Spawn, Failure> {
+    pub(in crate::launcher) fn describe(&self, command: Command, prelude: &str) -> Result<Spawn, Failure> {
         let mut files = Vec::new();
         let mut add_file = |name: &str, content| files.push_mut(self.file(name, content)).path.clone();
         let Command { program, mut args, variables: own } =
             command.write_files(|file| Ok(add_file(file.name, file.content.clone().into())))?;
         let mut variables = self.variables.clone();
-        if let Some((name, zone)) = self.variables.zone_file().filter(|_| !self.plan.has_time_zones) {
+        if let Some((name, zone)) = self.variables.zone_file().filter(|_| !self.profile.has_time_zones) {
             add_file(&format!("zoneinfo/{name}"), zone);
             variables.set_default("TZDIR", &self.path_of("zoneinfo"));
         }
         let script = match program {
             Program::Claude(credential) => {
-                self.plan.claude.as_ref().map_err(Failure::clone)?;
-                variables.add_for_claude(&self.context, &self.plan, &credential);
+                self.profile.claude.as_ref().map_err(Failure::clone)?;
+                variables.add_for_claude(&self.context, &self.profile, &credential);
                 let handover = self.authenticate(&credential, &mut variables, add_file)?;
                 format!(r#"{handover}; {ADOPT_STATE_FILE}; {prelude}; exec claude "$@""#)
             }
@@ -210,8 +208,8 @@ impl Lease {
             Program::Offline(name) => format!(r#"exec {name} "$@""#),
         };
         own.iter().for_each(|(name, value)| variables.set(name, value));
-        let is_lent = self.plan.claude.as_ref().is_ok_and(|claude| claude.lent.is_some());
-        let path = if is_lent { format!("PATH={LENT_FOLDER}:$PATH") } else { ":".into() };
+        let lent = self.profile.claude.as_ref().ok().and_then(Option::as_ref);
+        let path = lent.map_or(":".into(), |folder| format!("PATH={folder}:$PATH"));
         let proxy = self.gateway.map_or(":".into(), |port| port.proxy_settings(&self.context.agent.docker));
         let bash = ["bash", "-c", &format!("{path}; {proxy}; {script}"), "drover"].map(String::from);
         Ok(Spawn {
@@ -231,7 +229,7 @@ impl Lease {
         variables: &mut Variables,
         mut add_file: impl FnMut(&str, Vec<u8>) -> String,
     ) -> Result<String, Failure> {
-        let (docker, auth) = (&self.context.agent.docker, self.plan.access.auth);
+        let (docker, auth) = (&self.context.agent.docker, self.profile.access.auth);
         if matches!(credential, Credential::NoneFound) && docker.env.is_empty() {
             return Err(credential::rejected(credential, "none was found to pass into the container"));
         }
@@ -260,6 +258,10 @@ impl Lease {
         Ok(script)
     }
 
+    async fn in_time<T>(&self, call: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+        worker::in_time_after(self.sandbox.longest_break(), call).await
+    }
+
     fn file(&self, name: &str, content: Vec<u8>) -> File {
         File { path: self.path_of(name), content: content.into() }
     }
@@ -272,7 +274,7 @@ impl Lease {
         let LaunchContext { fleet, budget, job, .. } = &*self.context;
         Broker {
             fleet: fleet.clone(),
-            upstream: self.plan.access.upstream_from_host(self.plan.engine.traits.shares_kernel),
+            upstream: self.profile.upstream.clone(),
             meter: budget.meter.clone(),
             secrets: job.log.secrets.clone(),
             allowance: budget.allowance,
@@ -304,20 +306,6 @@ impl Drop for Lease {
     }
 }
 
-/// The exit, after which drover can read and remove the session files. `claude` makes them private to its user.
-fn sharing_sessions(worker: Client, mut exit: BoxFuture<'static, Exit>) -> BoxFuture<'static, Exit> {
-    let share = async move {
-        loop {
-            let exited = tokio::time::timeout(SHARE_EVERY, &mut exit).await;
-            let _ = proof::run(&worker, Chore::Share, SESSIONS).await;
-            if let Ok(exit) = exited {
-                return exit;
-            }
-        }
-    };
-    AbortOnDropHandle::new(tokio::spawn(share)).map(Result::unwrap_or_default).boxed()
-}
-
 /// Hands `claude` the credential in the file at `path`: on a descriptor where it takes one, which keeps it out of
 /// every environment.
 fn read_from_file(kind: SecretKind, path: &str) -> String {
@@ -331,6 +319,6 @@ fn read_from_file(kind: SecretKind, path: &str) -> String {
 }
 
 /// A plain error, so that the container's own diagnosis can take its place.
-pub(super) fn cannot(action: &str) -> impl Fn(io::Error) -> Failure {
+pub(in crate::launcher) fn cannot(action: &str) -> impl Fn(io::Error) -> Failure {
     move |error| ExitReason::Error.because(format!("cannot {action} in the container: {error}"))
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::broadcast;
 
-use crate::launcher::docker::owner::ContainerOwner;
+use crate::launcher::container::owner::ContainerOwner;
 use crate::launcher::host::version;
 use crate::launcher::version::ClaudeVersion;
 use crate::process::{Process, Tethered};

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use drover_config::Credential;
 
-use super::mounts::{HOME, PROJECT};
-use super::plan::ContainerPlan;
+use super::interface::Profile;
+use super::paths::{HOME, PROJECT};
 use crate::launcher::api::DEFAULT_API;
 use crate::launcher::context::LaunchContext;
 use crate::launcher::zone;
@@ -18,13 +18,13 @@ pub(super) struct Variables(BTreeMap<String, String>);
 
 impl Variables {
     /// What every process gets: what the host passes on, and over that `docker.env`. None is a credential.
-    pub fn new(context: &LaunchContext, plan: &ContainerPlan) -> Self {
+    pub fn new(context: &LaunchContext, profile: &Profile) -> Self {
         let (fleet, mut all) = (&context.fleet, Self(BTreeMap::new()));
         fleet.container_variables().for_each(|(name, value)| all.set(name, value));
         // Only with both does `claude` keep a session in the one mounted folder when it enters a worktree.
         all.set("CLAUDE_CONFIG_DIR", &format!("{HOME}/.claude"));
         all.set("CLAUDE_CODE_PROJECT_DIR_NAME", PROJECT);
-        if plan.user.is_mapped_root() {
+        if profile.is_mapped_root {
             // Otherwise `claude` refuses `bypassPermissions`.
             all.set("IS_SANDBOX", "1");
         }
@@ -39,18 +39,18 @@ impl Variables {
     }
 
     /// Adds what `claude` needs, but for its credential.
-    pub fn add_for_claude(&mut self, context: &LaunchContext, plan: &ContainerPlan, credential: &Credential) {
+    pub fn add_for_claude(&mut self, context: &LaunchContext, profile: &Profile, credential: &Credential) {
         // In an image of the user's, /tmp may not be open to all.
         self.set("CLAUDE_CODE_TMPDIR", &format!("{HOME}/.cache"));
-        if plan.access.through_gateway {
+        if profile.access.through_gateway {
             // Such traffic goes to other hosts, where a placeholder is of no use.
             self.set("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
             // `claude` turns this off for any address but Anthropic's, and cannot see that this one leads there.
-            if plan.access.upstream == DEFAULT_API {
+            if profile.access.upstream == DEFAULT_API {
                 self.set_default(TOOL_SEARCH, "true");
             }
         }
-        plan.certificates.iter().for_each(|(name, value)| self.set_default(name, value));
+        profile.certificates.iter().for_each(|(name, value)| self.set_default(name, value));
         match credential {
             // The default model goes by the plan, which a bare token does not tell.
             Credential::Login(login) => login.plan().for_each(|(name, value)| self.set_default(name, value)),

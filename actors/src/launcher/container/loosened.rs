@@ -20,6 +20,13 @@ pub(crate) fn loosened(before: &Agent, after: &Agent, environment: &Environment)
     let [old_access, new_access] = [before, after].map(|agent| ApiAccess::decide(agent, environment).ok());
     let access = old_access.zip(new_access);
     let checks = [
+        (old.is_on_cluster() && !new.is_on_cluster(), "its containers now run on this machine"),
+        (
+            new.is_on_cluster()
+                && (!old.is_on_cluster()
+                    || old.constraints.iter().any(|rule| !new.constraints.contains(rule))),
+            "it can run on further machines",
+        ),
         (reach(new) > reach(old), "it reaches more of the network"),
         (opens_egress(old, new), "it reaches more hosts"),
         (
