@@ -53,6 +53,7 @@ fn print(job: &Job) -> Result<()> {
     table.field("subject", job.subject.as_ref());
     table.field("runtime", Some(job.runtime));
     table.field("sandbox", job.sandbox);
+    table.field("node", job.node.as_ref());
     table.field("container", job.container_id.as_ref().map(|id| format!("{id:.12}")));
     if job.started_at.is_none() {
         table.field("queued", Some(output::date_time(job.created_at)));

@@ -115,6 +115,7 @@ fn base_payload(event: HookEvent, agent: &Agent, job: &Job, fleet: &Fleet) -> Va
         ("output", json!(job.output)),
         ("changes", json!(job.changes)),
         ("verification", json!(job.verification)),
+        ("node", json!(job.node)),
         ("pullRequestUrl", json!(job.pull_request_url)),
     ];
     for (key, value) in optional.into_iter().filter(|(_, value)| !value.is_null()) {

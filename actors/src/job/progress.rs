@@ -14,6 +14,7 @@ use crate::usage::Usage;
 #[derive(Clone, Debug)]
 pub(crate) enum Progress {
     Container(String),
+    Node(String),
     Launching { place: Place, billing: Option<Billing>, credential: String },
     CredentialProblem(CredentialProblem),
     Metered(Usage),

@@ -90,7 +90,10 @@ pub struct Job {
     /// What the billing means for the price.
     pub billing_note: Option<String>,
     pub sandbox: Option<Place>,
+    /// On a cluster, the id of its service.
     pub container_id: Option<String>,
+    /// The name of its node on a cluster.
+    pub node: Option<String>,
     pub permission_denials: Vec<Denial>,
     /// The calls that have waited for a person.
     #[serde(default)]

@@ -15,6 +15,8 @@ pub(crate) enum JobEvent {
     Progress(Progress),
     /// The standby takes the job that it was offered.
     Accepted,
+    /// What it waits for although it has been launched, or that it waits no longer.
+    Waiting(Option<String>),
     /// Its meter has moved.
     Metered(Meter),
     /// The host's login, as the job found it when it chose its credential.

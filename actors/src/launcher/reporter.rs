@@ -2,8 +2,10 @@
 
 use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use drover_config::AgentName;
+use tokio::time::Instant;
 
 use super::guard::{JobEvent, JobGuard};
 use crate::actor::Reporter;
@@ -21,6 +23,15 @@ pub(crate) struct JobReporter {
     pub log: JobLog,
     agent: AgentName,
     warnings: WarningSet,
+    wait: Mutex<Wait>,
+}
+
+/// A job's wait for a place to run.
+#[derive(Default)]
+struct Wait {
+    /// Why it waits now, and since when.
+    current: Option<(String, Instant)>,
+    earlier: Duration,
 }
 
 /// The warnings that a job has been given.
@@ -29,7 +40,7 @@ struct WarningSet(Mutex<HashSet<String>>);
 
 impl JobReporter {
     pub fn new(guard: JobGuard, agent: AgentName, log: JobLog) -> Self {
-        Self { guard, log, agent, warnings: WarningSet::default() }
+        Self { guard, log, agent, warnings: WarningSet::default(), wait: Mutex::default() }
     }
 
     pub fn id(&self) -> &JobId {
@@ -48,6 +59,26 @@ impl JobReporter {
     /// Puts a remark of drover's in the job's log.
     pub fn notice(&self, text: String) {
         let _ = self.log.append([Event::notice(text)]);
+    }
+
+    /// Shows why the job cannot be given a place for now. `None` ends that wait.
+    pub fn wait_for(&self, reason: Option<String>) {
+        let mut wait = self.wait.lock().unwrap_or_else(PoisonError::into_inner);
+        let reason = reason.map(|reason| self.log.secrets.redact(&reason).into_owned());
+        if wait.current.as_ref().map(|(reason, _)| reason) == reason.as_ref() {
+            return;
+        }
+        let ended =
+            std::mem::replace(&mut wait.current, reason.clone().map(|reason| (reason, Instant::now())));
+        wait.earlier += ended.map(|(_, since)| since.elapsed()).unwrap_or_default();
+        reason.iter().for_each(|reason| self.notice(format!("waiting: {reason}")));
+        self.send(JobEvent::Waiting(reason));
+    }
+
+    /// What the job waits for now, and how long its earlier waits have taken.
+    pub fn waits(&self) -> (Option<String>, Duration) {
+        let wait = self.wait.lock().unwrap_or_else(PoisonError::into_inner);
+        (wait.current.as_ref().map(|(reason, _)| reason.clone()), wait.earlier)
     }
 
     /// Puts a warning in drover's log, in the job's log, and on the job's record. Each is given once.

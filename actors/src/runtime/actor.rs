@@ -189,6 +189,7 @@ impl State {
 
     fn run(&mut self, launcher: Arc<dyn Launcher>) {
         let Phase::Preparing { run, .. } = std::mem::replace(&mut self.phase, Phase::Done) else { return };
+        self.started += self.context.job.waits().1;
         let (sender, silent_since) = watch::channel(Instant::now());
         let actor = ActorLink { events: Reporter::to(&self.me, RuntimeMsg::Pump), silent_since: sender };
         let (stops, thawed) = (StopTokens::default(), Instant::now());
@@ -240,6 +241,10 @@ impl State {
         let Some(stopping) = running.stopping.as_mut().filter(|stopping| stopping.deadline <= now) else {
             return;
         };
+        // A job that has answered must not be killed for a break in the network.
+        if stopping.why.is_none() && running.launcher.is_cut_off() {
+            return stopping.deadline = now + EXIT_GRACE;
+        }
         let Some(signal) = stopping.next else {
             stopping.deadline = now + KILL_GRACE;
             return running.stops.abandon.cancel();
@@ -264,9 +269,14 @@ impl State {
         };
         let agent = &self.context.agent;
         let timeout = agent.timeout.0.map(|period| {
-            let why = format!(
-                "the job was still running after {period}; raise `timeout` if that is to be expected"
-            );
+            let why = match self.context.job.waits() {
+                (Some(reason), _) => {
+                    format!("the job was still waiting after its `timeout` of {period}: {reason}")
+                }
+                _ => format!(
+                    "the job was still running after {period}; raise `timeout` if that is to be expected"
+                ),
+            };
             (self.started + period.0, ExitReason::Timeout.because(why))
         });
         let stall = silent_since.zip(agent.stall_timeout.0).map(|(since, period)| {

@@ -145,7 +145,7 @@ fn queue_of_stopped_fleet(tables: &Tables) -> QueryResult<HashMap<AgentName, Liv
     let mut agents: HashMap<AgentName, LiveAgent> = HashMap::new();
     for job in tables.queue(None)? {
         let reason = Some("no supervisor is running".to_owned());
-        let waiting = JobInFlight { job_id: job.id, schedule: job.schedule, container_id: None, reason };
+        let waiting = JobInFlight { reason, ..JobInFlight::new(job.id, job.schedule) };
         agents.entry(job.agent).or_default().waiting.push(waiting);
     }
     Ok(agents)

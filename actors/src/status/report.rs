@@ -227,8 +227,15 @@ pub struct JobInFlight {
     pub job_id: JobId,
     pub schedule: Option<String>,
     pub container_id: Option<String>,
+    pub node: Option<String>,
     /// Why it waits.
     pub reason: Option<String>,
+}
+
+impl JobInFlight {
+    pub(crate) fn new(job_id: JobId, schedule: Option<String>) -> Self {
+        Self { job_id, schedule, container_id: None, node: None, reason: None }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

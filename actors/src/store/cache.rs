@@ -45,6 +45,11 @@ impl CacheEntry {
         Ok(path)
     }
 
+    /// Where a program that was fetched is kept.
+    pub fn program(state: &StateDir, id: &str) -> PathBuf {
+        state.path().join("cache").join(id)
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

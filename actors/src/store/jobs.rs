@@ -123,6 +123,9 @@ impl Tables<'_> {
             Progress::Container(container) => {
                 self.sql.execute("UPDATE jobs SET container_id = ? WHERE id = ?", params![container, id])?
             }
+            Progress::Node(node) => {
+                self.sql.execute("UPDATE jobs SET node = ? WHERE id = ?", params![node, id])?
+            }
             Progress::Launching { place, billing, credential } => self.sql.execute(
                 "UPDATE jobs SET sandbox = ?, billing = ?, credential = ? WHERE id = ?",
                 params![Word(place), Word(billing), credential, id],

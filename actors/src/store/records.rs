@@ -76,6 +76,7 @@ impl Tables<'_> {
             credential: row.get("credential")?,
             billing_note: billing.map(|billing| billing.note().to_owned()),
             sandbox: word(row, "sandbox")?,
+            node: row.get("node")?,
             container_id: row.get("container_id")?,
             permission_denials: json(row, "permission_denials")?,
             blocked_hosts: json(row, "blocked_hosts")?,

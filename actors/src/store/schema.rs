@@ -11,7 +11,7 @@ use super::error::Cause;
 use super::functions;
 
 /// The migrations. `user_version` counts how many a database has had. Never edit one: add another.
-const MIGRATIONS: [&str; 9] = [
+const MIGRATIONS: [&str; 10] = [
     include_str!("001_initial.sql"),
     include_str!("002_recovery.sql"),
     include_str!("003_broken_gates.sql"),
@@ -21,6 +21,7 @@ const MIGRATIONS: [&str; 9] = [
     include_str!("007_runs.sql"),
     include_str!("008_search.sql"),
     include_str!("009_chat.sql"),
+    include_str!("010_cluster.sql"),
 ];
 
 pub(super) fn open_for_writing(path: &Path) -> Result<Connection, Cause> {

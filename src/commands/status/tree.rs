@@ -27,7 +27,9 @@ pub(super) fn print(status: &Status) -> Result<()> {
         for job in &agent.running {
             children.push(format!("RuntimeActor {} ({})", job.job_id, agent.runtime));
             if let Some(id) = &job.container_id {
-                children.push(format!("ContainerActor {id:.12} (for {})", job.job_id));
+                let node =
+                    job.node.as_ref().map(|node| format!(" on {}", excerpt(node, 80))).unwrap_or_default();
+                children.push(format!("ContainerActor {id:.12}{node} (for {})", job.job_id));
             }
         }
         if agent.standby {

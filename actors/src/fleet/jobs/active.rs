@@ -18,6 +18,7 @@ use crate::job::{
 use crate::launcher::JobEvent;
 use crate::policy::admission::Claim;
 use crate::policy::budget::Allowance;
+use crate::status::JobInFlight;
 use crate::usage::Account;
 use crate::workspace::Workspace;
 
@@ -29,6 +30,9 @@ pub(super) struct ActiveJob {
     guard_id: JobId,
     claim: Claim,
     container: Option<String>,
+    node: Option<String>,
+    /// Why it has no place to run yet.
+    waits_for: Option<String>,
     pass: Option<Arc<Pass>>,
     /// The tool calls that wait for a person. They are not stored, since none outlasts its job's process.
     approvals: Vec<(Approval, oneshot::Sender<SignedAnswer>)>,
@@ -116,7 +120,18 @@ impl ActiveJob {
             }
         };
         let (approvals, inbox) = (Vec::new(), Inbox::Held(Vec::new()));
-        Self { launch, phase, guard_id, claim, container: None, pass: None, approvals, inbox }
+        Self {
+            launch,
+            phase,
+            guard_id,
+            claim,
+            container: None,
+            node: None,
+            waits_for: None,
+            pass: None,
+            approvals,
+            inbox,
+        }
     }
 
     pub fn id(&self) -> &JobId {
@@ -135,8 +150,14 @@ impl ActiveJob {
         &self.claim
     }
 
-    pub fn container(&self) -> Option<&String> {
-        self.container.as_ref()
+    /// The job as the status shows it. It has a reason only if it waits.
+    pub fn in_flight(&self) -> JobInFlight {
+        JobInFlight {
+            container_id: self.container.clone(),
+            node: self.node.clone(),
+            reason: self.waits_for.clone(),
+            ..JobInFlight::new(self.id().clone(), self.launch.queued.schedule.clone())
+        }
     }
 
     pub fn pass(&self) -> Option<&Arc<Pass>> {
@@ -198,6 +219,7 @@ impl ActiveJob {
                 reported.push(event)
             }
             (_, JobEvent::Progress(progress)) => self.on_progress(progress, effects),
+            (_, JobEvent::Waiting(reason)) => self.waits_for = reason,
             (_, JobEvent::Metered(meter)) => effects.push_back(Effect::Charge(self.id().clone(), meter)),
             (_, JobEvent::Login(login)) => effects.push_back(Effect::NoteLogin(login)),
             (_, JobEvent::OverBudget) => {
@@ -273,6 +295,7 @@ impl ActiveJob {
     fn on_progress(&mut self, progress: Progress, effects: &mut Effects) {
         match &progress {
             Progress::Container(container) => self.container = Some(container.clone()),
+            Progress::Node(node) => self.node = Some(node.clone()),
             Progress::Session(session) => self.claim.session = Some(session.id),
             _ => {}
         }

@@ -26,10 +26,14 @@ impl QueueView<'_> {
     pub fn describe(&self, halt: Option<&str>) -> HashMap<AgentName, LiveAgent> {
         let mut agents: HashMap<AgentName, LiveAgent> = HashMap::new();
         for job in self.jobs.all_active() {
-            let queued = &job.launch().queued;
-            let agent = agents.entry(queued.agent.clone()).or_default();
-            agent.state = AgentState::Running;
-            agent.running.push(JobInFlight { container_id: job.container().cloned(), ..in_flight(queued) });
+            let (agent, job) =
+                (agents.entry(job.launch().queued.agent.clone()).or_default(), job.in_flight());
+            if job.reason.is_some() {
+                agent.waiting.push(job);
+            } else {
+                agent.state = AgentState::Running;
+                agent.running.push(job);
+            }
         }
         for standby in self.standbys.idle_memory() {
             agents.entry(standby.agent).or_default().standby = standby.is_available;
@@ -37,7 +41,10 @@ impl QueueView<'_> {
         let mut round = self.round();
         for job in self.jobs.queue().iter() {
             let reason = halt.map_or_else(|| self.reason_to_wait(job, &mut round), str::to_owned);
-            let waiting = JobInFlight { reason: Some(reason), ..in_flight(job) };
+            let waiting = JobInFlight {
+                reason: Some(reason),
+                ..JobInFlight::new(job.id.clone(), job.schedule.clone())
+            };
             agents.entry(job.agent.clone()).or_default().waiting.push(waiting);
         }
         agents
@@ -77,8 +84,4 @@ impl QueueView<'_> {
             Err(Obstacle::Limit(limit)) => limit.to_string(),
         }
     }
-}
-
-fn in_flight(job: &QueuedJob) -> JobInFlight {
-    JobInFlight { job_id: job.id.clone(), schedule: job.schedule.clone(), container_id: None, reason: None }
 }

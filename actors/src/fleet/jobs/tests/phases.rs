@@ -145,7 +145,7 @@ fn a_job_starts_cold_if_its_standby_ends_without_accepting() {
     let mut job = OneJob::offered();
     assert_eq!(job.on(ended(Some(ExitReason::Success))), ["start job-1"]);
     assert_eq!((job.0.job_of_guard(&id("standby")), job.0.job_of_guard(&id(1))), (None, Some(id(1))));
-    assert_eq!(job.0.active(&id(1)).unwrap().container(), None);
+    assert_eq!(job.0.active(&id(1)).unwrap().in_flight().container_id, None);
 }
 
 #[test]
