@@ -66,6 +66,7 @@ pub use launcher::docker::{
     ContainerState, ContainerSummary, EngineFacts, Shell, build_default_image, check_workspace, containers,
     engine_facts, has_image,
 };
+pub use launcher::swarm::{NodeJob, NodeSummary, nodes};
 pub use launcher::{Attended, ClaudeVersion, find_claude};
 pub use publish::check_repository;
 pub use refusal::{Refusal, RefusalCode};

@@ -10,7 +10,7 @@ use crate::job::{ExitReason, Place};
 use crate::launcher::LaunchContext;
 use crate::launcher::container::{Create, Lease, LeaseRequest, StartError};
 use crate::launcher::host::HostLauncher;
-use crate::launcher::docker;
+use crate::launcher::{docker, swarm};
 use crate::runtime::claude::{Cli, Runtime, Sdk};
 use crate::runtime::{Assignment, JobSpec, Prepared};
 
@@ -23,7 +23,7 @@ pub(super) fn assignment(JobSpec { context, backend, run }: JobSpec) -> (Assignm
         Place::Docker => {
             let (reply, lease) = oneshot::channel();
             let create: Create =
-                docker::create;
+                if context.agent.docker.is_on_cluster() { swarm::create } else { docker::create };
             (
                 in_container(context.clone(), lease).boxed(),
                 Some(LeaseRequest { context: context.clone(), create, reply }),

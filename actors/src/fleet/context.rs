@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-use crate::actor::AlarmClock;
+use crate::actor::{AlarmClock, Task};
 use crate::launcher::{Backend, backends};
 use crate::policy::admission::Capacity;
 use crate::refusal::{Refusal, RefusalCode};
@@ -31,12 +31,16 @@ pub(crate) struct Context {
     no_sandbox: bool,
     started_at: Timestamp,
     host_memory: u64,
+    /// What the backends keep running for this config.
+    _backends: Vec<Task>,
 }
 
 impl Context {
     pub fn new(config: Fleet, store: Store, mode: Mode, no_sandbox: bool) -> Self {
+        let config = Arc::new(config);
         Self {
-            config: Arc::new(config),
+            _backends: serve_backends(&config, &store, mode),
+            config,
             store,
             alarms: AlarmClock::start(),
             mode,
@@ -53,6 +57,7 @@ impl Context {
 
     pub fn set_config(&mut self, config: Fleet) {
         self.config = Arc::new(config);
+        self._backends = serve_backends(&self.config, &self.store, self.mode);
     }
 
     pub fn store(&self) -> &Store {
@@ -107,6 +112,11 @@ pub(crate) fn find_schedule<'a>(agent: &'a Agent, name: &str) -> Result<&'a Sche
         RefusalCode::ScheduleNotFound
             .because(format!("{} has no schedule `{name}`; it has {known}", agent.name))
     })
+}
+
+fn serve_backends(config: &Arc<Fleet>, store: &Store, mode: Mode) -> Vec<Task> {
+    let backends = backends::ALL.iter().filter(|_| mode == Mode::Supervisor);
+    backends.filter_map(|backend| backend.serve(config, store.state())).collect()
 }
 
 fn host_memory() -> u64 {

@@ -3,11 +3,13 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use drover_config::{Agent, Credential, DockerAuth, Fleet, Login};
 use jiff::Timestamp;
 
+use crate::actor::Task;
 use crate::job::{CredentialProblem, Failure, Place};
 use crate::store::StateDir;
 
@@ -52,6 +54,11 @@ pub(crate) trait Backend: Send + Sync {
     /// Removes what an earlier owner of the state directory left behind. `abandoned` are the ids of its jobs and
     /// standbys.
     async fn reconcile(&self, fleet: &Fleet, state: &StateDir, abandoned: &HashSet<String>);
+
+    /// What a supervisor keeps running for it, while this config is in force.
+    fn serve(&self, _fleet: &Arc<Fleet>, _state: &StateDir) -> Option<Task> {
+        None
+    }
 }
 
 #[derive(Default)]

@@ -18,6 +18,7 @@ mod locate;
 mod reporter;
 mod scratch;
 mod settings_files;
+pub(crate) mod swarm;
 mod transcripts;
 mod version;
 mod worker;

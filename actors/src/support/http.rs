@@ -63,10 +63,15 @@ pub(crate) fn client(environment: &Environment) -> Result<Client, String> {
     Ok(latest.insert((settings, client)).1.clone())
 }
 
+/// Chooses the cryptography of every TLS client. It must come before the first.
+pub(crate) fn install_cryptography() {
+    #[allow(deprecated, reason = "the other provider takes minutes to build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 impl Settings {
     fn build(&self) -> reqwest::Result<Client> {
-        #[allow(deprecated, reason = "the other provider takes minutes to build")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_cryptography();
         let builder = || {
             let Proxies { http, https, except } = &self.proxies;
             let proxies = [

@@ -1,0 +1,185 @@
+//! Watches a new service until its worker dials in. Swarm has no events for tasks, so it is asked.
+
+use std::time::Duration;
+
+use bollard::models::{Task, TaskState};
+
+use super::image;
+use super::manager::patiently;
+use super::service::Service;
+use super::site::Site;
+use crate::job::{ExitReason, Failure};
+use crate::launcher::container::progress;
+use crate::launcher::docker::engine::is_not_found;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+
+/// The exit code of a worker that has run, and given up.
+const GAVE_UP: i64 = 1;
+
+/// Why no worker has dialled in. Its token is then unused, so nothing of the job has run.
+pub(super) enum Miss {
+    /// The task was taken from its node, or cannot have the node that it was meant for. Another may do better.
+    Withdrawn,
+    /// The container could not start on the node with this id, which may lack the worker.
+    NoStart(String, Failure),
+    Failed(Failure),
+}
+
+impl From<Failure> for Miss {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+/// Where a task stands.
+#[derive(Debug, PartialEq)]
+pub(super) enum Stage {
+    /// No node suits it, for this reason.
+    Unplaced(String),
+    Pulling,
+    /// It runs, or is on its way to that.
+    Active,
+    /// Swarm no longer wants it, as after a drain or the loss of its node. It may still run.
+    Unwanted,
+    /// Its node has stopped it for Swarm.
+    Stopped,
+    /// Its node could not make its container.
+    Rejected(String),
+    Exited(i64, String),
+}
+
+impl Stage {
+    pub fn of(task: &Task) -> Self {
+        let status = task.status.clone().unwrap_or_default();
+        let why = format!("{:.500}", status.err.unwrap_or_default());
+        match (status.state, task.desired_state) {
+            (Some(TaskState::REJECTED), _) => Self::Rejected(why),
+            (Some(TaskState::FAILED | TaskState::COMPLETE), _) => Self::Exited(
+                status.container_status.and_then(|container| container.exit_code).unwrap_or(0),
+                why,
+            ),
+            (Some(TaskState::SHUTDOWN), _) => Self::Stopped,
+            (Some(TaskState::ORPHANED), _) | (_, Some(TaskState::SHUTDOWN | TaskState::REMOVE)) => {
+                Self::Unwanted
+            }
+            (Some(TaskState::PENDING), _) if !why.is_empty() => Self::Unplaced(why),
+            (Some(TaskState::PREPARING), _) => Self::Pulling,
+            _ => Self::Active,
+        }
+    }
+}
+
+/// Returns once it is clear that no worker will come. `is_pinned` is set if only one node will do.
+pub(super) async fn miss(site: &Site<'_>, service: &Service, is_pinned: bool) -> Miss {
+    let (job, mut pause, mut last) = (&site.context.job, FIRST_PAUSE, None);
+    loop {
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 3 / 2);
+        let asked = match service.task().await {
+            Err(error) if is_not_found(&error) => {
+                return ExitReason::Interrupted
+                    .because("the job's service was removed before it started")
+                    .into();
+            }
+            Err(_) => {
+                patiently(site.cluster, job, || async {
+                    service
+                        .task()
+                        .await
+                        .or_else(|error| if is_not_found(&error) { Ok(None) } else { Err(error) })
+                })
+                .await
+            }
+            Ok(task) => Ok(task),
+        };
+        let task = match asked {
+            Ok(Some(task)) => task,
+            // Swarm can be set to keep no history.
+            Ok(None) if last.is_some() => return Miss::Withdrawn,
+            Ok(None) => continue,
+            Err(failure) => return failure.into(),
+        };
+        let (stage, node) = (Stage::of(&task), task.node_id.unwrap_or_default());
+        match &stage {
+            Stage::Unwanted | Stage::Stopped => return Miss::Withdrawn,
+            Stage::Unplaced(_) if is_pinned => return Miss::Withdrawn,
+            Stage::Rejected(why) => return rejected(site, &site.manager.name_of(&node).await, why).into(),
+            Stage::Exited(code, why) => return exited(site, service, node, *code, why).await,
+            Stage::Unplaced(why) => job.wait_for(Some(format!("no node has room (Swarm says: {why})"))),
+            Stage::Pulling | Stage::Active => job.wait_for(None),
+        }
+        if stage == Stage::Pulling
+            && last == Some(Stage::Pulling)
+            && pause < LONGEST_PAUSE
+            && pause * 3 / 2 >= LONGEST_PAUSE
+        {
+            let (node, image) = (site.manager.name_of(&node).await, &site.image.name);
+            progress::of_job(site.context)(&format!("{node} is pulling the image {image}"));
+        }
+        last = Some(stage);
+    }
+}
+
+fn rejected(site: &Site, node: &str, why: &str) -> Failure {
+    let image = &site.image.name;
+    image::forget(image);
+    // Swarm leaves the registry's reason out.
+    let registry = site
+        .image
+        .complaint
+        .as_ref()
+        .map(|why| format!(", and its registry says: {why}"))
+        .unwrap_or_default();
+    ExitReason::Sandbox.because(format!(
+        "the node {node} cannot start the image {image} ({why}{registry}); correct `docker.image`, or run `docker login` on this machine"
+    ))
+}
+
+async fn exited(site: &Site<'_>, service: &Service, node: String, code: i64, why: &str) -> Miss {
+    let name = site.manager.name_of(&node).await;
+    let why = service.last_words().await.unwrap_or(why.into());
+    if code == GAVE_UP {
+        let advertise = &site.cluster.advertise;
+        let advice = format!("check that the nodes reach `cluster.advertise`, which is {advertise}");
+        return ExitReason::Sandbox
+            .because(format!("the worker on {name} has given up: {why}; {advice}"))
+            .transient_if(true)
+            .into();
+    }
+    let image = &site.image.name;
+    let advice = format!("check that the image {image} is made for that node, and has bash, cat and chmod");
+    Miss::NoStart(
+        node,
+        ExitReason::Sandbox.because(format!("drover's worker did not start on {name} ({why}); {advice}")),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_exit_code_counts_only_once_the_container_has_ended() {
+        let stage = |state, desired, why: &str| {
+            let status = json!({"State": state, "Err": why, "ContainerStatus": {"ExitCode": 0}});
+            Stage::of(&serde_json::from_value(json!({"Status": status, "DesiredState": desired})).unwrap())
+        };
+        assert_eq!(stage("running", "running", ""), Stage::Active);
+        assert_eq!(stage("pending", "running", ""), Stage::Active);
+        assert_eq!(
+            stage("pending", "running", "no suitable node"),
+            Stage::Unplaced("no suitable node".into())
+        );
+        assert_eq!(stage("rejected", "shutdown", "No such image"), Stage::Rejected("No such image".into()));
+        assert_eq!(
+            stage("running", "shutdown", ""),
+            Stage::Unwanted,
+            "its node is cut off, and it may still run"
+        );
+        assert_eq!(stage("complete", "shutdown", ""), Stage::Exited(0, String::new()));
+    }
+}

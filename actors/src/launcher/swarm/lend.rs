@@ -1,0 +1,75 @@
+//! Finds a `claude` for the containers of a cluster, and tries it in a helper.
+
+use async_trait::async_trait;
+
+use super::arrival::Miss;
+use super::programs::{self, Claude};
+use super::site::Site;
+use crate::job::{ExitReason, Failure};
+use crate::launcher::container::claude::{HostFile, Lender, Release};
+use crate::launcher::container::probe::{self, ImageFacts};
+use crate::launcher::container::{ContainerOwner, progress};
+use crate::store::CacheEntry;
+use crate::support::turns;
+
+/// How often a service is placed, if each is withdrawn before its job begins.
+pub(super) const MAX_PLACINGS: u32 = 8;
+
+pub(super) fn never_placed() -> Failure {
+    let why =
+        format!("the job has lost its node {MAX_PLACINGS} times before it could begin; see `drover nodes`");
+    ExitReason::Sandbox.because(why).transient_if(true)
+}
+
+#[async_trait]
+impl Lender for Site<'_> {
+    type Lent = Claude;
+
+    fn image(&self) -> &str {
+        &self.image.name
+    }
+
+    async fn lend_file(&self, HostFile { path, id, is_script }: HostFile) -> Result<Claude, Failure> {
+        Ok(Claude { id, file: path, is_script })
+    }
+
+    /// It is kept on the host, for the nodes that are yet to get it.
+    async fn lend_release(&self) -> Result<Claude, Failure> {
+        let owner = ContainerOwner::from(self.context);
+        let release = Release::new(&owner, &self.architecture);
+        let (id, _turn) = (release.id(), turns::take(&release.id(), || ()).await);
+        let file = CacheEntry::program(&owner.state, &id);
+        if !file.exists() {
+            let cannot =
+                |error| ExitReason::Sandbox.because(format!("cannot write {}: {error}", file.display()));
+            let draft = owner.state.draft().map_err(cannot)?;
+            release.fetch(draft.reopen(), &progress::of_job(self.context)).await?;
+            crate::store::keep(draft, file.clone()).await.map_err(cannot)?;
+        }
+        Ok(Claude { id, file, is_script: false })
+    }
+
+    async fn try_out(&self, claude: Option<&Claude>) -> Result<ImageFacts, Failure> {
+        let probe = async {
+            for _ in 0..MAX_PLACINGS {
+                let helper = match programs::helper(self, None, claude).await {
+                    Ok(helper) => helper,
+                    Err(Miss::Withdrawn) => continue,
+                    Err(Miss::NoStart(_, failure) | Miss::Failed(failure)) => return Err(failure),
+                };
+                let (docker, path) = (&self.context.agent.docker, claude.map(Claude::path));
+                let facts = probe::run(&helper.line.worker, docker, self.image(), path.as_deref()).await;
+                // A node that is lost meanwhile says nothing about the image.
+                let is_there = programs::look_around(&helper.line, "/").await.is_ok();
+                helper.close().await;
+                if is_there {
+                    return facts;
+                }
+            }
+            Err(never_placed())
+        };
+        let key = (&self.image.id, &self.architecture, claude.map(|claude| &claude.id));
+        let is_script = claude.is_some_and(|claude| claude.is_script);
+        probe::cached(&ContainerOwner::from(self.context), key, is_script, Box::pin(probe)).await
+    }
+}
