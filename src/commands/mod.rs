@@ -16,6 +16,7 @@ mod input;
 mod job;
 mod jobs;
 mod logs;
+mod nodes;
 mod pause;
 mod prune;
 mod reload;
@@ -103,6 +104,8 @@ enum Command {
     Agent(agent::Command),
     /// List the fleet's containers
     Containers,
+    /// List the cluster's nodes, with their room and jobs
+    Nodes,
     /// Open a shell in a container like those of an agent's jobs
     Shell(shell::Args),
     /// Manage the default image
@@ -144,6 +147,7 @@ impl Cli {
             Command::Job(args) => return job::run(args, location, json).await,
             Command::Demo(args) => return demo::run(args, json).await,
             Command::Shell(args) => return shell::run(args, location).await,
+            Command::Nodes => nodes::run(location, json).await,
             Command::Containers => containers::run(location, json).await,
             Command::Image(command) => image::run(command, location, json).await,
             Command::Start(args) => start::run(args, location).await,

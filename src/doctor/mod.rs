@@ -2,6 +2,7 @@
 
 mod check;
 mod claude;
+mod cluster;
 mod engine;
 mod probe;
 mod version;
@@ -39,11 +40,16 @@ pub async fn run_checks(location: &Location, report: Reporter<'_>) -> Result<()>
         report(claude);
         return Ok(());
     };
-    let uses_docker = fleet.agents.values().any(|agent| agent.docker.enabled);
+    let uses_docker =
+        fleet.agents.values().any(|agent| agent.docker.enabled && !agent.docker.is_on_cluster());
     let engine = if uses_docker { engine::check(&environment, report).await } else { None };
+    let has_cluster = cluster::check(&fleet, &location.state()?, report).await;
     // A container can get its own, and its proof then shows whether it has.
     let stays_in_docker = |agent: &Agent| agent.docker.enabled && agent.docker.fallback == Fallback::None;
-    if !has_claude && engine.is_some() && fleet.agents.values().all(|agent| stays_in_docker(agent)) {
+    if !has_claude
+        && (engine.is_some() || has_cluster)
+        && fleet.agents.values().all(|agent| stays_in_docker(agent))
+    {
         claude.status = CheckStatus::Warn;
     }
     report(claude);
@@ -82,13 +88,18 @@ pub async fn run_checks(location: &Location, report: Reporter<'_>) -> Result<()>
         }
         let can_run = match agent.sandbox() {
             None => has_claude,
+            Some(docker) if docker.is_on_cluster() => has_cluster,
             Some(_) => engine.is_some() && image(agent, &environment, report).await,
         };
         if can_run && problem.is_none() {
             ready.push(&**agent);
         }
     }
-    probe::run(&fleet, &ready, scripted, &location.state()?, report).await
+    let mut trial = (*fleet).clone();
+    if let Some(cluster) = trial.settings.cluster.as_mut().filter(|_| running.is_some() && has_cluster) {
+        cluster::make_way(cluster, report);
+    }
+    probe::run(trial, &ready, scripted, &location.state()?, report).await
 }
 
 async fn repository(fleet: &Arc<Fleet>, agent: &Arc<Agent>, scratch: &StateDir) -> Check {

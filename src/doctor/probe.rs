@@ -14,8 +14,8 @@ use drover_config::{
 use super::check::{Check, Reporter};
 
 /// The script that inspects a sandbox from inside. It uses only builtins, since an image needs nothing but
-/// bash.
-const PROBE: &str = r#"RUN: echo uid=$UID; echo claude=$(claude --version); [ -w /workspace ] && echo writes-workspace; while read -r key value _; do case $key$value in CapBnd:0000000000000000) echo no-capabilities;; NoNewPrivs:1) echo no-new-privileges;; esac; done < /proc/self/status; while read -r _ at _ how _; do [[ $at = / && $how = ro* ]] && echo read-only-root; done < /proc/mounts; [[ $ANTHROPIC_API_KEY = drover-placeholder-* ]] && echo placeholder; mapfile routes < /proc/net/route; ((${#routes[@]} < 2)) && echo no-network; true
+/// bash. On a cluster the network is there but locked, which shows without a packet being sent.
+const PROBE: &str = r#"RUN: echo uid=$UID; echo claude=$(claude --version); [ -w /workspace ] && echo writes-workspace; while read -r key value _; do case $key$value in CapBnd:0000000000000000) echo no-capabilities;; NoNewPrivs:1) echo no-new-privileges;; esac; done < /proc/self/status; while read -r _ at _ how _; do [[ $at = / && $how = ro* ]] && echo read-only-root; done < /proc/mounts; [[ $ANTHROPIC_API_KEY = drover-placeholder-* ]] && echo placeholder; mapfile routes < /proc/net/route; ((${#routes[@]} < 2)) && echo no-network; [[ $DROVER_NODE ]] && ! bash -c ': >/dev/udp/192.0.2.1/9' 2>/dev/null && echo no-network; true
 SAY: {output}"#;
 
 /// How a job's warning begins if it is about a setting that the engine does not honour.
@@ -23,7 +23,7 @@ const ENGINE_WARNING: &str = "the engine warns";
 
 /// `environment` leads to the scripted model, and `state` is the fleet's own.
 pub(super) async fn run(
-    fleet: &Fleet,
+    mut trial: Fleet,
     agents: &[&Agent],
     environment: Environment,
     state: &StateDir,
@@ -51,14 +51,13 @@ pub(super) async fn run(
         // If git is missing, each such agent's job says so.
         let _ = crate::demo::repository::create(&repository, &[]);
     }
-    let mut trial = fleet.clone();
     trial.environment = environment.clone();
     trial.agents = agents
         .iter()
         .map(|agent| (agent.name.clone(), Arc::new(without_side_effects(agent, &repository))))
         .collect();
     trial.settings.limits.per_day_usd = None;
-    trial.settings.limits.max_jobs = fleet.settings.limits.max_jobs.min(4);
+    trial.settings.limits.max_jobs = trial.settings.limits.max_jobs.min(4);
     let state = StateDir::at(&folder.path().join("state"))?.create()?;
     let handle = FleetHandle::start(trial, environment, state, Mode::OneOff, false).await?;
     let mut ids = Vec::new();
@@ -185,7 +184,8 @@ fn evaluate(agent: &Agent, job: &Job) -> Check {
             let seen: Vec<_> = facts.iter().filter(|(seen, ..)| *seen).map(|(.., what)| *what).collect();
             let version = said.lines().find_map(|line| ClaudeVersion::parse(line.strip_prefix("claude=")?));
             let claude = version.map(|version| format!(" on claude {version}")).unwrap_or_default();
-            let detail = format!("a scripted job ran as uid {uid}{claude}, with {}", seen.join(", "));
+            let node = job.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
+            let detail = format!("a scripted job ran{node} as uid {uid}{claude}, with {}", seen.join(", "));
             match job.warnings.iter().find(|warning| warning.starts_with(ENGINE_WARNING)) {
                 Some(warning) => Check::warn(name, format!("{detail}, but {warning}"), "see `docker info`"),
                 None => Check::ok(name, detail),

@@ -143,6 +143,7 @@ pub(super) fn routes() -> Router<FleetHandle> {
         .route("/costs", get(costs))
         .route("/sessions", get(sessions))
         .route("/containers", get(containers))
+        .route("/nodes", get(nodes))
         .fallback(async || HttpError::new(StatusCode::NOT_FOUND, "the API has no such route"))
         .layer(axum::middleware::map_response(as_json))
 }
@@ -236,6 +237,11 @@ async fn costs(State(fleet): Fleet, Query(Filter { agent, days, .. }): Query<Fil
 async fn sessions(State(fleet): Fleet, Query(Filter { agent, all, .. }): Query<Filter>) -> Reply {
     check_agent(&fleet, agent.clone()).await?;
     read(&fleet, move |history| Ok(Json(payloads::sessions(&history.sessions(agent.as_deref(), all)?)))).await
+}
+
+async fn nodes(State(fleet): Fleet) -> Reply {
+    let found = drover_actors::nodes(&*fleet.config().await?, fleet.state()).await;
+    Ok(Json(json!({"nodes": found.map_err(|why| HttpError::new(StatusCode::BAD_GATEWAY, &why))?})))
 }
 
 async fn containers(State(fleet): Fleet) -> Reply {
