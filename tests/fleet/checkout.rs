@@ -1,8 +1,6 @@
 //! Each job works in a clone of its own.
 
-use std::net::TcpStream;
 use std::path::Path;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -355,26 +353,13 @@ fn ssh_works_and_asks_no_question() {
         return skip("it needs OpenSSH's sshd");
     }
     let mut world = World::new();
-    let (repository, port, folder) =
-        (Repository::new(&world), free_port(), world.path("home").display().to_string());
-    repository.sh(&format!("for key in host user; do ssh-keygen -q -t ed25519 -N '' -f {folder}/$key; done"));
-    let config = format!(
-        "ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\n\
-         StrictModes no\nUsePAM yes\nPidFile none\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n\
-         PermitUserRC no\nSetEnv HOME={folder}"
-    );
-    let _server =
-        Running::new(Command::new("/usr/sbin/sshd").arg("-Def").arg(world.write("sshd.conf", config)));
-    until("sshd listens", || TcpStream::connect(("127.0.0.1", port)).ok());
-    let ssh = format!(
-        "ssh -F /dev/null -i {folder}/user -o IdentitiesOnly=yes -o UserKnownHostsFile={folder}/known"
-    );
-    world.write("home/.gitconfig", format!("[core]\nsshCommand = {ssh}"));
-    world.agent("a", &format!("checkout: ssh://127.0.0.1:{port}{}\npublish: branch", repository.url));
+    let (repository, sshd) = (Repository::new(&world), Sshd::start(&world, ""));
+    world.write("home/.gitconfig", format!("[core]\nsshCommand = {}", sshd.command));
+    world.agent("a", &format!("checkout: ssh://127.0.0.1:{}{}\npublish: branch", sshd.port, repository.url));
 
     let unknown = world.trigger("a", "RUN: touch b", &[]);
     assert_ended(&unknown, "failed", "setup");
     assert_has(&unknown["error"], "Host key verification failed");
-    world.write("home/known", format!("[127.0.0.1]:{port} {}", world.read("home/host.pub")));
+    sshd.trust(&world);
     assert_eq!(repository.file(&world.trigger("a", "RUN: echo two > a", &[]), "a"), "two");
 }

@@ -42,6 +42,7 @@ mod budgets;
 mod chat;
 mod checkout;
 mod claudes;
+mod cluster;
 mod commands;
 mod commit;
 mod completeness;

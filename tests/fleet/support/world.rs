@@ -10,7 +10,8 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use super::{
-    CLAUDE, KEY, Output, RUNTIME, Running, assert_ended, docker, has_docker, image, kill, model, text, until,
+    CLAUDE, KEY, Output, RUNTIME, Running, Swarm, VICTIM, assert_ended, docker, has_docker, image, kill,
+    model, text, until,
 };
 
 /// What reached the model.
@@ -28,6 +29,8 @@ pub struct World {
     pub settings: String,
     pub defaults: String,
     pub sandboxed: bool,
+    /// The cluster that its agents run on.
+    pub swarm: Option<&'static Swarm>,
     agents: Vec<String>,
     requests: Arc<Mutex<Vec<Request>>>,
 }
@@ -70,7 +73,7 @@ impl World {
         ]);
         variables.extend(std::env::var("DOCKER_HOST").ok().map(|host| ("DOCKER_HOST", host)));
         let (settings, defaults, agents) = Default::default();
-        Self { folder, api, variables, settings, defaults, sandboxed: false, agents, requests }
+        Self { folder, api, variables, settings, defaults, sandboxed: false, swarm: None, agents, requests }
     }
 
     /// A world whose agents all use `runtime`, or `None` if it needs Docker and there is none.
@@ -116,12 +119,17 @@ impl World {
 
     /// Containers have no network, and reach the model through the gateway.
     pub fn save(&mut self) -> &mut Self {
-        let image = if self.sandboxed { image() } else { "unused" };
+        let place = match self.swarm {
+            Some(Swarm { image, .. }) => {
+                format!("image: '{image}', placement: cluster, constraints: [node.hostname!={VICTIM}]")
+            }
+            None => format!("image: '{}'", if self.sandboxed { image() } else { "unused" }),
+        };
         let (enabled, label, settings) = (self.sandboxed, self.label(), &self.settings);
         let defaults = self.defaults.replace('\n', "\n  ");
         let agents: String = self.agents.iter().map(|name| format!("  - path: {name}.yaml\n")).collect();
         let fleet = format!(
-            "{settings}\ndocker: {{enabled: {enabled}, image: '{image}', network: none, keep: none, labels: {{test: {label}}}}}\n\
+            "{settings}\ndocker: {{enabled: {enabled}, {place}, network: none, keep: none, labels: {{test: {label}}}}}\n\
              defaults:\n  working_directory: work\n  allowed_tools: [Bash]\n  {defaults}\nagents:\n{agents}"
         );
         self.write("herdctl.yaml", fleet);
@@ -319,5 +327,9 @@ impl Drop for World {
     fn drop(&mut self) {
         self.processes().into_iter().for_each(|(pid, _)| kill(pid, rustix::process::Signal::KILL));
         self.containers(true).iter().for_each(|id| drop(docker(&["rm", "--force", "--volumes", id])));
+        if let Some(swarm) = self.swarm {
+            let kind = |name: &str| if name.contains('.') { "secret" } else { "service" };
+            self.on_swarm().iter().for_each(|name| drop(swarm.docker(&[kind(name), "rm", name])));
+        }
     }
 }
