@@ -1,8 +1,9 @@
-//! Three runs that try to break drover's promises: two kill at random, and one has hostile agents.
+//! Four runs that try to break drover's promises: three kill at random, and one has hostile agents.
 //!
 //! `CHAOS_SEED` picks the sequence of actions. What each one hits also depends on timing. Name a run,
-//! `kills`, `pipelines` or `hostile`, to have only that one.
+//! `kills`, `pipelines`, `cluster` or `hostile`, to have only that one.
 
+mod cluster;
 mod hostile;
 mod kills;
 mod pipelines;
@@ -13,8 +14,12 @@ mod support;
 /// Takes the seed, and whether to go to the full length.
 type Run = fn(u64, bool);
 
-const RUNS: [(&str, Run); 3] =
-    [("kills", kills::run), ("pipelines", pipelines::run), ("hostile", hostile::run)];
+const RUNS: [(&str, Run); 4] = [
+    ("kills", kills::run),
+    ("pipelines", pipelines::run),
+    ("cluster", cluster::run),
+    ("hostile", hostile::run),
+];
 
 fn main() {
     let has = |wanted: &str| std::env::args().any(|argument| argument == wanted);

@@ -6,7 +6,7 @@ use crate::measure::{against, beside, interleaved, settle, time};
 use crate::support::*;
 
 const ROUNDS: usize = 61;
-const PROMPT: &str = "SAY: hi";
+pub const PROMPT: &str = "SAY: hi";
 
 fn bare(world: &World, prompt: &str) -> f64 {
     let mut claude = Command::new(&world.variables["DROVER_CLAUDE"]);
@@ -20,7 +20,7 @@ fn bare(world: &World, prompt: &str) -> f64 {
     time(&mut claude)
 }
 
-fn trigger(world: &World, agent: &str, prompt: &str) -> f64 {
+pub fn trigger(world: &World, agent: &str, prompt: &str) -> f64 {
     settle();
     time(&mut world.command(&["trigger", agent, "--fresh", "-p", prompt]))
 }

@@ -3,17 +3,19 @@
 //! `cargo bench --bench overhead -- [NAME…]` runs the named groups, or all of them.
 
 mod checkout;
+mod cluster;
 mod fleets;
 mod jobs;
 mod measure;
 mod reading;
 mod scale;
+mod simulated;
 #[path = "../../tests/fleet/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use more of it")]
 mod support;
 mod volume;
 
-const GROUPS: [(&str, fn()); 17] = [
+const GROUPS: [(&str, fn()); 19] = [
     ("host", jobs::on_the_host),
     ("containers", jobs::in_containers),
     ("tools", jobs::with_many_tool_calls),
@@ -31,6 +33,8 @@ const GROUPS: [(&str, fn()); 17] = [
     ("writes", reading::prompt_writes),
     ("output", volume::much_output),
     ("soak", volume::many_jobs),
+    ("cluster", cluster::one_job),
+    ("workers", cluster::many_jobs),
 ];
 
 fn main() {

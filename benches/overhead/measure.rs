@@ -89,6 +89,10 @@ pub fn at_most(measure: &str, unit: &str, ours: f64, target: f64) {
     println!("| {measure} | {ours:.2} {unit} | | | {target} {unit} | {} |", verdict(ours, target));
 }
 
+pub fn figure(measure: &str, unit: &str, ours: f64) {
+    println!("| {measure} | {ours:.0} {unit} | | | | |");
+}
+
 fn verdict(found: f64, target: f64) -> &'static str {
     if found <= target { "met" } else { "MISSED" }
 }
