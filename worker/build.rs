@@ -23,7 +23,9 @@ fn main() {
     let out = PathBuf::from(variable("OUT_DIR"));
     let is_linux = variable("CARGO_CFG_TARGET_OS") == "linux";
     let mut entries = String::new();
-    for (rust, docker) in ARCHITECTURES {
+    // Clippy makes no program, and has folders of its own.
+    let is_linted = env::var_os("CLIPPY_ARGS").is_some();
+    for (rust, docker) in ARCHITECTURES.into_iter().filter(|_| !is_linted) {
         let for_musl = || build_for_musl(&format!("{rust}-unknown-linux-musl"), &out);
         // The engine of another system runs in a VM, which can be of either kind.
         let built = match (is_linux, variable("CARGO_CFG_TARGET_ARCH") == rust) {

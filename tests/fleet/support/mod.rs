@@ -126,7 +126,10 @@ pub fn within<T>(limit: Duration, what: &str, mut check: impl FnMut() -> Option<
             return found;
         }
         assert!(start.elapsed() < limit, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(25));
+        // Many checks start a program, which takes the processor from what they wait for.
+        std::thread::sleep(
+            (start.elapsed() / 8).clamp(Duration::from_millis(25), Duration::from_millis(250)),
+        );
     }
 }
 

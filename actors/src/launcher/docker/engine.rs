@@ -1,5 +1,6 @@
 //! Finds and connects to the Docker engine.
 
+use std::borrow::Borrow;
 use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -119,12 +120,12 @@ pub(in crate::launcher) fn is_not_found(error: &Error) -> bool {
 }
 
 /// The error without bollard's wrapping.
-pub(in crate::launcher) fn describe(error: Error) -> String {
-    match error {
+pub(in crate::launcher) fn describe(error: impl Borrow<Error>) -> String {
+    match error.borrow() {
         Error::DockerStreamError { error: message } | Error::DockerResponseServerError { message, .. } => {
-            message
+            message.clone()
         }
-        Error::HyperLegacyError { err } => http::cause(&err),
+        Error::HyperLegacyError { err } => http::cause(err),
         other => other.to_string(),
     }
 }

@@ -6,32 +6,20 @@ use bollard::models::{Task, TaskState};
 
 use super::image;
 use super::manager::patiently;
-use super::service::Service;
+use super::miss::Miss;
+use super::service::{Lookup, Service};
 use super::site::Site;
 use crate::job::{ExitReason, Failure};
 use crate::launcher::container::progress;
-use crate::launcher::docker::engine::is_not_found;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
+/// A task that is prepared for longer than so many looks is taken to wait for its image.
+const LOOKS_AT_A_PULL: u32 = 4;
+
 /// The exit code of a worker that has run, and given up.
 const GAVE_UP: i64 = 1;
-
-/// Why no worker has dialled in. Its token is then unused, so nothing of the job has run.
-pub(super) enum Miss {
-    /// The task was taken from its node, or cannot have the node that it was meant for. Another may do better.
-    Withdrawn,
-    /// The container could not start on the node with this id, which may lack the worker.
-    NoStart(String, Failure),
-    Failed(Failure),
-}
-
-impl From<Failure> for Miss {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
-    }
-}
 
 /// Where a task stands.
 #[derive(Debug, PartialEq)]
@@ -73,32 +61,15 @@ impl Stage {
 
 /// Returns once it is clear that no worker will come. `is_pinned` is set if only one node will do.
 pub(super) async fn miss(site: &Site<'_>, service: &Service, is_pinned: bool) -> Miss {
-    let (job, mut pause, mut last) = (&site.context.job, FIRST_PAUSE, None);
+    let (job, mut pause, mut was_seen, mut pulling) = (&site.context.job, FIRST_PAUSE, false, 0);
     loop {
         tokio::time::sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 3 / 2);
-        let asked = match service.task().await {
-            Err(error) if is_not_found(&error) => {
-                return ExitReason::Interrupted
-                    .because("the job's service was removed before it started")
-                    .into();
-            }
-            Err(_) => {
-                patiently(site.cluster, job, || async {
-                    service
-                        .task()
-                        .await
-                        .or_else(|error| if is_not_found(&error) { Ok(None) } else { Err(error) })
-                })
-                .await
-            }
-            Ok(task) => Ok(task),
-        };
-        let task = match asked {
-            Ok(Some(task)) => task,
-            // Swarm can be set to keep no history.
-            Ok(None) if last.is_some() => return Miss::Withdrawn,
-            Ok(None) => continue,
+        let task = match patiently(site.cluster, job, || service.task()).await {
+            Ok(Lookup::Found(task)) => task,
+            // Swarm can also be set to keep no task that has ended.
+            Ok(Lookup::NoTask) if !was_seen => continue,
+            Ok(Lookup::NoTask | Lookup::NoService) => return Miss::Withdrawn,
             Err(failure) => return failure.into(),
         };
         let (stage, node) = (Stage::of(&task), task.node_id.unwrap_or_default());
@@ -110,15 +81,11 @@ pub(super) async fn miss(site: &Site<'_>, service: &Service, is_pinned: bool) ->
             Stage::Unplaced(why) => job.wait_for(Some(format!("no node has room (Swarm says: {why})"))),
             Stage::Pulling | Stage::Active => job.wait_for(None),
         }
-        if stage == Stage::Pulling
-            && last == Some(Stage::Pulling)
-            && pause < LONGEST_PAUSE
-            && pause * 3 / 2 >= LONGEST_PAUSE
-        {
+        (was_seen, pulling) = (true, pulling + u32::from(stage == Stage::Pulling));
+        if stage == Stage::Pulling && pulling == LOOKS_AT_A_PULL {
             let (node, image) = (site.manager.name_of(&node).await, &site.image.name);
             progress::of_job(site.context)(&format!("{node} is pulling the image {image}"));
         }
-        last = Some(stage);
     }
 }
 

@@ -13,12 +13,12 @@ use super::arrival::Stage;
 use super::placing::{Placed, place};
 use super::remote::Remote;
 use super::sandbox::ClusterSandbox;
+use super::service::Lookup;
 use super::sessions::Sessions;
 use crate::job::{ExitReason, Failure, Progress};
 use crate::launcher::container::interface::{Condition, Container, Interior, Sandbox, StartError};
 use crate::launcher::container::{ContainerOwner, limits};
 use crate::launcher::context::LaunchContext;
-use crate::launcher::docker::engine::is_not_found;
 use crate::launcher::guard::JobGuard;
 use crate::policy::containers::{Defect, Disposal};
 
@@ -106,15 +106,18 @@ impl ClusterContainer {
         }
         let ask_swarm = async {
             loop {
-                match self.remote.service.task().await.map(|task| task.as_ref().map(Stage::of)) {
-                    Ok(Some(Stage::Unwanted | Stage::Stopped)) => {
-                        return "Swarm stopped it, as it does on a node that is drained or was out of reach"
-                            .into();
-                    }
-                    Ok(Some(Stage::Exited(code, _))) => return format!("it exited with {code}"),
-                    Err(error) if is_not_found(&error) => return "its service was removed".into(),
-                    _ => tokio::time::sleep(DIAGNOSIS_PAUSE).await,
+                match self.remote.service.task().await {
+                    Ok(Lookup::NoService) => return "its service was removed".into(),
+                    Ok(Lookup::Found(task)) => match Stage::of(&task) {
+                        Stage::Unwanted | Stage::Stopped => {
+                            return "Swarm stopped it, as it does on a node that is drained or was out of reach".into();
+                        }
+                        Stage::Exited(code, _) => return format!("it exited with {code}"),
+                        _ => {}
+                    },
+                    Ok(Lookup::NoTask) | Err(_) => {}
                 }
+                tokio::time::sleep(DIAGNOSIS_PAUSE).await;
             }
         };
         let why = tokio::time::timeout(DIAGNOSIS_DEADLINE, ask_swarm)

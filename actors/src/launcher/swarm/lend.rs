@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::arrival::Miss;
+use super::miss::{Attempts, Miss};
 use super::programs::{self, Claude};
 use super::site::Site;
 use crate::job::{ExitReason, Failure};
@@ -11,15 +11,6 @@ use crate::launcher::container::probe::{self, ImageFacts};
 use crate::launcher::container::{ContainerOwner, progress};
 use crate::store::CacheEntry;
 use crate::support::turns;
-
-/// How often a service is placed, if each is withdrawn before its job begins.
-pub(super) const MAX_PLACINGS: u32 = 8;
-
-pub(super) fn never_placed() -> Failure {
-    let why =
-        format!("the job has lost its node {MAX_PLACINGS} times before it could begin; see `drover nodes`");
-    ExitReason::Sandbox.because(why).transient_if(true)
-}
 
 #[async_trait]
 impl Lender for Site<'_> {
@@ -51,25 +42,28 @@ impl Lender for Site<'_> {
 
     async fn try_out(&self, claude: Option<&Claude>) -> Result<ImageFacts, Failure> {
         let probe = async {
-            for _ in 0..MAX_PLACINGS {
-                let helper = match programs::helper(self, None, claude).await {
-                    Ok(helper) => helper,
-                    Err(Miss::Withdrawn) => continue,
-                    Err(Miss::NoStart(_, failure) | Miss::Failed(failure)) => return Err(failure),
-                };
-                let (docker, path) = (&self.context.agent.docker, claude.map(Claude::path));
-                let facts = probe::run(&helper.line.worker, docker, self.image(), path.as_deref()).await;
-                // A node that is lost meanwhile says nothing about the image.
-                let is_there = programs::look_around(&helper.line, "/").await.is_ok();
-                helper.close().await;
-                if is_there {
-                    return facts;
+            let mut attempts = Attempts::default();
+            loop {
+                match self.probe(claude).await {
+                    Ok(facts) => return Ok(facts),
+                    Err(miss) => attempts.allow_another(miss)?,
                 }
             }
-            Err(never_placed())
         };
         let key = (&self.image.id, &self.architecture, claude.map(|claude| &claude.id));
         let is_script = claude.is_some_and(|claude| claude.is_script);
         probe::cached(&ContainerOwner::from(self.context), key, is_script, Box::pin(probe)).await
+    }
+}
+
+impl Site<'_> {
+    async fn probe(&self, claude: Option<&Claude>) -> Result<ImageFacts, Miss> {
+        let (helper, path) = (programs::helper(self, None, claude).await?, claude.map(Claude::path));
+        let facts =
+            probe::run(&helper.line.worker, &self.context.agent.docker, self.image(), path.as_deref()).await;
+        // A node that is lost meanwhile says nothing about the image.
+        programs::look_around(&helper.line, "/").await?;
+        helper.close().await;
+        Ok(facts?)
     }
 }

@@ -107,19 +107,15 @@ pub(super) async fn patiently<T, F>(
 where
     F: Future<Output = Result<T, Error>>,
 {
-    let start = Instant::now();
-    loop {
-        match request().await {
-            Err(error) if is_away(&error) && start.elapsed() < cluster.lease.0 => {
-                job.wait_for(Some(unreachable(cluster, error)))
-            }
-            result => {
-                job.wait_for(None);
-                return result.map_err(|error| failure(cluster, error));
-            }
-        }
+    let (start, mut result) = (Instant::now(), request().await);
+    while let Some(error) =
+        result.as_ref().err().filter(|error| is_away(error) && start.elapsed() < cluster.lease.0)
+    {
+        job.wait_for(Some(unreachable(cluster, error)));
         tokio::time::sleep(RETRY_PAUSE).await;
+        result = request().await.inspect(|_| job.wait_for(None));
     }
+    result.map_err(|error| failure(cluster, &error))
 }
 
 /// A manager that is starting, or has no quorum, answers with a 5xx.
@@ -130,12 +126,12 @@ fn is_away(error: &Error) -> bool {
     )
 }
 
-fn unreachable(cluster: &Cluster, error: Error) -> String {
+fn unreachable(cluster: &Cluster, error: &Error) -> String {
     format!("cannot use the Swarm manager at {} ({:.300})", cluster.manager, describe(error).trim())
 }
 
-pub(super) fn failure(cluster: &Cluster, error: Error) -> Failure {
-    let (is_away, advice) = match &error {
+pub(super) fn failure(cluster: &Cluster, error: &Error) -> Failure {
+    let (is_away, advice) = match error {
         Error::CertPathError { .. } => {
             (false, "set `cluster.certificates` to a folder with ca.pem, cert.pem and key.pem")
         }

@@ -3,7 +3,7 @@
 //! | Step | In |
 //! |---|---|
 //! | Find the image's digest, and which `claude` runs in it | `site.rs`, `image.rs`, `lend.rs` |
-//! | Create the service, and wait for its worker | `service.rs`, `spec.rs`, `arrival.rs`, `remote.rs` |
+//! | Create the service, and wait for its worker | `service.rs`, `spec.rs`, `arrival.rs`, `miss.rs`, `remote.rs` |
 //! | Give a node the worker and `claude`, if it lacks them | `programs.rs` |
 //! | Set the container up, and copy the job's files in and out | `placing.rs`, `workspace.rs`, `sessions.rs` |
 //! | Remove what was left behind | `sweep.rs` |
@@ -14,6 +14,7 @@ mod container;
 mod image;
 mod lend;
 mod manager;
+mod miss;
 mod nodes;
 mod placing;
 mod port;

@@ -42,7 +42,7 @@ pub struct NodeJob {
 /// The nodes of the fleet's cluster, by name. There are none if it has no cluster.
 pub async fn nodes(fleet: &Fleet, state: &StateDir) -> Result<Vec<NodeSummary>, String> {
     let Some(cluster) = &fleet.settings.cluster else { return Ok(Vec::new()) };
-    list(cluster, state).await.map_err(|error| manager::failure(cluster, error).message)
+    list(cluster, state).await.map_err(|error| manager::failure(cluster, &error).message)
 }
 
 async fn list(cluster: &Cluster, state: &StateDir) -> Result<Vec<NodeSummary>, Error> {

@@ -1,24 +1,20 @@
 //! Gets a job a container on some node, and makes that ready.
-//!
-//! Until the job's first process is started, nothing of it has run. So a container that is lost before then is simply
-//! placed again.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use drover_config::{Network, User};
 use drover_worker::{Destination, File, Identity, Limits, NetworkLock, Setup};
 use tokio::time::Instant;
 
-use super::arrival::Miss;
-use super::lend::{MAX_PLACINGS, never_placed};
+use super::miss::{Attempts, Miss};
 use super::programs::{self, Claude, Node};
-use super::remote::{Line, Remote};
+use super::remote::Remote;
 use super::service::SecretFile;
 use super::sessions::{MEMORY, Sessions};
 use super::site::Site;
 use super::spec::{self, Role};
 use super::workspace::{self, Writable};
-use crate::job::{ExitReason, Failure};
+use crate::job::Failure;
 use crate::launcher::container::access::ApiAccess;
 use crate::launcher::container::gateway::{self, GatewayPort};
 use crate::launcher::container::interface::{Interior, Profile};
@@ -45,24 +41,23 @@ struct Plan<'a> {
 
 pub(super) async fn place(context: &LaunchContext) -> Result<Placed, Failure> {
     let plan = Box::pin(Plan::new(context)).await?;
-    let (mut pinned, mut supplied) = (None, HashSet::new());
-    for _ in 0..MAX_PLACINGS {
+    let (mut pinned, mut attempts) = (None, Attempts::default());
+    loop {
         let since = Instant::now();
         let miss = match Box::pin(plan.place_once(pinned.take(), since)).await {
             Ok(placed) => return Ok(placed),
-            Err(Miss::NoStart(node, _)) if supplied.insert(node.clone()) => {
-                let supply = Box::pin(programs::supply(&plan.site, &node, plan.claude.as_ref(), since)).await;
-                // Otherwise Swarm might choose one node after another that lacks the programs.
-                pinned = supply.is_ok().then_some(node);
-                supply.err()
-            }
-            Err(miss) => Some(miss),
+            Err(miss) => miss,
         };
-        if let Some(Miss::NoStart(_, failure) | Miss::Failed(failure)) = miss {
-            return Err(failure);
+        let lacking = if let Miss::NoStart(node, _) = &miss { Some(node.clone()) } else { None };
+        attempts.allow_another(miss)?;
+        let Some(node) = lacking else { continue };
+        match Box::pin(programs::supply(&plan.site, &node, plan.claude.as_ref(), since)).await {
+            // Otherwise Swarm might choose one node after another that lacks the programs.
+            Ok(()) => pinned = Some(node),
+            Err(Miss::Failed(failure)) => return Err(failure),
+            Err(Miss::NoStart(..) | Miss::Withdrawn) => {}
         }
     }
-    Err(never_placed())
 }
 
 impl<'a> Plan<'a> {
@@ -108,7 +103,7 @@ impl<'a> Plan<'a> {
         let ready = line
             .in_time(line.worker.prepare(self.setup()))
             .await
-            .map_err(Line::miss("set up the container"))?;
+            .map_err(Miss::of_call("set up the container"))?;
         let (node, has_claude) =
             programs::look_around(line, &self.claude.as_ref().map_or(worker, Claude::path)).await?;
         if !has_claude {
@@ -117,18 +112,13 @@ impl<'a> Plan<'a> {
         if self.owner.workspace.repo().is_none() {
             let (mut folder, entries) = workspace::list(self.owner.clone()).await?;
             let copied = line.worker.put(&mut folder, entries, Destination::Own(WORKSPACE.into())).await;
-            copied.map_err(|error| match error.kind() {
-                std::io::ErrorKind::PermissionDenied => {
-                    ExitReason::Sandbox.because(format!("cannot read the working directory: {error}")).into()
-                }
-                _ => Line::miss("copy the working directory")(error),
-            })?;
+            copied.map_err(Miss::of_call("copy the working directory"))?;
         }
         let sessions = async {
             let sessions = Sessions::follow(&self.owner, line.worker.clone()).await?;
             sessions.bring(MEMORY).await.map(|()| sessions)
         };
-        let sessions = sessions.await.map_err(Line::miss("copy the agent's memory"))?;
+        let sessions = sessions.await.map_err(Miss::of_call("copy the agent's memory"))?;
         self.warn_of_missing_limits(&node, ready.limits);
         let interior = Interior {
             profile: self.profile.clone(),
@@ -145,7 +135,7 @@ impl<'a> Plan<'a> {
         let sessions = at(SESSIONS);
         let in_home =
             files.keys().filter_map(|file| file.below(&home)?.parent()).chain(sessions.below(&home));
-        let mut folders: std::collections::BTreeSet<_> =
+        let mut folders: BTreeSet<_> =
             in_home.flat_map(|path| path.ancestors()).map(|step| home.join(step)).collect();
         let own_folders = if self.owner.workspace.repo().is_some() {
             folders.insert(at(WORKSPACE));

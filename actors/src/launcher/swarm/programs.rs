@@ -4,7 +4,7 @@
 //! the node. That worker is then sent the programs over its channel.
 
 use std::collections::BTreeMap;
-use std::io::{self, Cursor};
+use std::io::Cursor;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
@@ -14,12 +14,12 @@ use drover_worker::{Chore, Identity, NetworkLock, Setup, Spawn};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::Instant;
 
-use super::arrival::Miss;
+use super::miss::Miss;
 use super::remote::{Line, Remote};
 use super::service::SecretFile;
 use super::site::Site;
 use super::spec::{self, PROGRAMS, Role};
-use crate::job::{ExitReason, Failure};
+use crate::job::ExitReason;
 use crate::launcher::container::paths::JOB_FILES;
 use crate::launcher::container::progress;
 use crate::launcher::worker;
@@ -68,7 +68,7 @@ pub(super) fn worker_path(site: &Site) -> String {
 pub(super) async fn look_around(line: &Line, path: &str) -> Result<(Node, bool), Miss> {
     let command = ["bash", "-c", LOOK_AROUND, "drover", path].map(Into::into).into();
     let ran = line.in_time(worker::capture(&line.worker, Spawn { command, ..Spawn::default() })).await;
-    let ran = ran.map_err(Line::miss("run bash"))?;
+    let ran = ran.map_err(Miss::of_call("run bash"))?;
     let (id, name) = ran.stdout.lines().last().and_then(|line| line.split_once(' ')).unwrap_or_default();
     Ok((Node { id: format!("{id:.64}"), name: format!("{name:.255}") }, ran.is_success))
 }
@@ -108,10 +108,7 @@ pub(super) async fn helper(
     );
     let spec =
         spec::service(site, Role::Helper, ["bash", "-c", &script, "drover"].map(Into::into).into(), node);
-    let helper = match Remote::start(site, spec, pieces, node.is_some()).await {
-        Err(Miss::NoStart(_, failure)) => return Err(failure.into()),
-        started => started?,
-    };
+    let helper = Remote::start(site, spec, pieces, node.is_some()).await?;
     let User { uid, gid } = User::UNPRIVILEGED;
     let setup = Setup {
         user: Some(Identity { uid, gid }),
@@ -122,7 +119,7 @@ pub(super) async fn helper(
         ..Setup::default()
     };
     let line = &helper.line;
-    line.in_time(line.worker.prepare(setup)).await.map_err(Line::miss("set up a container"))?;
+    line.in_time(line.worker.prepare(setup)).await.map_err(Miss::of_call("set up a container"))?;
     if let Some(claude) = claude
         && let (node, false) = look_around(line, &claude.path()).await?
     {
@@ -153,18 +150,15 @@ async fn install(
             .exchange(Cursor::new(length.to_be_bytes()).chain(content), &mut tokio::io::sink(), u64::MAX)
             .await
     };
-    match installed.await.map_err(Line::miss("install a program"))? {
+    match installed.await.map_err(Miss::of_call("install a program"))? {
         Some(Exit { code: Some(0), .. }) => Ok(()),
         Some(Exit { code: Some(_), stderr, .. }) => {
-            Err(cannot_store(node, io::Error::other(stderr.text())).into())
+            let (node, why) = (&node.name, stderr.text());
+            let why = format!(
+                "the node {node} cannot store drover's programs ({why:.300}); check that its disk has room"
+            );
+            Err(ExitReason::Sandbox.because(why).into())
         }
         _ => Err(Miss::Withdrawn),
     }
-}
-
-fn cannot_store(Node { name, .. }: &Node, why: io::Error) -> Failure {
-    ExitReason::Sandbox.because(format!(
-        "the node {name} cannot store drover's programs ({:.300}); check that its disk has room",
-        why.to_string()
-    ))
 }

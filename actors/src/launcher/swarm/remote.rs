@@ -13,12 +13,12 @@ use tokio::io::DuplexStream;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::arrival::{self, Miss, Stage};
+use super::arrival::{self, Stage};
+use super::miss::Miss;
 use super::port;
-use super::service::{SecretFile, Service};
+use super::service::{Lookup, SecretFile, Service};
 use super::site::Site;
 use super::spec::TICKET;
-use crate::job::ExitReason;
 use crate::launcher::worker;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -115,16 +115,6 @@ impl Line {
     pub async fn end(&self) -> LinkEnd {
         self.end.clone().await
     }
-
-    /// What a failed call means while the job is still being placed. `action` is what was tried.
-    pub fn miss(action: &str) -> impl Fn(io::Error) -> Miss {
-        move |error| match error.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::InvalidInput => {
-                ExitReason::Sandbox.because(format!("cannot {action} on the cluster: {error}")).into()
-            }
-            _ => Miss::Withdrawn,
-        }
-    }
 }
 
 /// Carries the channel on `stream`, until either end hangs up.
@@ -150,7 +140,7 @@ async fn watch(service: Arc<Service>, contact: Contact, hang_up: CancellationTok
             service.remove().await;
             return std::future::pending().await;
         }
-        if let Ok(Some(task)) = service.task().await
+        if let Ok(Lookup::Found(task)) = service.task().await
             && matches!(Stage::of(&task), Stage::Exited(..) | Stage::Stopped)
         {
             return;

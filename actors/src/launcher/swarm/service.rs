@@ -47,6 +47,12 @@ pub(super) struct Service {
     is_removed: AtomicBool,
 }
 
+pub(super) enum Lookup {
+    Found(Box<Task>),
+    NoTask,
+    NoService,
+}
+
 impl Service {
     /// Returns the service, and its id.
     pub async fn create(
@@ -78,12 +84,14 @@ impl Service {
     }
 
     /// Its first task. Only an update from outside makes another.
-    pub async fn task(&self) -> Result<Option<Task>, Error> {
+    pub async fn task(&self) -> Result<Lookup, Error> {
         let filters = Some(HashMap::from([("service".to_owned(), vec![self.name.to_string()])]));
-        let tasks = self.manager.ask(|api| api.list_tasks(Some(ListTasksOptions { filters }))).await?;
-        Ok(tasks.into_iter().min_by_key(|task| {
-            task.created_at.as_ref().and_then(|time| time.parse::<jiff::Timestamp>().ok())
-        }))
+        let tasks = match self.manager.ask(|api| api.list_tasks(Some(ListTasksOptions { filters }))).await {
+            Err(error) if is_not_found(&error) => return Ok(Lookup::NoService),
+            listed => listed?,
+        };
+        let created = |task: &Task| task.created_at.as_ref()?.parse::<jiff::Timestamp>().ok();
+        Ok(tasks.into_iter().min_by_key(created).map_or(Lookup::NoTask, |task| Lookup::Found(task.into())))
     }
 
     /// The last line that its worker has printed.

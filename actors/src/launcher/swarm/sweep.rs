@@ -69,7 +69,10 @@ impl Drop for InUse {
 pub(super) async fn keep_clean(cluster: &Cluster, state: &StateDir) {
     loop {
         if let Err(error) = once(cluster, state).await {
-            tracing::warn!("cannot look for leftover services for now: {}", manager::failure(cluster, error));
+            tracing::warn!(
+                "cannot look for leftover services for now: {}",
+                manager::failure(cluster, &error)
+            );
             while once(cluster, state).await.is_err() {
                 tokio::time::sleep(RETRY_PAUSE).await;
             }
