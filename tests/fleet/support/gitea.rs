@@ -1,8 +1,9 @@
 //! A real Gitea on loopback, with the private repository `team/app`.
 
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use serde_json::{Value, json};
 
@@ -23,50 +24,71 @@ pub struct Gitea {
     _server: Running,
 }
 
-impl Gitea {
-    pub fn start(world: &World) -> Option<Self> {
-        let Some(program) = &*PROGRAM else {
-            skip("it needs Gitea, which scripts/find-gitea fetches");
-            return None;
-        };
-        let (port, folder) = (free_port(), world.path("gitea"));
-        let config = world.write(
-            "gitea/app.ini",
-            format!(
-                "I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true\nWORK_PATH = {}\n\
-                 [server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = http://127.0.0.1:{port}/\n\
-                 DISABLE_SSH = true\nOFFLINE_MODE = true\n\
-                 [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\nSQLITE_TIMEOUT = 30000\n\
-                 [security]\nINSTALL_LOCK = true\n[cron.update_checker]\nENABLED = false\n\
-                 [api]\nMAX_RESPONSE_ITEMS = 2\n[log]\nLEVEL = warn\n",
-                folder.display()
-            ),
-        );
-        let command = |args: &str| {
-            let mut command = Command::new(program);
-            command.args(args.split(' ')).arg("--config").arg(&config).env_clear();
-            command.env("PATH", "/usr/bin:/bin").env("HOME", &folder).env("USER", "git");
-            command
-        };
-        let run = |args: &str| Running::new(&mut command(args)).wait().succeeds().stdout.trim().to_owned();
+/// A database with the users and their tokens. It takes seconds to make, so each Gitea starts with a copy.
+struct Seed {
+    database: Vec<u8>,
+    tokens: [String; 4],
+}
+
+impl Seed {
+    fn new(program: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let run =
+            |args: &str| Running::new(&mut command(program, folder.path(), 1, args)).wait().succeeds().stdout;
         run("migrate");
         for name in ["team", "alice", "bob"] {
             run(&format!(
                 "admin user create --username {name} --email {name}@example.invalid --random-password --must-change-password=false"
             ));
         }
-        let [token, read_token, other_token, writer_token] =
-            [("team", "all"), ("team", "read:repository"), ("alice", "all"), ("bob", "all")].map(
-                |(name, scope)| {
-                    let said = run(&format!(
-                        "admin user generate-access-token --raw -u {name} -t {scope} --scopes {scope}"
-                    ));
-                    // Gitea may log a warning before or after it.
-                    said.lines().find(|line| line.len() == 40 && !line.contains(' ')).unwrap().to_owned()
-                },
-            );
+        let tokens = [("team", "all"), ("team", "read:repository"), ("alice", "all"), ("bob", "all")].map(
+            |(name, scope)| {
+                let said = run(&format!(
+                    "admin user generate-access-token --raw -u {name} -t {scope} --scopes {scope}"
+                ));
+                // Gitea may log a warning before or after it.
+                said.lines().find(|line| line.len() == 40 && !line.contains(' ')).unwrap().to_owned()
+            },
+        );
+        let database = folder.path().join("data/gitea.db");
+        rusqlite::Connection::open(&database)
+            .unwrap()
+            .execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")
+            .unwrap();
+        Self { database: std::fs::read(database).unwrap(), tokens }
+    }
+}
 
-        let (address, _server) = (format!("127.0.0.1:{port}"), Running::new(&mut command("web")));
+/// Writes the config of a Gitea in `folder`, and returns its command. By default it would first make an RSA key.
+fn command(program: &str, folder: &Path, port: u16, args: &str) -> Command {
+    let config = format!(
+        "I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true\nWORK_PATH = {}\n\
+         [server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = http://127.0.0.1:{port}/\n\
+         DISABLE_SSH = true\nOFFLINE_MODE = true\n\
+         [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\nSQLITE_TIMEOUT = 30000\n\
+         [security]\nINSTALL_LOCK = true\n[cron.update_checker]\nENABLED = false\n\
+         [oauth2]\nJWT_SIGNING_ALGORITHM = HS256\n[api]\nMAX_RESPONSE_ITEMS = 2\n[log]\nLEVEL = warn\n",
+        folder.display()
+    );
+    std::fs::write(folder.join("app.ini"), config).unwrap();
+    let mut command = Command::new(program);
+    command.args(args.split(' ')).arg("--config").arg(folder.join("app.ini")).env_clear();
+    command.env("PATH", "/usr/bin:/bin").env("HOME", folder).env("USER", "git");
+    command
+}
+
+impl Gitea {
+    pub fn start(world: &World) -> Option<Self> {
+        let Some(program) = &*PROGRAM else {
+            skip("it needs Gitea, which scripts/find-gitea fetches");
+            return None;
+        };
+        static SEED: OnceLock<Seed> = OnceLock::new();
+        let (Seed { database, tokens }, port) = (SEED.get_or_init(|| Seed::new(program)), free_port());
+        world.write("gitea/data/gitea.db", database);
+        let [token, read_token, other_token, writer_token] = tokens.clone();
+        let _server = Running::new(&mut command(program, &world.path("gitea"), port, "web"));
+        let address = format!("127.0.0.1:{port}");
         until("Gitea listens", || TcpStream::connect(&address).ok());
         let gitea = Self { address, token, read_token, other_token, writer_token, _server };
         gitea.call("POST /user/repos", json!({"name": "app", "private": true, "default_branch": "main"}));
