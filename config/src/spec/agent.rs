@@ -281,6 +281,18 @@ impl Agent {
             let help = "keep it in the `working_directory` of an agent without `checkout`, or remove it";
             agent.conflict("plugins", diagnostic(message, help));
         }
+        // Any other path may well be the image's.
+        let is_users =
+            |path: &&Path| self.file.parent().is_some_and(|folder| path.starts_with(folder)) && path.exists();
+        let words =
+            self.claude.mcp_servers.values().flat_map(|server| server.command.iter().chain(&server.args));
+        for path in words.map(Path::new).filter(is_users).filter(|path| !is_copied(path)) {
+            let message = format!("a job on a cluster cannot see {}", path.display());
+            agent.conflict(
+                "mcp_servers",
+                diagnostic(message, "put it in the image, or in the `working_directory`"),
+            );
+        }
     }
 
     fn check_private_tokens(&self, agent: &mut Section) {

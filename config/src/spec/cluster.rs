@@ -80,6 +80,13 @@ impl Cluster {
                     diagnostic(message, "set `advertise` to an address that the nodes reach"),
                 );
             }
+            if listen.ip().is_loopback() {
+                let message = "no node reaches the loopback, unless something forwards `advertise` to it";
+                cluster.warn(
+                    "listen",
+                    diagnostic(message, "listen on an address that the nodes reach, or on 0.0.0.0"),
+                );
+            }
             Some(Self { manager, certificates, listen, advertise, lease })
         })
     }

@@ -279,18 +279,25 @@ fn label(name: &str, field: Field) -> Option<String> {
 
 /// Swarm takes an unknown key without a word, and then finds no node.
 fn constraint(text: &str) -> Result<String, Diagnostic> {
+    let is_made_of = |text: &str, signs: &str| {
+        !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
+    };
     let is_key = |key: &str| {
         let label = ["node.labels.", "engine.labels."].iter().find_map(|prefix| key.strip_prefix(prefix));
-        CONSTRAINT_KEYS.contains(&key) || label.is_some_and(|name| !name.is_empty())
+        CONSTRAINT_KEYS.contains(&key) || label.is_some_and(|name| is_made_of(name, "-_."))
+    };
+    let is_valid = |key: &str, value: &str| match key {
+        "node.role" => ["manager", "worker"].contains(&value),
+        _ => is_key(key) && is_made_of(value, r" :-_.*()?+[]\^$|/"),
     };
     match text.split_once("==").or(text.split_once("!=")) {
-        Some((key, value)) if is_key(&key.trim().to_lowercase()) && !value.trim().is_empty() => {
+        Some((key, value)) if is_valid(&key.trim().to_lowercase(), &value.trim().to_lowercase()) => {
             Ok(text.into())
         }
         _ => Err(diagnostic(
             format!("`{text}` is not a constraint"),
             format!(
-                "write KEY==VALUE or KEY!=VALUE, with node.labels.NAME, engine.labels.NAME, {}",
+                "write KEY==VALUE or KEY!=VALUE, with node.labels.NAME, engine.labels.NAME, {}; a role is `manager` or `worker`, and a value has no comma",
                 CONSTRAINT_KEYS.join(", ")
             ),
         )),

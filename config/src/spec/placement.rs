@@ -26,6 +26,7 @@ pub(super) fn settle(mut spec: Docker, docker: &mut Section, has_checkout: bool)
             !spec.tmpfs.is_empty(),
             "Swarm takes no options for one, and /tmp and the home are writable",
         ),
+        ("cpus", spec.cpus.is_some_and(|cpus| cpus < 0.01), "Docker gives no less than 0.01"),
         ("network", spec.network == Network::Host, "a job would have its node's own network"),
         ("privileged", spec.privileged, "Swarm has no privileged mode"),
         ("host_config", !spec.host_config.is_empty(), "Swarm has no HostConfig"),

@@ -67,6 +67,7 @@ fn keys_that_cannot_work_there_are_errors() {
         ("ports", "[80]"),
         ("tmpfs", "[/scratch]"),
         ("network", "host"),
+        ("cpus", "0.001"),
         ("privileged", "true"),
         ("host_config", "{ShmSize: 1}"),
         ("oci_runtime", "runsc"),
@@ -83,7 +84,22 @@ fn keys_that_cannot_work_there_are_errors() {
     fleet(CLUSTER, PLACED, "standby: true").is_refused_with("no `claude` is started ahead");
     fleet(CLUSTER, PLACED, "plugins: [{type: local, path: /elsewhere}]")
         .is_refused_with("cannot see the plugin");
-    for constraint in ["size==large", "node.labels.size=large", "node.labels.==x", "node.role=="] {
+    let folder = fleet(CLUSTER, PLACED, "");
+    let server = folder.0.path().canonicalize().unwrap().join("a.yaml");
+    folder.write(
+        "a.yaml",
+        format!(
+            "name: a\nworking_directory: work\nmcp_servers: {{s: {{command: node, args: [{server:?}]}}}}"
+        ),
+    );
+    folder.is_refused_with("a job on a cluster cannot see /");
+    for constraint in [
+        "size==large",
+        "node.labels.size=large",
+        "node.labels.==x",
+        "node.role==wroker",
+        "node.labels.a==b,c",
+    ] {
         fleet(CLUSTER, PLACED, &format!("docker: {{constraints: ['{constraint}']}}"))
             .is_refused_with("is not a constraint");
     }
