@@ -121,3 +121,13 @@ fn a_job_cannot_use_its_session_folder_against_the_host() {
     names.retain(|name| name != "many");
     assert_eq!(names, ["plain"]);
 }
+
+#[test]
+fn a_file_that_cannot_be_saved_costs_no_other() {
+    let Some(mut world) = World::on_cluster("sdk") else { return };
+    fs::create_dir_all(world.path(".herdctl/docker-sessions/a/first")).unwrap();
+    world.fake_claude(r#"init; cd "${transcript%/*}"; echo lost > first; echo kept > second; result"#);
+    let job = world.agent("a", "").trigger("a", "hi", &[]);
+    assert_has(&job["warnings"], "the session is not saved whole: first: ");
+    assert_eq!(world.read(".herdctl/docker-sessions/a/second"), "kept\n");
+}

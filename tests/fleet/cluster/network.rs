@@ -85,12 +85,31 @@ fn the_port_is_open_only_with_a_cluster_and_tells_a_stranger_nothing() {
 }
 
 #[test]
+fn a_reload_can_move_the_port_to_another_address_while_a_job_has_it() {
+    let Some(mut world) = World::on_cluster("sdk") else { return };
+    let (address, port) = (world.swarm().supervisor(), free_port());
+    world.fake_claude("init; touch /tmp/began; until [ -e /tmp/released ]; do sleep 0.05; done; result");
+    world.settings = world.settings.replace(":0'", &format!(":{port}', advertise: {address}"));
+    let _supervisor = world.agent("a", "").agent("b", "").start();
+    let first = world.begin_on_node("a", "hi");
+
+    world.settings = world.settings.replace(&format!("'{address}:"), "'0.0.0.0:");
+    world.save().json(&["reload"]);
+
+    until("it has moved", || TcpStream::connect(("127.0.0.1", port)).ok());
+    for job in [world.begin_on_node("b", "hi"), first] {
+        world.release_on_node(&job);
+        assert_ended(&world.ended(text(&job["id"])), "completed", "success");
+    }
+}
+
+#[test]
 fn nodes_that_cannot_reach_drover_fail_the_job_with_the_address() {
     let Some(mut world) = World::on_cluster("sdk") else { return };
     let (manager, wrong) = (world.swarm().socket("node1"), reachable(&world));
     let job = world
         .set_cluster(&format!("manager: '{manager}', advertise: '{wrong}', lease: 5s"))
-        .agent("a", "")
+        .agent("a", "docker: {constraints: [node.hostname==node2]}")
         .trigger("a", "hi", &[]);
     assert_ended(&job, "failed", "sandbox");
     assert_has(&job["error"], &format!("cannot reach drover ({wrong}: "));

@@ -75,10 +75,19 @@ impl Root {
         Ok(symlinkat(target, folder, name)?)
     }
 
+    /// Removes a file, and the folders that this leaves empty.
     pub fn remove_file(&self, path: &Path) -> io::Result<()> {
-        let removed =
-            self.parent(path, false).and_then(|(folder, name)| Ok(unlinkat(folder, name, AtFlags::empty())?));
-        removed.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+        let remove = |path, kind| {
+            self.parent(path, false).and_then(|(folder, name)| Ok(unlinkat(folder, name, kind)?))
+        };
+        match remove(path, AtFlags::empty()) {
+            Ok(()) => {
+                drop(path.ancestors().skip(1).try_for_each(|folder| remove(folder, AtFlags::REMOVEDIR)))
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
     }
 
     /// The folder that holds `path`, and the name in it.

@@ -58,6 +58,20 @@ fn only_the_new_end_of_a_log_is_sent_unless_it_was_rewritten() {
 }
 
 #[test]
+fn a_file_and_a_folder_can_take_each_others_place() {
+    let ((here, mut from), (there, mut to)) = (folder(), folder());
+    let path = here.path().join("a");
+    fs::write(&path, "file").unwrap();
+    copy(&mut from, &mut to);
+    fs::remove_file(&path).and_then(|()| fs::create_dir_all(path.join("b"))).unwrap();
+    fs::write(path.join("b/c"), "inside").unwrap();
+    copy(&mut from, &mut to);
+    fs::remove_dir_all(&path).and_then(|()| fs::write(&path, "again")).unwrap();
+    copy(&mut from, &mut to);
+    assert_eq!(fs::read_to_string(there.path().join("a")).unwrap(), "again");
+}
+
+#[test]
 fn no_change_leaves_the_folder_or_makes_a_hole() {
     let ((outside, _), (there, mut to)) = (folder(), folder());
     let secret = outside.path().join("secret");

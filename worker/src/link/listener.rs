@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -42,7 +42,9 @@ pub struct Listener {
     port: u16,
     certificate: Vec<u8>,
     guests: Guests,
-    _accepting: JoinSet<()>,
+    tls: TlsAcceptor,
+    /// The task that has the socket, with its address.
+    accepting: tokio::sync::Mutex<(IpAddr, JoinSet<()>)>,
 }
 
 #[derive(Clone, Default)]
@@ -84,13 +86,25 @@ impl Listener {
             .map_err(io::Error::other)?;
         config.send_tls13_tickets = 0;
 
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        let (socket, guests, mut accepting) = (socket.listen(BACKLOG)?, Guests::default(), JoinSet::new());
-        let port = socket.local_addr()?.port();
-        accepting.spawn(accept_all(socket, Arc::new(config).into(), guests.clone()));
-        Ok(Self { port, certificate: made.cert.der().to_vec(), guests, _accepting: accepting })
+        let (socket, tls) = (listen(address)?, TlsAcceptor::from(Arc::new(config)));
+        let (port, guests) = (socket.local_addr()?.port(), Guests::default());
+        let accepting =
+            (address.ip(), [accept_all(socket, tls.clone(), guests.clone())].into_iter().collect());
+        Ok(Self { port, certificate: made.cert.der().to_vec(), guests, tls, accepting: accepting.into() })
+    }
+
+    /// Listens at another address, with the same port and invitations. If that fails, it stays where it was.
+    pub async fn move_to(&self, new: IpAddr) -> io::Result<()> {
+        let (address, task) = &mut *self.accepting.lock().await;
+        if *address == new && !task.is_empty() {
+            return Ok(());
+        }
+        task.shutdown().await;
+        let mut start = |address| {
+            listen((address, self.port).into())
+                .map(|socket| drop(task.spawn(accept_all(socket, self.tls.clone(), self.guests.clone()))))
+        };
+        start(new).inspect_err(|_| drop(start(*address))).map(|()| *address = new)
     }
 
     pub fn port(&self) -> u16 {
@@ -164,6 +178,13 @@ impl Guests {
             let _ = guest.connections.try_send(connection);
         }
     }
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 async fn accept_all(socket: TcpListener, tls: TlsAcceptor, guests: Guests) {

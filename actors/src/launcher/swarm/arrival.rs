@@ -78,7 +78,14 @@ pub(super) async fn miss(site: &Site<'_>, service: &Service, is_pinned: bool) ->
             Stage::Unplaced(_) if is_pinned => return Miss::Withdrawn,
             Stage::Rejected(why) => return rejected(site, &site.manager.name_of(&node).await, why).into(),
             Stage::Exited(code, why) => return exited(site, service, node, *code, why).await,
-            Stage::Unplaced(why) => job.wait_for(Some(format!("no node has room (Swarm says: {why})"))),
+            Stage::Unplaced(why) => {
+                let or = if site.context.agent.docker.constraints.is_empty() {
+                    ""
+                } else {
+                    ", or meets the constraints"
+                };
+                job.wait_for(Some(format!("no node has room{or} (Swarm says: {why})")))
+            }
             Stage::Pulling | Stage::Active => job.wait_for(None),
         }
         (was_seen, pulling) = (true, pulling + u32::from(stage == Stage::Pulling));
@@ -93,20 +100,24 @@ fn rejected(site: &Site, node: &str, why: &str) -> Failure {
     let image = &site.image.name;
     image::forget(image);
     // Swarm leaves the registry's reason out.
-    let registry = site
-        .image
-        .complaint
-        .as_ref()
-        .map(|why| format!(", and its registry says: {why}"))
-        .unwrap_or_default();
-    ExitReason::Sandbox.because(format!(
-        "the node {node} cannot start the image {image} ({why}{registry}); correct `docker.image`, or run `docker login` on this machine"
-    ))
+    let (registry, advice) = match &site.image.complaint {
+        Some(why) => (
+            format!(", and its registry says: {why}"),
+            "correct `docker.image`, or run `docker login` on this machine",
+        ),
+        None => (String::new(), "check that the node can pull it, and has as many cores as `docker.cpus`"),
+    };
+    ExitReason::Sandbox
+        .because(format!("the node {node} cannot start the image {image} ({why}{registry}); {advice}"))
 }
 
 async fn exited(site: &Site<'_>, service: &Service, node: String, code: i64, why: &str) -> Miss {
     let name = site.manager.name_of(&node).await;
-    let why = service.last_words().await.unwrap_or(why.into());
+    // Not every node hands out its logs.
+    let why = service
+        .last_words()
+        .await
+        .unwrap_or(if code == GAVE_UP { "cannot reach drover" } else { why }.into());
     if code == GAVE_UP {
         let advertise = &site.cluster.advertise;
         let advice = format!("check that the nodes reach `cluster.advertise`, which is {advertise}");

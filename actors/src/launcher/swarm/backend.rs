@@ -60,7 +60,7 @@ impl Backend for SwarmBackend {
         DockerBackend.describe(fleet, agent)
     }
 
-    /// Stops the abandoned jobs before any retry of theirs can begin. If that fails, their lease does.
+    /// Stops the abandoned jobs sooner than their lease would.
     async fn reconcile(&self, fleet: &Fleet, state: &StateDir, abandoned: &HashSet<String>) {
         if let Some(cluster) = fleet.settings.cluster.as_ref().filter(|_| !abandoned.is_empty()) {
             let _ = tokio::time::timeout(RECONCILE_DEADLINE, sweep::once(cluster, state)).await;
@@ -70,7 +70,8 @@ impl Backend for SwarmBackend {
     fn serve(&self, fleet: &Arc<Fleet>, state: &StateDir) -> Option<Task> {
         let (cluster, state) = (fleet.settings.cluster.clone()?, state.clone());
         Some(Task::spawn(async move {
-            let _port = port::open(&cluster).await.inspect_err(|failure| tracing::error!("{failure}"));
+            let _port =
+                port::open_as_configured(&cluster).await.inspect_err(|failure| tracing::error!("{failure}"));
             sweep::keep_clean(&cluster, &state).await;
         }))
     }

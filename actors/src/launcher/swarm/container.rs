@@ -83,7 +83,8 @@ impl Container for ClusterContainer {
             return Condition { is_clean: false, cause };
         };
         if let Err(why) = flushed {
-            context.job.warn(format!("the session is not saved whole: {why}"));
+            let folder = ContainerOwner::from(context).sessions();
+            context.job.warn(format!("the session is not saved whole: {why}; see {}", folder.display()));
         }
         limits::record_peak(context, cleanup.counters.peak_memory);
         limits::assess(cleanup, &Counters::default(), context, reason)
@@ -101,7 +102,7 @@ impl ClusterContainer {
         if end == LinkEnd::Expired {
             let lease = humantime::format_duration(self.remote.line.lease);
             return ExitReason::Interrupted.because(format!(
-                "{node} was out of reach for the whole lease of {lease}, so the job has stopped there"
+                "the link to {node} was down for the whole lease of {lease}, so the job has stopped there"
             ));
         }
         let ask_swarm = async {

@@ -34,6 +34,13 @@ impl Miss {
             _ => Self::Withdrawn,
         }
     }
+
+    pub fn with_advice(mut self, advice: &str) -> Self {
+        if let Self::Failed(failure) = &mut self {
+            failure.message += &format!("; {advice}");
+        }
+        self
+    }
 }
 
 impl From<Failure> for Miss {

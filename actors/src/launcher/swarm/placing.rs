@@ -112,7 +112,9 @@ impl<'a> Plan<'a> {
         if self.owner.workspace.repo().is_none() {
             let (mut folder, entries) = workspace::list(self.owner.clone()).await?;
             let copied = line.worker.put(&mut folder, entries, Destination::Own(WORKSPACE.into())).await;
-            copied.map_err(Miss::of_call("copy the working directory"))?;
+            copied.map_err(Miss::of_call("copy the working directory")).map_err(|miss| {
+                miss.with_advice("check that drover can read it, that `docker.shadow` names folders, and that the image has no VOLUME in /workspace")
+            })?;
         }
         let sessions = async {
             let sessions = Sessions::follow(&self.owner, line.worker.clone()).await?;

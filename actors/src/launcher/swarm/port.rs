@@ -10,12 +10,14 @@ use drover_worker::link::{Invitation, Listener};
 
 use crate::job::{ExitReason, Failure};
 
-static OPEN: Mutex<Vec<(SocketAddr, Weak<Listener>)>> = Mutex::new(Vec::new());
+/// By their configured ports.
+static OPEN: Mutex<Vec<(u16, Weak<Listener>)>> = Mutex::new(Vec::new());
 
 /// A listener that has just been dropped closes its socket a moment later.
 const TRIES: u32 = 10;
 const PAUSE: Duration = Duration::from_millis(20);
 
+/// The listener on the cluster's port. A job of an earlier or a later config shares it, whatever its address.
 pub(super) async fn open(cluster: &Cluster) -> Result<Arc<Listener>, Failure> {
     let mut opened = share_or_bind(cluster.listen);
     for _ in 1..TRIES {
@@ -24,11 +26,20 @@ pub(super) async fn open(cluster: &Cluster) -> Result<Arc<Listener>, Failure> {
             opened = share_or_bind(cluster.listen);
         }
     }
-    opened.map_err(|error| {
-        let listen = cluster.listen;
+    opened.map_err(cannot_listen(cluster))
+}
+
+/// As [`open`], and moves the listener to the cluster's address.
+pub(super) async fn open_as_configured(cluster: &Cluster) -> Result<Arc<Listener>, Failure> {
+    let listener = open(cluster).await?;
+    listener.move_to(cluster.listen.ip()).await.map(|()| listener).map_err(cannot_listen(cluster))
+}
+
+fn cannot_listen(Cluster { listen, .. }: &Cluster) -> impl Fn(io::Error) -> Failure {
+    move |error| {
         ExitReason::Sandbox
             .because(format!("cannot listen on {listen} for the cluster ({error}); change `cluster.listen`"))
-    })
+    }
 }
 
 /// Returns an invitation for one worker, and its ticket. A name is resolved here, since a worker has no resolver.
@@ -52,11 +63,11 @@ fn share_or_bind(address: SocketAddr) -> io::Result<Arc<Listener>> {
     let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
     open.retain(|(_, listener)| listener.strong_count() > 0);
     if let Some(listener) =
-        open.iter().filter(|(bound, _)| *bound == address).find_map(|(_, one)| one.upgrade())
+        open.iter().filter(|(bound, _)| *bound == address.port()).find_map(|(_, one)| one.upgrade())
     {
         return Ok(listener);
     }
     let listener = Arc::new(Listener::bind(address)?);
-    open.push((address, Arc::downgrade(&listener)));
+    open.push((address.port(), Arc::downgrade(&listener)));
     Ok(listener)
 }

@@ -25,18 +25,26 @@ pub(super) struct Sessions {
     worker: Client,
     /// With how many flushes have been asked for.
     requests: Mutex<(Writer, u64)>,
-    flushes: watch::Receiver<Result<u64, String>>,
+    flushes: watch::Receiver<Flushes>,
     _task: Task,
+}
+
+#[derive(Default)]
+struct Flushes {
+    done: u64,
+    /// The first reason why the host lacks something.
+    gap: Option<String>,
 }
 
 impl Sessions {
     pub async fn follow(owner: &ContainerOwner, worker: Client) -> io::Result<Self> {
         let (folder, limit) = (owner.sessions(), owner.state.room_for(MAX_BYTES));
-        let ((requests, changes), (flushed, flushes)) = (worker.follow().await?, watch::channel(Ok(0)));
+        let ((requests, changes), (flushed, flushes)) =
+            (worker.follow().await?, watch::channel(Flushes::default()));
         let path = folder.clone();
         let _task = Task::spawn(async move {
             let Err(error) = store(changes, &path, limit, &flushed).await;
-            flushed.send_modify(|state| *state = Err(error.to_string()));
+            note_gap(&flushed, &error);
         });
         Ok(Self { folder, worker, requests: (requests, 0).into(), flushes, _task })
     }
@@ -57,7 +65,7 @@ impl Sessions {
         Ok(())
     }
 
-    /// Returns when the host has all that has been written so far, or says why it never will.
+    /// Returns when the host has all that has been written so far, or says why it lacks some.
     pub async fn flush(&self) -> Result<(), String> {
         let asked = {
             let (requests, count) = &mut *self.requests.lock().await;
@@ -67,23 +75,24 @@ impl Sessions {
             *count
         };
         let mut flushes = self.flushes.clone();
-        let state = flushes.wait_for(|state| state.as_ref().map_or(true, |done| *done >= asked)).await;
-        state.map_err(|error| error.to_string())?.clone().map(drop)
+        // The wait also ends with the task.
+        let _ = flushes.wait_for(|flushes| flushes.done >= asked).await;
+        flushes.borrow().gap.clone().map_or(Ok(()), Err)
     }
 }
 
-/// Applies the changes, which are the agent's word, until there is an error.
+/// Applies the changes, which are the agent's word, until they end or pass a limit.
 async fn store(
     mut changes: Changes,
     path: &Path,
     limit: u64,
-    flushed: &watch::Sender<Result<u64, String>>,
+    flushed: &watch::Sender<Flushes>,
 ) -> io::Result<std::convert::Infallible> {
     std::fs::create_dir_all(path)?;
     let (mut folder, mut bytes, mut files) = (Folder::open(path)?, 0, HashSet::new());
     loop {
         let Some(change) = changes.next().await? else {
-            flushed.send_modify(|state| state.iter_mut().for_each(|done| *done += 1));
+            flushed.send_modify(|flushes| flushes.done += 1);
             continue;
         };
         bytes += change.bytes();
@@ -94,6 +103,11 @@ async fn store(
                 "a job can write {limit} in {MAX_FOLLOWED_FILES} plain files"
             )));
         }
-        folder.apply(change)?;
+        // One file that cannot be written must not cost the transcript.
+        folder.apply(change).unwrap_or_else(|error| note_gap(flushed, &error));
     }
+}
+
+fn note_gap(flushed: &watch::Sender<Flushes>, error: &io::Error) {
+    flushed.send_modify(|flushes| _ = flushes.gap.get_or_insert_with(|| error.to_string()));
 }
