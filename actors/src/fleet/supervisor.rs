@@ -22,7 +22,7 @@ use crate::actor::{Handled, Reporter, tell};
 use crate::agent::AgentEvent;
 use crate::chat::ChatEvent;
 use crate::hooks::Attempt;
-use crate::job::{ExitReason, Progress};
+use crate::job::{ExitReason, Failure, Progress};
 use crate::policy::usage_limit::UsagePause;
 use crate::refusal::Refusal;
 use crate::sources::ConnectorEvent;
@@ -222,9 +222,7 @@ impl State {
                 self.writer.check(settled.await);
             }
             FleetEvent::BackoffOver(agent) => self.agents.end_backoff(agent),
-            FleetEvent::GraceOver => {
-                self.jobs.stop_all(&ExitReason::Cancelled.because("cancelled because drover was stopped"));
-            }
+            FleetEvent::GraceOver => self.jobs.stop_all(&stopped()),
             FleetEvent::RetryStore => self.retry_store().await,
             FleetEvent::PruneDue => self.pruner.run(&self.context).await,
             FleetEvent::Review => {}
@@ -277,6 +275,9 @@ impl State {
 
     /// Does whatever has become possible, after every message but a query. Each step may make room for the next.
     async fn make_progress(&mut self) -> Handled {
+        if self.shutdown.has_begun() && self.context.is_supervisor() {
+            self.jobs.recall(|_| true, &stopped());
+        }
         self.dispatcher().apply_effects().await;
         if let Err(error) = self.context.store().check_in_place().await {
             self.link.announce_failure(error.to_string());
@@ -428,4 +429,8 @@ impl State {
             pruner,
         }
     }
+}
+
+fn stopped() -> Failure {
+    ExitReason::Cancelled.because("cancelled because drover was stopped")
 }

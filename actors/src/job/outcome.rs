@@ -36,6 +36,8 @@ pub(crate) struct Outcome {
     pub session: Option<(Uuid, SessionHealth)>,
     /// What it wrote to `metadata_file` in a clone, which is gone by now.
     pub metadata: Option<String>,
+    /// Whether it was stopped before it had a place, so that nothing of it has run.
+    pub was_unplaced: bool,
 }
 
 /// A subscription's limit that a job has met.

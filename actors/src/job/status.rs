@@ -1,5 +1,7 @@
 //! The words for how a job stands, and why it ended.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::support::display_as_serialized;
@@ -43,6 +45,8 @@ pub(crate) struct Failure {
     pub message: String,
     /// Whether its cause lies outside the job, and may pass by itself.
     pub is_transient: bool,
+    /// How long the job may still run out of reach. No retry begins before that.
+    pub lingers: Duration,
 }
 
 impl Failure {
@@ -59,7 +63,7 @@ impl JobStatus {
 
 impl ExitReason {
     pub(crate) fn because(self, message: impl Into<String>) -> Failure {
-        Failure { reason: self, message: message.into(), is_transient: false }
+        Failure { reason: self, message: message.into(), is_transient: false, lingers: Duration::ZERO }
     }
 
     pub fn status(self) -> JobStatus {

@@ -210,7 +210,7 @@ impl State {
 
     fn stop(&mut self, why: Failure, force: bool) {
         match &mut self.phase {
-            Phase::Preparing { .. } => self.conclude(why.into()),
+            Phase::Preparing { .. } => self.conclude(Outcome { was_unplaced: true, ..why.into() }),
             Phase::Running(running) => {
                 running.stops.interrupt.cancel();
                 running.asked_to_stop.get_or_insert_with(|| why.clone());

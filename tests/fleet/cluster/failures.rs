@@ -58,7 +58,7 @@ fn after_a_long_break_the_job_has_stopped_and_its_session_goes_on_elsewhere() {
     });
 
     world.swarm().script(&["cut", VICTIM]);
-    assert_interrupted(&world, &job, "node3 was out of reach for the whole lease of 5s");
+    assert_interrupted(&world, &job, "the link to node3 was down for the whole lease of 5s");
     world.swarm().script(&["heal", VICTIM]);
 
     world.set_lease("60s").agent("a", "").json(&["reload"]);
@@ -86,7 +86,7 @@ fn a_drain_a_forced_update_and_a_lost_node_each_interrupt_the_job_for_good() {
 
     let job = world.begin_on_node("a", "hi");
     swarm.script(&["kill", VICTIM]);
-    assert_interrupted(&world, &job, "node3 was out of reach");
+    assert_interrupted(&world, &job, "the link to node3 was down");
     swarm.restore(VICTIM);
     world.until_nothing_is_on_swarm();
 }
@@ -97,16 +97,21 @@ fn after_kill_9_the_job_ends_within_its_lease_and_the_next_start_clears_up() {
     let mut bystander = World::on_cluster("sdk").unwrap();
     bystander.fake_claude(HOLDS);
     world.fake_claude(HOLDS);
+    let retry = "retry: {on: [interrupted], delay: 1s}";
     let (supervisor, _other) =
-        (world.set_lease("5s").agent("a", "").start(), bystander.agent("a", "").start());
+        (world.set_lease("5s").agent("a", retry).start(), bystander.agent("a", "").start());
     let (job, other) = (world.begin_on_node("a", "hi"), bystander.begin_on_node("a", "hi"));
 
     drop(supervisor);
     until("the job has ended", || world.processes().is_empty().then_some(()));
     assert_ne!(world.on_swarm(), [""; 0]);
 
-    let _supervisor = world.start();
+    let _supervisor = world.set_lease("1h").start();
     assert_interrupted(&world, &job, "drover ended while the job was running");
+    let retry = world.jobs().pop().unwrap();
+    let [created, due] =
+        ["createdAt", "retryAt"].map(|key| text(&retry[key]).parse::<jiff::Timestamp>().unwrap());
+    assert_eq!(due.duration_since(created).as_secs(), 3600, "a node that is cut off may still run the job");
     world.until_nothing_is_on_swarm();
     bystander.release_on_node(&other);
     assert_ended(&bystander.ended(text(&other["id"])), "completed", "success");

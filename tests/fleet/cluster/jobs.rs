@@ -137,7 +137,7 @@ fn a_job_waits_for_room_and_says_so() {
             .filter(|why| why.contains("room"))
             .map(str::to_owned)
     });
-    assert_has(&reason, "no node has room (Swarm says: no suitable node (");
+    assert_has(&reason, "no node has room, or meets the constraints (Swarm says: no suitable node (");
     assert_has(world.run(&["status"]).stdout, "no node has room");
     let hasty = world.trigger("hasty", "hi", &[]);
     assert_ended(&hasty, "failed", "timeout");
@@ -149,6 +149,31 @@ fn a_job_waits_for_room_and_says_so() {
     world.release_on_node(&second);
     assert_ended(&world.ended(text(&second["id"])), "completed", "success");
     world.until_nothing_is_on_swarm();
+}
+
+#[test]
+fn a_job_that_waits_for_room_goes_back_to_the_queue_at_a_stop_and_is_cancelled_with_its_agent() {
+    let Some(mut world) = World::on_cluster("sdk") else { return };
+    world.fake_claude("init; result");
+    let supervisor = world.agent("a", "docker: {memory: 100t}").agent("b", "docker: {memory: 100t}").start();
+    let [kept, dropped] = ["a", "b"].map(|agent| {
+        let id = world.detach(agent, "hi", &[]);
+        until("it waits", || {
+            world.status(agent)["waiting"][0]["reason"]
+                .to_string()
+                .contains("it holds a slot")
+                .then_some(id.clone())
+        })
+    });
+
+    world.remove_agent("b").json(&["reload"]);
+    assert_has(&world.ended(&dropped)["error"], "its agent was removed");
+    world.json(&["stop"]);
+    supervisor.wait();
+    assert_eq!((world.job(&kept)["status"].take(), world.on_swarm()), ("pending".into(), Vec::new()));
+
+    let _supervisor = world.agent("a", "").start();
+    assert_ended(&world.ended(&kept), "completed", "success");
 }
 
 #[test]

@@ -33,6 +33,8 @@ pub(super) struct ActiveJob {
     node: Option<String>,
     /// Why it has no place to run yet.
     waits_for: Option<String>,
+    /// Whether it has been told to stop only so that it can go back to the queue.
+    is_recalled: bool,
     pass: Option<Arc<Pass>>,
     /// The tool calls that wait for a person. They are not stored, since none outlasts its job's process.
     approvals: Vec<(Approval, oneshot::Sender<SignedAnswer>)>,
@@ -128,6 +130,7 @@ impl ActiveJob {
             container: None,
             node: None,
             waits_for: None,
+            is_recalled: false,
             pass: None,
             approvals,
             inbox,
@@ -155,7 +158,7 @@ impl ActiveJob {
         JobInFlight {
             container_id: self.container.clone(),
             node: self.node.clone(),
-            reason: self.waits_for.clone(),
+            reason: self.waits_for.as_ref().map(|reason| format!("{reason}; it holds a slot meanwhile")),
             ..JobInFlight::new(self.id().clone(), self.launch.queued.schedule.clone())
         }
     }
@@ -190,6 +193,23 @@ impl ActiveJob {
             (Inbox::Claude(claude), Phase::Running) => _ = claude.send(message),
             _ => {}
         }
+    }
+
+    /// Stops a job that waits for a place, so that it can go back to the queue. `why` is its end if it has just got one.
+    pub fn recall(&mut self, why: &Failure, effects: &mut Effects) {
+        if self.waits_for.is_some() && matches!(self.phase, Phase::Running) {
+            self.stop(why.clone(), false, effects);
+            self.is_recalled = true;
+        }
+    }
+
+    /// Has a recalled job end after all.
+    pub fn forgo_queue(&mut self) {
+        self.is_recalled = false;
+    }
+
+    pub fn goes_back_to_queue(&self) -> bool {
+        self.is_recalled && self.ending().is_some_and(|ending| ending.outcome.was_unplaced)
     }
 
     /// Tells it to stop. The first reason stands, and a later call can add `force`.

@@ -121,6 +121,7 @@ impl Dispatcher<'_> {
     /// Cancels the queued jobs of removed agents. A round does so too, but stops when the fleet is full.
     pub async fn cancel_jobs_of_removed_agents(&mut self) -> Result<(), StoreError> {
         let agents = &self.context.config().agents;
+        self.jobs.recall(|agent| !agents.contains_key(agent), &agent_removed());
         let removed = self.jobs.queue().iter().filter(|job| !agents.contains_key(&job.agent));
         for id in removed.map(|job| job.id.clone()).collect::<Vec<_>>() {
             self.finisher().fail(id, agent_removed()).await?;

@@ -35,6 +35,14 @@ impl Finisher<'_> {
         let Some(job) = self.jobs.active(&id) else { return Ok(()) };
         let Some(Ending { outcome, metadata }) = job.ending().cloned() else { return Ok(()) };
         let launch = job.launch();
+        if job.goes_back_to_queue() {
+            let queued = launch.queued.clone();
+            let stored = queued.clone();
+            self.context.store().transact(move |tables| tables.requeue_job(&stored, &outcome, now())).await?;
+            self.context.store().append_to_log(id, Event::notice("the job has gone back to the queue")).await;
+            self.jobs.requeue(queued);
+            return Ok(());
+        }
         if let Some(limit) = outcome.usage_limit.clone() {
             let earlier_waits = launch.queued.options.waited.as_ref().map_or(0, |waited| waited.times);
             let pause = UsagePause::new(limit, earlier_waits, now());

@@ -121,6 +121,13 @@ impl JobTable {
         }
     }
 
+    /// Sends the launched jobs of these agents that still wait for a place back to the queue.
+    pub fn recall(&mut self, is_meant: impl Fn(&AgentName) -> bool, why: &Failure) {
+        for job in self.active.values_mut().filter(|job| is_meant(&job.claim().agent)) {
+            job.recall(why, &mut self.effects);
+        }
+    }
+
     pub fn stop_jobs_of(&mut self, agent: &AgentName, why: &Failure) {
         for job in self.active.values_mut().filter(|job| job.claim().agent == *agent) {
             job.stop(why.clone(), false, &mut self.effects);
@@ -212,11 +219,12 @@ impl JobTable {
     /// Tells an active job to stop. With `force`, its process is killed at once.
     pub(super) fn stop(&mut self, id: &JobId, why: Failure, force: bool) {
         if let Some(job) = self.active.get_mut(id) {
+            job.forgo_queue();
             job.stop(why, force, &mut self.effects);
         }
     }
 
-    /// Puts an active job that is to wait out a usage limit at the head of the queue.
+    /// Puts an active job that is to wait at the head of the queue.
     pub(super) fn requeue(&mut self, job: QueuedJob) {
         self.active.remove(&job.id);
         self.queue.push_front(job);

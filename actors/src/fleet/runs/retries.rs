@@ -26,7 +26,7 @@ pub(super) fn after(
         retry: Some(Box::new(RetryState {
             first,
             failures,
-            backoff: next.created_at..next.created_at + wait,
+            backoff: next.created_at..next.created_at + wait.max(failure.lingers),
         })),
         waited: None,
         only_publishes: false,

@@ -76,7 +76,18 @@ async fn interrupt(context: &Context, job: Job) -> Result<(), StoreError> {
             Ok(metadata) => facts.metadata = metadata.map(Arc::new),
             Err(warning) => tables.record_progress(&job.id, &Progress::Warning(warning))?,
         }
-        let why = ExitReason::Interrupted.because("drover ended while the job was running");
+        let mut why = ExitReason::Interrupted.because("drover ended while the job was running");
+        match (&job.node, &fleet.settings.cluster) {
+            // Removing its service does not stop it on a node that is cut off.
+            (Some(_), Some(cluster)) => why.lingers = cluster.lease.0,
+            (Some(_), None) => {
+                let warning =
+                    "its service and secrets stay on the Swarm until the fleet has its `cluster` again";
+                tracing::warn!(job = %job.id, "{warning}");
+                tables.record_progress(&job.id, &Progress::Warning(warning.into()))?
+            }
+            (None, _) => {}
+        }
         outcomes::commit(tables, &fleet, &job.id, None, why.into(), facts)
     };
     if let Some(committed) = context.store().transact(commit).await? {
