@@ -63,7 +63,7 @@ pub fn many_jobs() {
     at_most(
         "Peak memory with 1,000 jobs on simulated workers",
         "MiB",
-        mebibytes(supervisor.pid(), "VmHWM:"),
+        mebibytes(supervisor.pid(), "VmHWM"),
         300.0,
     );
     figure("Their calls to the model", "a second", calls as f64 / seconds);
