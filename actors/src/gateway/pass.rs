@@ -19,6 +19,9 @@ use super::reply::{Reply, reply};
 /// The most connections that are served at once. It is above the proxy's limit, so the model is never crowded out.
 const MAX_CONNECTIONS: usize = proxy::MAX_CONNECTIONS + 32;
 
+/// An idle connection keeps its buffer. This is also the limit on a request's headers.
+const MAX_BUFFER_BYTES: usize = 32 << 10;
+
 /// A job's access to the gateway: its worker, and the broker and proxy that serve it.
 pub(crate) struct Pass {
     worker: Client,
@@ -42,7 +45,10 @@ impl Pass {
                 let pass = self.clone();
                 let service = service_fn(move |request| pass.clone().answer(request));
                 connections.spawn(
-                    http1::Builder::new().serve_connection(TokioIo::new(stream), service).with_upgrades(),
+                    http1::Builder::new()
+                        .max_buf_size(MAX_BUFFER_BYTES)
+                        .serve_connection(TokioIo::new(stream), service)
+                        .with_upgrades(),
                 );
                 while connections.try_join_next().is_some() {}
                 if connections.len() >= MAX_CONNECTIONS {

@@ -35,7 +35,8 @@ const BACKLOG: u32 = 4096;
 /// The time that a worker has to end its job, once its own lease has run out.
 const MARGIN: Duration = Duration::from_secs(1);
 
-type Connection = TlsStream<TcpStream>;
+/// Boxed, since each guest's channel has room for dozens.
+type Connection = Box<TlsStream<TcpStream>>;
 
 /// An open port. It is closed on drop.
 pub struct Listener {
@@ -217,6 +218,6 @@ async fn accept_all(socket: TcpListener, tls: TlsAcceptor, guests: Guests) {
 async fn greet(connection: TcpStream, tls: TlsAcceptor, guests: Guests) -> io::Result<()> {
     connection.set_nodelay(true)?;
     let mut connection = tls.accept(connection).await?;
-    guests.admit(receive(&mut connection, MAX_HELLO_BYTES).await?, connection);
+    guests.admit(receive(&mut connection, MAX_HELLO_BYTES).await?, connection.into());
     Ok(())
 }

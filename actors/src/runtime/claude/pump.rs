@@ -26,6 +26,10 @@ use crate::support::clock::now;
 use crate::support::lines::{Line, MAX_LINE_BYTES, Splitter};
 use crate::usage::{MeterFeed, Reply};
 
+/// A read that fills the buffer doubles it, so a quiet job holds little.
+const FIRST_CHUNK_BYTES: usize = 8 << 10;
+const MAX_CHUNK_BYTES: usize = 64 << 10;
+
 /// How often a credential may be rejected. `claude` would retry for three minutes, and two retries leave it room to
 /// refresh a login.
 const REJECTIONS_BEFORE_GIVING_UP: u32 = 3;
@@ -82,13 +86,17 @@ pub(super) struct Output {
 
 impl Output {
     pub fn new(stream: Pin<Box<dyn AsyncRead + Send>>) -> Self {
-        Self { stream: Some(stream), chunk: vec![0; 64 << 10], lines: Splitter::new(MAX_LINE_BYTES) }
+        Self { stream: Some(stream), chunk: vec![0; FIRST_CHUNK_BYTES], lines: Splitter::new(MAX_LINE_BYTES) }
     }
 
     /// The next lines, or `None` after the end. Nothing is lost if this is cancelled.
     pub async fn next(&mut self) -> Option<Vec<Line>> {
         if let Ok(length @ 1..) = self.stream.as_mut()?.read(&mut self.chunk).await {
-            return Some(self.lines.feed(&self.chunk[..length]));
+            let lines = self.lines.feed(&self.chunk[..length]);
+            if length == self.chunk.len() {
+                self.chunk.resize(MAX_CHUNK_BYTES.min(2 * length), 0);
+            }
+            return Some(lines);
         }
         self.stream = None;
         Some(self.lines.finish().into_iter().collect())
