@@ -114,3 +114,22 @@ fn an_attachment_is_in_the_clone_and_not_in_its_commit(world: World) {
     let job = room.world.jobs().remove(0);
     assert_eq!((changed(&job), &job["warnings"]), (vec!["logo.png"], &json!([])));
 }
+
+#[test]
+fn an_attachment_reaches_a_read_only_workspace_on_a_cluster_and_a_file_comes_back() {
+    let Some(world) = World::on_cluster("sdk") else { return };
+    let mut room = Room::new(world, "discord", Arc::new(Discord::start()));
+    let _supervisor =
+        room.agent(json!({"attachments": {"enabled": true, "download_dir": "in/files"}}), "").start();
+    let thread = room.thread(0);
+    let prompt = format!(
+        "{} RUN: cp in/files/*/*.png in/files/copy\n{}\nSAY: {{output}}",
+        room.mention(),
+        send("in/files/copy")
+    );
+    room.upload(&room.user(0), &thread, &prompt, &[("a.png", "image/png", b"pixels")]);
+    let sent =
+        until("a file is posted", || room.posts().into_iter().find_map(|post| post.files.into_iter().next()));
+    assert_eq!(sent, ("copy".into(), b"pixels".into()));
+    room.post_with("copy was sent.");
+}
