@@ -6,6 +6,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use drover_actors::{History, Job, Refusal, RefusalCode, StateDir};
 use drover_config::{Agent, Environment, Fleet, Loaded};
+use rustix::fs::{Access, access};
+
+use crate::user;
 
 #[derive(Clone, clap::Args)]
 pub struct Location {
@@ -27,7 +30,9 @@ impl Location {
     }
 
     pub fn load(&self) -> Result<Loaded, Refusal> {
-        Ok(drover_config::load(&self.fleet_file()?, &Environment::of_process())?)
+        let file = self.fleet_file()?;
+        check_access(&file.with_file_name(".env"))?;
+        Ok(drover_config::load(&file, &Environment::of_process())?)
     }
 
     pub fn agent(&self, name: &str) -> Result<(Arc<Fleet>, Arc<Agent>), Refusal> {
@@ -52,6 +57,7 @@ impl Location {
         };
         let state = StateDir::at(&path)?;
         check_utf8(state.path())?;
+        check_access(state.path())?;
         Ok(state)
     }
 
@@ -80,6 +86,18 @@ pub fn check_utf8(path: &Path) -> Result<(), Refusal> {
         RefusalCode::Error
             .because(format!("the path {path:?} is not UTF-8; rename the folder, or move the fleet"))
     })
+}
+
+/// Refuses a part of a fleet that is private to another user, and says who that is.
+fn check_access(path: &Path) -> Result<(), Refusal> {
+    match user::other_owner(path) {
+        Some(owner) if access(path, Access::READ_OK).is_err() => Err(RefusalCode::Error.because(format!(
+            "{} is private to the user {owner}; {}",
+            path.display(),
+            user::sudo_advice(&owner)
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// Whether `DROVER_NO_SANDBOX` is on. Only the real environment counts: an agent may be able to write `.env`.

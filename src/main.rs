@@ -12,6 +12,7 @@ mod output;
 mod search;
 mod signals;
 mod terminal;
+mod user;
 mod web;
 
 use std::process::ExitCode;

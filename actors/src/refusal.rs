@@ -50,6 +50,7 @@ pub enum RefusalCode {
     CannotRerun,
     UnsupportedRuntime,
     InvalidFilter,
+    LogNotFound,
     // serde needs it to be last, and its number is public.
     #[serde(other)]
     Error = 21,

@@ -92,12 +92,26 @@ impl Read for Period {
     }
 }
 
-impl Read for Timeout {
-    fn read(field: Field) -> Option<Self> {
-        field.parse(|text| match text.to_lowercase().as_str() {
+impl Timeout {
+    fn parse(text: &str) -> Result<Self, Diagnostic> {
+        match text.to_lowercase().as_str() {
             "none" => Ok(Self(None)),
             _ => Period::parse(text).map(|period| Self(Some(period))),
-        })
+        }
+    }
+}
+
+impl Read for Timeout {
+    fn read(field: Field) -> Option<Self> {
+        field.parse(Self::parse)
+    }
+}
+
+impl FromStr for Timeout {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::parse(text).map_err(|diagnostic| diagnostic.to_string())
     }
 }
 

@@ -73,6 +73,7 @@ pub(super) async fn of_job(
     location: &Location,
     json: bool,
 ) -> Result<()> {
+    job.check_log()?;
     let state = location.state()?;
     let printer = Printer { json, detail: Detail::Full };
     let mut followed = Followed::new(job);
@@ -99,6 +100,7 @@ pub(super) async fn of_job(
 async fn of_fleet(args: &Args, location: &Location, json: bool) -> Result<()> {
     let mut feed = Feed::new(location.state()?, args.agent.clone(), json);
     let has_jobs = feed.print_recent(args.lines.unwrap_or(DEFAULT_LINES))?;
+    feed.report_missing_logs(args.follow)?;
     if let Some(agent) = &args.agent {
         location.check_agent(agent, has_jobs)?;
     }
@@ -148,6 +150,20 @@ impl Feed {
         let recent = &entries[entries.len().saturating_sub(count as usize)..];
         recent.iter().try_for_each(|(job, line)| self.printer.print(job, line))?;
         Ok(self.query.after.is_some())
+    }
+
+    /// Says so if logs are missing. That is an error if there is nothing else to show.
+    fn report_missing_logs(&self, follows: bool) -> Result<()> {
+        let mut missing: Vec<_> = self.jobs.iter().filter_map(|known| known.job.check_log().err()).collect();
+        let Some(mut latest) = missing.pop() else { return Ok(()) };
+        if !missing.is_empty() {
+            latest.message += &format!(". The same goes for {}", output::count(missing.len(), "earlier job"));
+        }
+        if !follows && self.jobs.iter().all(|known| !known.begun) {
+            return Err(latest.into());
+        }
+        output::note(format_args!("warning: {latest}"));
+        Ok(())
     }
 
     /// Prints what has been written since the last time. False if that was nothing.

@@ -61,7 +61,7 @@ enum Command {
     Doctor,
     /// Run the fleet in the foreground
     Start(start::Args),
-    /// Stop the supervisor; running jobs get 30 seconds to finish
+    /// Stop the supervisor; running jobs get 30 seconds to finish, or with --wait all that they need
     Stop(stop::Args),
     /// Have the supervisor read its config again
     Reload,

@@ -1,10 +1,11 @@
 //! `drover start`
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::Result;
 use drover_actors::{FleetHandle, Mode, RefusalCode, StateDir, find_claude};
-use drover_config::{Fleet, Loaded};
+use drover_config::{Fleet, Loaded, Timeout};
 use sd_notify::NotifyState;
 use tokio::net::UnixListener;
 
@@ -14,8 +15,6 @@ use crate::logging::{self, Format};
 use crate::output::count;
 use crate::signals::{Received, Signals};
 use crate::web::{BoundListener, Dashboard, webhooks};
-
-const DRAIN: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +27,10 @@ pub struct Args {
 
     #[command(flatten)]
     web: WebFlags,
+
+    /// How long running jobs get to finish after SIGTERM or SIGINT; `none` for no limit
+    #[arg(long, default_value = "30s", value_name = "DURATION")]
+    stop_timeout: Timeout,
 
     /// Log more
     #[arg(short, long)]
@@ -43,16 +46,21 @@ pub struct WebFlags {
     /// Their port; this implies --web [default: `web.port`, or 3232]
     #[arg(long, value_name = "PORT")]
     web_port: Option<u16>,
+
+    /// The address that they listen on; this implies --web [default: `web.host`, or 127.0.0.1]
+    #[arg(long, value_name = "ADDRESS")]
+    web_host: Option<IpAddr>,
 }
 
 impl WebFlags {
     pub fn are_given(&self) -> bool {
-        self.web || self.web_port.is_some()
+        self.web || self.web_port.is_some() || self.web_host.is_some()
     }
 
     pub async fn bind(&self, fleet: &Fleet) -> Result<Option<Dashboard>> {
         let mut settings = fleet.settings.web.clone();
         settings.port = self.web_port.unwrap_or(settings.port);
+        settings.host = self.web_host.map_or(settings.host, |address| address.to_string());
         if self.are_given() || settings.enabled {
             Dashboard::bind(fleet, &settings).await.map(Some)
         } else {
@@ -79,6 +87,7 @@ pub async fn run(args: Args, location: &Location) -> Result<()> {
     if let sources @ 1.. = fleet.agents.values().filter(|agent| agent.work_source.is_some()).count() {
         summary += &format!(" and {}", count(sources, "work source"));
     }
+    let no_claude = missing_claude(&fleet, no_sandbox);
     let file = fleet.file.clone();
     // Bound before anything runs, so that a port in use stops the start.
     let dashboard = args.web.bind(&fleet).await?;
@@ -100,10 +109,12 @@ pub async fn run(args: Args, location: &Location) -> Result<()> {
     tokio::spawn(crate::memory::keep_trimmed(owner.fleet.clone()));
     let _dashboard = dashboard.map(|dashboard| dashboard.serve(owner.fleet.clone()));
     let _webhooks = for_webhooks.map(|bound| webhooks::serve(bound, owner.fleet.clone()));
-    let _ = sd_notify::notify(&[NotifyState::Ready, NotifyState::Status(&summary)]);
+    let _ =
+        sd_notify::notify(&[NotifyState::Ready, NotifyState::Status(no_claude.as_ref().unwrap_or(&summary))]);
     tracing::info!(pid = std::process::id(), config = %file.display(), "{summary}");
+    no_claude.iter().for_each(|why| tracing::error!("{why}"));
 
-    let mut grace = DRAIN;
+    let mut grace = args.stop_timeout.0.map_or(Duration::MAX, |period| period.0);
     loop {
         tokio::select! {
             stopped = owner.fleet.stopped() => break stopped?,
@@ -111,7 +122,7 @@ pub async fn run(args: Args, location: &Location) -> Result<()> {
                 Received::Hangup => drop(tokio::spawn(reload(owner.fleet.clone()))),
                 // A second signal cancels at once.
                 Received::Stop => {
-                    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+                    let _ = sd_notify::notify(&[NotifyState::Stopping, NotifyState::Status("waiting for running jobs")]);
                     owner.fleet.shut_down(Some(std::mem::take(&mut grace)));
                 }
             },
@@ -122,13 +133,15 @@ pub async fn run(args: Args, location: &Location) -> Result<()> {
     Ok(())
 }
 
+/// What to say if there are agents on the host, and no `claude` for them.
+pub(super) fn missing_claude(fleet: &Fleet, no_sandbox: bool) -> Option<String> {
+    let why = find_claude(&fleet.environment).err()?;
+    let on_host = fleet.agents.values().filter(|agent| no_sandbox || !agent.docker.enabled).count();
+    (on_host > 0).then(|| format!("every job of {} on the host will fail: {why}", count(on_host, "agent")))
+}
+
 /// Warns of what would otherwise fail only when a job is due.
 async fn warn_of_missing_prerequisites(fleet: &Fleet, no_sandbox: bool) {
-    if let Err(why) = find_claude(&fleet.environment)
-        && fleet.agents.values().any(|agent| no_sandbox || !agent.docker.enabled)
-    {
-        tracing::warn!("{why}");
-    }
     for agent in fleet.agents.values().filter(|agent| !(no_sandbox && agent.docker.enabled)) {
         if let Some(why) = crate::doctor::workspace_problem(agent, &fleet.environment).await {
             tracing::warn!(agent = %agent.name, "{why}");

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use drover_actors::{RefusalCode, StateDir};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -24,21 +24,32 @@ pub struct Args {
     /// How long running jobs get to finish before they are cancelled
     #[arg(short, long, default_value_t = 30, value_name = "SECONDS")]
     timeout: u32,
+
+    /// Let running jobs finish, however long they take
+    #[arg(short, long, conflicts_with_all = ["force", "timeout"])]
+    wait: bool,
 }
 
 pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     let state = location.state()?;
-    let grace_seconds = if args.force { 0 } else { args.timeout.into() };
-    let time_limit = Duration::from_secs(grace_seconds) + CANCEL_ALLOWANCE;
+    let grace_seconds = match args {
+        Args { force: true, .. } => 0,
+        Args { wait: true, .. } => u64::MAX,
+        Args { timeout, .. } => timeout.into(),
+    };
+    let time_limit = Duration::from_secs(grace_seconds).saturating_add(CANCEL_ALLOWANCE);
     let missing =
         || RefusalCode::NotRunning.because(format!("drover is not running for {}", state.path().display()));
 
-    let pid = match Client::connect_within(&state, Duration::from_secs(5)).await {
+    let pid = match Client::connect_to_stop(&state).await {
         Ok(Some(mut client)) => {
             client.check_fleet(location, &state)?;
             let pid = client.owner.pid;
             let stopped = async {
                 let _ = client.request::<()>(Request::Stop { grace_seconds }).await;
+                if args.wait {
+                    output::note("Waiting for any running jobs. `drover stop --force` cancels them.");
+                }
                 client.closed().await;
             };
             if timeout(time_limit, stopped).await.is_err() {
@@ -47,13 +58,18 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
             }
             pid
         }
-        // It is stuck, or of a version that this one cannot speak to.
+        // It is stuck, or of a later version.
         unreachable => {
             let pid = match (Lock::holder(&state), unreachable) {
                 (Some(pid), _) => pid,
                 (None, Err(error)) => return Err(error),
                 (None, Ok(_)) => return Err(missing().into()),
             };
+            ensure!(
+                !args.wait,
+                "drover (pid {pid}) cannot be reached over its socket, and a signal may cancel its jobs; \
+                 leave out --wait to send one"
+            );
             output::note(format_args!(
                 "drover (pid {pid}) cannot be reached over its socket, so it is sent a signal"
             ));

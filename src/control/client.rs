@@ -30,7 +30,20 @@ pub struct ConnectionLost;
 impl Client {
     /// Connects to the owner, or returns `None` if nothing owns the state directory.
     pub async fn connect(state: &StateDir) -> Result<Option<Self>> {
-        Self::connect_within(state, HELLO_TIMEOUT).await
+        let client = Self::connect_within(state, HELLO_TIMEOUT, PROTOCOL).await?;
+        if let Some(Hello { version, .. }) = client.as_ref().map(|client| &client.owner)
+            && version != VERSION
+        {
+            output::note(format_args!(
+                "note: this is drover {VERSION}, but the running one is version {version}; restart it to match"
+            ));
+        }
+        Ok(client)
+    }
+
+    /// Connects for [`Request::Stop`], which every earlier version understands too.
+    pub async fn connect_to_stop(state: &StateDir) -> Result<Option<Self>> {
+        Self::connect_within(state, Duration::from_secs(5), 1).await
     }
 
     /// Connects to the owner, provided that it runs the fleet which `location` names.
@@ -67,7 +80,11 @@ impl Client {
         Ok(Self::connect_to_fleet(location).await?.filter(Self::is_supervisor).ok_or(missing)?)
     }
 
-    pub async fn connect_within(state: &StateDir, timeout: Duration) -> Result<Option<Self>> {
+    async fn connect_within(
+        state: &StateDir,
+        timeout: Duration,
+        oldest_protocol: u32,
+    ) -> Result<Option<Self>> {
         let socket = lock::socket(state)?;
         let mut connection = match UnixStream::connect(&socket).await {
             Ok(stream) => Connection::new(stream),
@@ -98,14 +115,8 @@ impl Client {
                 ));
             }
         };
-        if owner.protocol != PROTOCOL {
+        if !(oldest_protocol..=PROTOCOL).contains(&owner.protocol) {
             return Err(mismatch(&owner, PROTOCOL).into());
-        }
-        if owner.version != VERSION {
-            output::note(format_args!(
-                "note: this is drover {VERSION}, but the running one is version {}; restart it to match",
-                owner.version
-            ));
         }
         Ok(Some(Self { connection, owner }))
     }
@@ -116,7 +127,8 @@ impl Client {
 
     /// Sends a request and reads its answer. Fails with a [`Refusal`] from the owner, or with [`ConnectionLost`].
     pub async fn request<T: DeserializeOwned>(&mut self, request: Request) -> Result<T> {
-        self.connection.send(&Envelope { protocol: PROTOCOL, request }).await.map_err(|_| ConnectionLost)?;
+        let envelope = Envelope { protocol: self.owner.protocol, request };
+        self.connection.send(&envelope).await.map_err(|_| ConnectionLost)?;
         match self.connection.receive::<Result<T, Refusal>>().await {
             Ok(answer) => Ok(answer?),
             Err(error) if error.kind() == ErrorKind::InvalidData => {

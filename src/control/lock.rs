@@ -10,6 +10,8 @@ use drover_actors::StateDir;
 use sha2::{Digest, Sha256};
 use tokio::net::UnixListener;
 
+use crate::{output, user};
+
 /// The longest path for a socket, whose address has room for little more than 100 bytes.
 const MAX_SOCKET_PATH: usize = 100;
 
@@ -31,6 +33,13 @@ impl Lock {
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => return Ok(None),
             locked => locked.with_context(context)?,
+        }
+        if let Some(owner) = user::other_owner(state.path()) {
+            output::note(format_args!(
+                "warning: this fleet belongs to {owner}, who will not be able to use the files that this command \
+                 makes; next time, {}",
+                user::sudo_advice(&owner)
+            ));
         }
         // Only for messages and as a last resort, so a full disk need not stop us.
         let _ = file.set_len(0).and_then(|()| write!(file, "{}", std::process::id()));

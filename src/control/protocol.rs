@@ -62,7 +62,7 @@ pub enum Request {
     },
     Prune(Retention),
     Reload,
-    /// Stops the owner. The connection stays open until it has exited.
+    /// Stops the owner. The connection stays open until it has exited. It is the same in every protocol.
     Stop {
         grace_seconds: u64,
     },
@@ -97,6 +97,6 @@ pub fn mismatch(owner: &Hello, client_protocol: u32) -> Refusal {
     let Hello { version, pid, protocol, .. } = owner;
     RefusalCode::VersionMismatch.because(format!(
         "the running drover (pid {pid}, version {version}) speaks protocol {protocol}, and this command speaks \
-         {client_protocol}; restart it with `drover stop` and `drover start`"
+         {client_protocol}; restart it with `drover stop --wait` and `drover start`"
     ))
 }

@@ -15,7 +15,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use drover_actors::{
-    RefusalCode, StateDir, Status, View, check_chat, check_repository, check_work_source, has_image,
+    RefusalCode, StateDir, Status, View, check_chat, check_repository, check_work_source, find_claude,
+    has_image,
 };
 use drover_config::{Agent, Environment, Fallback, Fleet, Loaded, Severity};
 
@@ -209,9 +210,12 @@ fn config(location: &Location, report: Reporter) -> Option<Fleet> {
 async fn credentials(fleet: &Fleet, no_history: &Path, report: Reporter<'_>) -> Result<()> {
     let status = Status::of_stopped_fleet(fleet, false, &StateDir::at(no_history)?).await?;
     let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    // That has a check of its own.
+    let no_claude = find_claude(&fleet.environment).err();
     for agent in &status.agents {
         let payment = &agent.payment;
-        let key = (&payment.obstacle, &payment.credential, &payment.billing_note, &payment.auth_reason);
+        let obstacle = payment.obstacle.as_ref().filter(|why| Some(*why) != no_claude.as_ref());
+        let key = (obstacle, &payment.credential, &payment.billing_note, &payment.auth_reason);
         alike.entry(key).or_default().push(&*agent.qualified_name);
     }
     for ((obstacle, credential, note, no_broker), agents) in alike {

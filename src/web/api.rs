@@ -207,6 +207,7 @@ async fn logs(
 ) -> Reply {
     let page = move |history: &History| {
         let job = history.job_named(&id)?;
+        job.check_log()?;
         let limit = limit.unwrap_or(MAX_ROWS).min(MAX_ROWS) as usize;
         let page = LogPage::last(&job, 0..before.unwrap_or(u64::MAX), limit).map_err(HttpError::internal)?;
         let entries: Vec<_> = page.lines.iter().map(|line| payloads::log_entry(&job, line)).collect();

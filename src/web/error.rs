@@ -41,9 +41,8 @@ impl From<Refusal> for HttpError {
     fn from(refusal: Refusal) -> Self {
         use RefusalCode::*;
         let status = match refusal.code {
-            AgentNotFound | ScheduleNotFound | SessionNotFound | JobNotFound | NoDiff | ApprovalNotFound => {
-                StatusCode::NOT_FOUND
-            }
+            AgentNotFound | ScheduleNotFound | SessionNotFound | JobNotFound | LogNotFound | NoDiff
+            | ApprovalNotFound => StatusCode::NOT_FOUND,
             InvalidPrompt
             | InvalidSubject
             | InvalidIdempotencyKey

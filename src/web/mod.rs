@@ -4,6 +4,7 @@
 mod api;
 mod error;
 mod guard;
+mod health;
 mod history;
 mod listener;
 mod metrics;
@@ -81,7 +82,7 @@ impl Dashboard {
                 crate::memory::note_use();
                 response
             }))
-            .with_state(fleet);
-        self.bound.serve(routes)
+            .with_state(fleet.clone());
+        self.bound.serve(health::routes(fleet).merge(routes))
     }
 }

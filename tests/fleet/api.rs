@@ -214,3 +214,14 @@ fn the_config_switches_it_on_and_a_quiet_log_still_gives_the_address() {
     });
     assert_lacks(supervisor.stderr(), "supervising");
 }
+
+#[test]
+fn the_health_route_takes_no_token_and_opens_no_other() {
+    let mut world = World::new();
+    let (_supervisor, address, _) = world.agent("a", "").start_web();
+    let reply = http(&address, "GET /healthz", &["host: drover.default.svc"], "");
+    assert_eq!((reply.status, &*reply.body), (200, "ok\n"));
+    for path in ["/healthz/", "/healthz/../api/status", "/healthz/api/status"] {
+        assert_eq!(http(&address, &format!("GET {path}"), &[], "").status, 401, "{path}");
+    }
+}

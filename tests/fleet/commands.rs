@@ -1,9 +1,11 @@
 //! What the commands print, and how they exit.
 
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -245,6 +247,64 @@ fn start_warns_of_what_jobs_will_trip_over() {
     let said = world.start().stderr();
     assert_has(&said, "absent does not exist");
     assert_has(&said, "SLACK_BOT_TOKEN is not set");
+}
+
+#[test]
+fn a_missing_claude_is_an_error_at_the_start_and_heads_the_status() {
+    let mut world = World::new();
+    world.agent("a", "").variables.remove("DROVER_CLAUDE");
+    world.variables.insert("PATH", "/nonexistent".into());
+    assert_has(world.run(&["status"]).succeeds().stdout, "a: cannot find the program `claude`");
+
+    let supervisor = world.start();
+    let line = until("it has said so", || {
+        supervisor.stderr().lines().find(|line| line.contains("ERROR")).map(str::to_owned)
+    });
+    assert_has(line, "every job of 1 agent on the host will fail: cannot find the program `claude`");
+    assert_has(&world.status("a")["obstacle"], "install Claude Code");
+    world.write("home/.local/bin/claude", "#!/bin/sh\n");
+    assert_eq!(world.status("a")["obstacle"], Value::Null);
+}
+
+#[test]
+fn another_user_is_told_whose_fleet_it_is() {
+    if !rustix::process::geteuid().is_root() {
+        return skip("it needs root, to be another user");
+    }
+    let mut world = World::new();
+    let _supervisor = world.agent("a", "").start();
+    std::fs::set_permissions(world.path(""), std::fs::Permissions::from_mode(0o755)).unwrap();
+    for command in ["status", "jobs", "stop", "trigger a"] {
+        let arguments: Vec<_> = command.split(' ').collect();
+        let output = Running::new(world.command(&arguments).uid(4320).gid(4320)).wait();
+        assert_eq!(output.code, Some(1));
+        assert_has(
+            output.stderr,
+            &format!("private to the user root; run it as that user: `sudo -u root drover {command}`"),
+        );
+    }
+}
+
+#[test]
+fn a_missing_log_says_so() {
+    let mut world = World::new();
+    world.fake_claude("init; result");
+    let (_supervisor, address, token) = world.agent("a", "").start_web();
+    let job = world.trigger("a", "first", &[]);
+    let id = text(&job["id"]);
+    std::fs::remove_file(text(&job["outputFile"])).unwrap();
+
+    for command in [&["logs"][..], &["logs", "--job", id], &["job", id, "--logs"]] {
+        assert_has(world.refusal(command), &format!("LOG_NOT_FOUND: the log of {id} is missing"));
+    }
+    let get = |path: String| http(&address, &path, &[&format!("authorization: Bearer {token}")], "");
+    assert_eq!(get(format!("GET /api/jobs/{id}/logs")).status, 404);
+    assert_has(get(format!("GET /jobs/{id}")).body, "is missing");
+
+    world.trigger("a", "second", &[]);
+    let output = world.run(&["logs"]).succeeds();
+    assert_has(output.stdout, "completed");
+    assert_has(output.stderr, &format!("the log of {id} is missing"));
 }
 
 #[test]

@@ -93,9 +93,10 @@ fn different_versions_say_so() {
         json!({"protocol": 99, "version": "9.0.0", "pid": supervisor.pid()}),
     );
     std::thread::spawn(move || {
-        impostor.incoming().take(2).for_each(|stream| writeln!(stream.unwrap(), "{hello}").unwrap())
+        impostor.incoming().take(3).for_each(|stream| writeln!(stream.unwrap(), "{hello}").unwrap())
     });
     assert_has(world.refusal(&["status"]), "version 9.0.0) speaks protocol 99");
+    assert_has(world.refusal(&["stop", "--wait"]), "a signal may cancel its jobs");
     world.json(&["stop"]);
     supervisor.wait().succeeds();
 }

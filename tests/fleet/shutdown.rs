@@ -66,3 +66,37 @@ fn force_ends_a_supervisor_that_is_stuck() {
     assert_eq!(supervisor.wait().code, None);
     until("its job has ended too", || world.processes().is_empty().then_some(()));
 }
+
+#[test]
+fn wait_and_stop_timeout_set_how_long_jobs_get() {
+    let mut world = World::new();
+    world.agent("a", "");
+    let start = |timeout| {
+        let supervisor = world.spawn(&["start", "--stop-timeout", timeout]);
+        until("it is up", || supervisor.stderr().contains("supervising").then_some(()));
+        supervisor
+    };
+    let supervisor = start("1s");
+    let id = world.begin("a", HANG);
+    supervisor.signal(Signal::TERM);
+    assert_has(supervisor.wait().succeeds().stderr, "running jobs have 1s to finish");
+    assert_ended(&world.job(&id), "cancelled", "cancelled");
+
+    for by_signal in [true, false] {
+        let supervisor = start(if by_signal { "none" } else { "1s" });
+        let id = world.begin("a", HOLD);
+        let stop = if by_signal {
+            supervisor.signal(Signal::TERM);
+            None
+        } else {
+            Some(world.spawn(&["stop", "--wait"]))
+        };
+        until_stopping(&world);
+        assert_has(world.refusal(&["trigger", "a"]), "STOPPING");
+        world.release();
+        stop.map(|stop| stop.wait().succeeds());
+        assert_has(supervisor.wait().succeeds().stderr, "running jobs have as long as they need");
+        assert_ended(&world.job(&id), "completed", "success");
+        std::fs::remove_file(world.path("work/released")).unwrap();
+    }
+}

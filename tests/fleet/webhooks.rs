@@ -206,3 +206,23 @@ fn without_a_secret_nothing_starts() {
     world.settings = "webhooks: {enabled: true, secret_env: UNSET}".into();
     assert_has(world.save().refusal(&["start"]), "set UNSET");
 }
+
+#[test]
+fn a_call_during_a_shutdown_waits_for_the_next_start() {
+    let mut world = World::new();
+    let (supervisor, address) = listening(&mut world);
+    world.begin("a", HOLD);
+    let stop = world.spawn(&["stop", "--wait"]);
+    until("it is stopping", || (world.json(&["status"])["fleet"]["stopping"] == true).then_some(()));
+    assert_eq!(http(&address, "GET /healthz", &[], "").status, 200);
+    let reply = http(&address, "POST /hooks/a/in", &[BEARER], BODY);
+    assert_eq!(reply.status, 202);
+    let id = text(&reply.json()["job"]["id"]).to_owned();
+    world.release();
+    stop.wait().succeeds();
+    supervisor.wait().succeeds();
+    assert_eq!(world.job(&id)["status"], "pending");
+
+    let _supervisor = world.start();
+    assert_ended(&world.ended(&id), "completed", "success");
+}

@@ -168,7 +168,8 @@ impl FleetHandle {
             .map_err(|error| RefusalCode::Error.because(error.to_string()))?
     }
 
-    /// Admits nothing more, and cancels what still runs after `grace`. With none, jobs run to their end.
+    /// Admits nothing more, and cancels what still runs after `grace`. With none, jobs run to their end,
+    /// and new requests are told to try the next owner.
     pub fn shut_down(&self, grace: Option<Duration>) {
         self.stopping.store(true, Ordering::SeqCst);
         tell(&self.root, Request::Shutdown { grace }.into());

@@ -11,6 +11,7 @@ use drover_config::{Secrets, Size};
 use super::page::LogPage;
 use super::state_dir::StateDir;
 use crate::job::{Entry, Event, ExitReason, Failure, Job, JobId, LogLine};
+use crate::refusal::{Refusal, RefusalCode};
 use crate::support::clock::now;
 use crate::support::lines::{Line, Splitter};
 
@@ -129,6 +130,20 @@ impl Sink {
             }
             Self::Buffered(_) => Ok(()),
         }
+    }
+}
+
+impl Job {
+    /// Fails if the job has been launched, and its log is gone. Blocks.
+    pub fn check_log(&self) -> Result<(), Refusal> {
+        if self.started_at.is_none() || self.output_file.try_exists().unwrap_or(true) {
+            return Ok(());
+        }
+        Err(RefusalCode::LogNotFound.because(format!(
+            "the log of {} is missing; {} was deleted, or the database was copied without it",
+            self.id,
+            self.output_file.display()
+        )))
     }
 }
 

@@ -54,6 +54,7 @@ pub fn secret(fleet: &Fleet) -> Result<&str> {
 }
 
 pub fn serve(bound: BoundListener, fleet: FleetHandle) -> AbortOnDropHandle<()> {
+    let health = super::health::routes(fleet.clone());
     let webhooks = Webhooks {
         fleet,
         buffer: Semaphore::new(BUFFER_BYTES),
@@ -68,7 +69,8 @@ pub fn serve(bound: BoundListener, fleet: FleetHandle) -> AbortOnDropHandle<()> 
             .method_not_allowed_fallback(async || {
                 HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "a webhook is a POST")
             })
-            .with_state(Arc::new(webhooks)),
+            .with_state(Arc::new(webhooks))
+            .merge(health),
     )
 }
 

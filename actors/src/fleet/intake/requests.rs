@@ -42,7 +42,11 @@ impl Requests<'_> {
     }
 
     async fn accept(&mut self, request: JobRequest) -> Result<Job, Refusal> {
-        let agent = &self.open_agent(&request.agent)?;
+        let agent = &match request.origin {
+            // Few senders try again, so during a shutdown its job waits in the queue for the next start.
+            Origin::Webhook { .. } => self.working_agent(&request.agent),
+            _ => self.open_agent(&request.agent),
+        }?;
         let prompt = prompt(agent, &request)?;
         if let Origin::Webhook { delivery, .. } = &request.origin
             && let Some(earlier) =

@@ -21,11 +21,18 @@ enum Phase {
     Serving,
     /// Serving, until no job runs and no hook is left.
     Retiring,
-    /// Without `grace`, the owner is only making way for the next one, and jobs run to their end.
     Stopping {
-        grace: Option<Deadline>,
+        grace: Grace,
         hook_grace: Option<Deadline>,
     },
+}
+
+/// How long running jobs may go on.
+enum Grace {
+    /// To their end, as the owner is only making way for the next one.
+    Handover,
+    Unlimited,
+    Until(Deadline),
 }
 
 impl Shutdown {
@@ -51,26 +58,29 @@ impl Shutdown {
     /// Begins the shutdown. A later call can bring its deadline forward, but never put it off.
     pub fn begin(&mut self, new_grace: Option<Duration>, running_jobs: usize) {
         if !self.has_begun() {
-            self.phase = Phase::Stopping { grace: None, hook_grace: None };
+            self.phase = Phase::Stopping { grace: Grace::Handover, hook_grace: None };
         }
         let (Phase::Stopping { grace, .. }, Some(time)) = (&mut self.phase, new_grace) else { return };
-        let is_reachable = Instant::now().checked_add(time).is_some();
-        if is_reachable && grace.as_ref().is_none_or(|current| time < current.time_left()) {
-            *grace = Some(Deadline::after(&self.grace_over, time, ()));
-            if running_jobs > 0 && !time.is_zero() {
-                tracing::info!(
-                    jobs = running_jobs,
-                    "stopping: running jobs have {} to finish",
-                    humantime::format_duration(time)
-                );
-            }
+        if matches!(grace, Grace::Until(current) if current.time_left() <= time) {
+            return;
+        }
+        let allowed;
+        (*grace, allowed) = match Instant::now().checked_add(time) {
+            None => (Grace::Unlimited, "as long as they need".into()),
+            Some(_) => (
+                Grace::Until(Deadline::after(&self.grace_over, time, ())),
+                humantime::format_duration(time).to_string(),
+            ),
+        };
+        if running_jobs > 0 && !time.is_zero() {
+            tracing::info!(jobs = running_jobs, "stopping: running jobs have {allowed} to finish");
         }
     }
 
     /// The code for a request that comes too late.
     pub fn refusal_code(&self) -> RefusalCode {
         match self.phase {
-            Phase::Stopping { grace: Some(_), .. } => RefusalCode::Stopping,
+            Phase::Stopping { grace: Grace::Unlimited | Grace::Until(_), .. } => RefusalCode::Stopping,
             _ => RefusalCode::HandingOver,
         }
     }

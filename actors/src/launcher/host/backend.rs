@@ -8,9 +8,10 @@ use drover_config::{Agent, Billing, Credential, Fleet, Login};
 use jiff::Timestamp;
 
 use super::settings;
-use crate::job::{CredentialProblem, Failure, Place};
+use crate::job::{CredentialProblem, ExitReason, Failure, Place};
 use crate::launcher::backend::{Backend, SandboxFacts};
 use crate::launcher::credential;
+use crate::launcher::locate::find_claude;
 use crate::process::sweep;
 use crate::store::StateDir;
 
@@ -65,12 +66,14 @@ impl Backend for HostBackend {
         settings::check(fleet, agent, workspace, credential)
     }
 
-    fn describe(&self, _: &Fleet, agent: &Agent) -> SandboxFacts {
-        let Some(docker) = agent.sandbox() else { return SandboxFacts::default() };
+    fn describe(&self, fleet: &Fleet, agent: &Agent) -> SandboxFacts {
+        let obstacle = find_claude(&fleet.environment).err().map(|why| ExitReason::Error.because(why));
+        let facts = SandboxFacts { obstacle, ..SandboxFacts::default() };
+        let Some(docker) = agent.sandbox() else { return facts };
         SandboxFacts {
             warnings: vec!["--no-sandbox or DROVER_NO_SANDBOX has switched it off".into()],
             memory_limit: Some(docker.memory.0),
-            ..SandboxFacts::default()
+            ..facts
         }
     }
 

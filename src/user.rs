@@ -1,0 +1,24 @@
+//! The users of this machine.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use rustix::process::geteuid;
+
+/// The name of the user who owns `path`, if that is not the one who runs drover. One without a name is `#UID`, as
+/// `sudo` takes it.
+pub fn other_owner(path: &Path) -> Option<String> {
+    let uid = path.metadata().ok().map(|file| file.uid()).filter(|uid| *uid != geteuid().as_raw())?;
+    Some(
+        uzers::get_user_by_uid(uid)
+            .map_or_else(|| format!("#{uid}"), |user| user.name().display().to_string()),
+    )
+}
+
+/// How to run this command as `user`.
+pub fn sudo_advice(user: &str) -> String {
+    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let words: Vec<_> = ["sudo", "-u", user, "drover"].map(String::from).into_iter().chain(words).collect();
+    let line = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
+    format!("run it as that user: `{}`", crate::output::excerpt(&line, 200))
+}
