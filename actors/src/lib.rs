@@ -25,6 +25,7 @@
 
 mod actor;
 mod agent;
+mod backup;
 mod chat;
 mod checkout;
 mod fleet;
@@ -51,6 +52,7 @@ mod testing;
 mod usage;
 mod workspace;
 
+pub use backup::{Backup, Restored, Unfinished};
 pub use chat::{ChatCheck, ChatStatus, ConnectionState, check_chat};
 pub use fleet::reload::{AgentChange, Changes};
 pub use fleet::{FleetHandle, Mode};

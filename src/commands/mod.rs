@@ -3,6 +3,7 @@
 mod agent;
 mod approvals;
 mod attached;
+mod backup;
 mod cancel;
 mod config;
 mod containers;
@@ -21,6 +22,7 @@ mod pause;
 mod prune;
 mod reload;
 mod rerun;
+mod restore;
 mod send;
 mod sessions;
 mod shell;
@@ -99,6 +101,10 @@ enum Command {
     Sessions(sessions::Args),
     /// Remove old jobs, with their logs and diffs
     Prune(prune::Args),
+    /// Copy the history, logs, sessions and diffs to one file, also while jobs run
+    Backup(backup::Args),
+    /// Put a backup in the state directory
+    Restore(restore::Args),
     /// List the agents, or show one
     #[command(subcommand)]
     Agent(agent::Command),
@@ -135,6 +141,8 @@ impl Cli {
             Command::Approve(args) => approvals::approve(args, location, json).await,
             Command::Deny(args) => approvals::deny(args, location, json).await,
             Command::Prune(args) => prune::run(args, location, json).await,
+            Command::Backup(args) => return backup::run(args, location, json),
+            Command::Restore(args) => restore::run(args, location, json).await,
             Command::Agent(command) => agent::run(command, location, json),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
@@ -172,7 +180,15 @@ impl Command {
         use Command::*;
         !matches!(
             self,
-            Init(_) | Doctor | Stop(_) | Agent(_) | Image(_) | Config(_) | Demo(_) | Completions { .. }
+            Init(_)
+                | Doctor
+                | Stop(_)
+                | Restore(_)
+                | Agent(_)
+                | Image(_)
+                | Config(_)
+                | Demo(_)
+                | Completions { .. }
         )
     }
 }

@@ -9,6 +9,7 @@ mod import;
 mod lock;
 mod owner;
 mod protocol;
+mod restore;
 mod server;
 
 pub use client::{Client, ConnectionLost};
@@ -16,3 +17,4 @@ pub use import::import_herdctl;
 pub use lock::Lock;
 pub use owner::{Owner, Ownership, request_change};
 pub use protocol::Request;
+pub use restore::Restore;

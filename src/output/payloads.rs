@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use drover_actors::{
-    AgentStatus, Cost, CostFilter, Costs, History, Job, JobId, JobList, JobStatus, LogLine, Refusal,
-    RefusalCode, Run, SessionSummary, Status,
+    AgentStatus, Backup, Cost, CostFilter, Costs, History, Job, JobId, JobList, JobStatus, LogLine, Refusal,
+    RefusalCode, Restored, Run, SessionSummary, Status,
 };
 use serde_json::{Value, json};
 
@@ -109,4 +109,12 @@ pub fn costs(costs: &Costs, filter: &CostFilter) -> Value {
         "byDay": rows("day", &costs.by_day),
         "byModel": rows("model", &costs.by_model),
     })
+}
+
+pub fn backup(backup: &Backup) -> Value {
+    json!({"success": backup.left_out.is_empty(), "backup": backup})
+}
+
+pub fn restored(restored: &Restored) -> Value {
+    json!({"success": true, "restored": restored})
 }

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::num::NonZeroU16;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
@@ -24,6 +25,7 @@ use tokio::task::spawn_blocking;
 use super::error::HttpError;
 use super::history::{check_agent, find_job, find_jobs, read};
 use super::query::Parameters;
+use crate::control::Restore;
 use crate::output::payloads;
 use crate::search::JobSearch;
 
@@ -102,6 +104,14 @@ struct Denial {
     reason: Option<String>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Backup {
+    path: PathBuf,
+    #[serde(default)]
+    force: bool,
+}
+
 pub(super) fn routes() -> Router<FleetHandle> {
     Router::new()
         .route(
@@ -140,6 +150,8 @@ pub(super) fn routes() -> Router<FleetHandle> {
                 Ok(Json(json!({"success": true, "changes": fleet.reload().await?})))
             }),
         )
+        .route("/backup", post(backup))
+        .route("/restore", post(restore))
         .route("/costs", get(costs))
         .route("/sessions", get(sessions))
         .route("/containers", get(containers))
@@ -316,4 +328,24 @@ async fn set_paused(State(fleet): Fleet, body: Bytes, paused: bool) -> Reply {
     };
     fleet.set_paused(scope, paused).await?;
     Ok(Json(json!({"success": true, "paused": paused, "agent": agent, "schedule": schedule})))
+}
+
+async fn backup(State(fleet): Fleet, body: Bytes) -> Reply {
+    let Backup { path, force } = parse(&body)?;
+    check_absolute(&path)?;
+    let (state, config) = (fleet.state().clone(), fleet.config().await?);
+    let made = spawn_blocking(move || state.back_up(&path, force, &config.environment)).await;
+    Ok(Json(payloads::backup(&made.map_err(HttpError::internal)??)))
+}
+
+async fn restore(State(fleet): Fleet, body: Bytes) -> Reply {
+    let restore: Restore = parse(&body)?;
+    check_absolute(&restore.path).and(check_absolute(&restore.state))?;
+    Ok(Json(payloads::restored(&restore.run(fleet.config().await?.environment.clone()).await?)))
+}
+
+/// The caller cannot know what the supervisor's working directory is.
+fn check_absolute(path: &std::path::Path) -> Result<(), HttpError> {
+    let relative = || HttpError::new(StatusCode::BAD_REQUEST, &format!("{path:?} is not an absolute path"));
+    path.is_absolute().then_some(()).ok_or_else(relative)
 }

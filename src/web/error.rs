@@ -49,15 +49,20 @@ impl From<Refusal> for HttpError {
             | InvalidConfig
             | InvalidFilter
             | AmbiguousJob => StatusCode::BAD_REQUEST,
-            SessionUnusable | JobNotRunning | SchedulePaused | CannotRerun | UnsupportedRuntime => {
-                StatusCode::CONFLICT
-            }
+            SessionUnusable | JobNotRunning | SchedulePaused | CannotRerun | UnsupportedRuntime
+            | AlreadyRunning => StatusCode::CONFLICT,
             QueueFull | BudgetSpent => StatusCode::TOO_MANY_REQUESTS,
             Quarantined | Stopping | HandingOver | StoreError => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let problems = refusal.problems.map(|problems| problems.listed);
         Self { status, message: refusal.message, code: Code::Refusal(refusal.code), problems }
+    }
+}
+
+impl From<anyhow::Error> for HttpError {
+    fn from(error: anyhow::Error) -> Self {
+        error.downcast::<Refusal>().map_or_else(|error| Self::internal(format!("{error:#}")), Self::from)
     }
 }
 

@@ -36,6 +36,7 @@ macro_rules! in_both_places {
 mod admission;
 mod api;
 mod approvals;
+mod backup;
 mod billing;
 mod broker;
 mod budgets;

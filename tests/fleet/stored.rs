@@ -86,6 +86,19 @@ fn every_format_opens_whole_and_carries_on() {
 }
 
 #[test]
+fn a_backup_of_format_1_changes_nothing_and_restores_whole() {
+    let (world, fixture) = (fleet(), Path::new(FIXTURES).join("1"));
+    copy_state(&fixture, &world.path(".herdctl"));
+    world.json(&["backup", "b.tgz"]);
+    assert_eq!(format_of(&world.path(".herdctl/drover.db")), 1);
+
+    fs::remove_dir_all(world.path(".herdctl")).unwrap();
+    world.json(&["restore", "b.tgz", "--keep-queue"]);
+    let then: Value = fs::read_to_string(fixture.join("shown.json")).unwrap().parse().unwrap();
+    assert_holds(&shown(&world), &then, "restored");
+}
+
+#[test]
 fn a_run_of_format_7_goes_on_from_its_waiting_retry() {
     let mut world = fleet();
     copy_state(&Path::new(FIXTURES).join("7"), &world.path(".herdctl"));

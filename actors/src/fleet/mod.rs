@@ -25,3 +25,4 @@ mod writer;
 
 pub use context::Mode;
 pub use handle::FleetHandle;
+pub(crate) use supervision::recovery::abandon_work;

@@ -16,6 +16,7 @@ pub(super) const BATCH: u32 = 500;
 
 /// The delay after a job's end, which lets the ends of many jobs share one run.
 const SOON: Duration = Duration::from_secs(1);
+const WHILE_BUSY: Duration = Duration::from_secs(10);
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 pub(super) struct Pruner {
@@ -53,6 +54,7 @@ impl Pruner {
             (Ok(pruned), _) if pruned.jobs.len() == BATCH as usize => Duration::ZERO,
             (Ok(_), Retention::Age(age)) => (age.0 / 10).clamp(SOON, LONGEST_SLEEP),
             (Ok(_), Retention::Count(_)) => LONGEST_SLEEP,
+            (Err(error), _) if error.is_busy() => WHILE_BUSY,
             (Err(error), _) => {
                 tracing::warn!("cannot prune the history: {error}");
                 LONGEST_SLEEP
@@ -77,6 +79,7 @@ impl Pruner {
 
 /// Removes one batch of the history that `keep` does not cover.
 pub(super) async fn prune(store: &Store, keep: Retention, now: Timestamp) -> Result<Pruned, StoreError> {
+    let _no_backup = store.lock_for_pruning().await?;
     store.free_reserve_if_full().await;
     let pruned = store.transact(move |tables| tables.prune(keep, now, BATCH, false)).await?;
     store.empty_trash().await;

@@ -51,8 +51,12 @@ impl StateDir {
     }
 
     pub(crate) fn change_files(&self, job: &JobId) -> ChangeFiles {
-        let file = |kind| self.path().join("changes").join(format!("{job}.{kind}"));
+        let file = |kind| self.changes().join(format!("{job}.{kind}"));
         ChangeFiles { diff: file("diff"), bundle: file("bundle"), checked: file("json") }
+    }
+
+    pub(super) fn changes(&self) -> PathBuf {
+        self.path().join("changes")
     }
 
     pub(crate) fn mirror(&self, repo: &str) -> PathBuf {

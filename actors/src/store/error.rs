@@ -12,7 +12,7 @@ use crate::refusal::{Refusal, RefusalCode};
 #[error("{message}")]
 pub struct StoreError {
     message: String,
-    /// Another program holds the database.
+    /// Another program holds the database, or its files.
     is_busy: bool,
 }
 
@@ -33,6 +33,14 @@ pub(super) enum Cause {
 impl StoreError {
     pub(super) fn new(message: String) -> Self {
         Self { message, is_busy: false }
+    }
+
+    pub(super) fn busy(message: String) -> Self {
+        Self { message, is_busy: true }
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        self.is_busy
     }
 
     pub(crate) fn unwritable(state: &StateDir, error: io::Error) -> Self {

@@ -97,6 +97,11 @@ impl History {
         })
     }
 
+    /// Copies the database as it is at this moment, to be that of `other`.
+    pub(crate) fn copy_to(&self, other: &StateDir) -> Result<(), StoreError> {
+        schema::back_up(&self.connection, &other.database()).map_err(|cause| cause.explain(other))
+    }
+
     pub(crate) fn read<T>(&self, work: impl FnOnce(&Tables) -> rusqlite::Result<T>) -> Result<T, StoreError> {
         transact(&self.connection, &self.state, work)
     }

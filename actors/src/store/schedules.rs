@@ -136,6 +136,11 @@ impl Tables<'_> {
         self.sql.execute("INSERT OR REPLACE INTO cursors VALUES (?, ?, ?, ?, ?, ?)", values).map(drop)
     }
 
+    /// Settles every schedule up to `time`, so that no run before it is caught up.
+    pub fn skip_runs_until(&self, time: Timestamp) -> Result<()> {
+        self.sql.execute("UPDATE cursors SET position = max(position, ?)", [Time(time)]).map(drop)
+    }
+
     /// Sets every schedule in `scope`, whatever was set for a part of it before.
     pub fn set_paused(&self, scope: &PauseScope, paused: bool) -> Result<()> {
         let (agent, schedule) = match scope {

@@ -56,10 +56,12 @@ pub(super) fn open_for_reading(path: &Path) -> Result<Connection, Cause> {
 }
 
 /// Copies the database to `path`, where it appears whole or not at all.
-fn back_up(connection: &Connection, path: &Path) -> Result<(), Cause> {
+pub(super) fn back_up(connection: &Connection, path: &Path) -> Result<(), Cause> {
     let draft = path.with_extension("new");
     let _ = fs::remove_file(&draft);
-    copy(connection, &draft).inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    // The temporary copy that a reader has of an older format is not in WAL mode.
+    let copied = copy(connection, &draft).and_then(|copy| copy.pragma_update(None, "journal_mode", "WAL"));
+    copied.inspect_err(|_| drop(fs::remove_file(&draft)))?;
     Ok(fs::rename(draft, path)?)
 }
 

@@ -79,6 +79,11 @@ impl Folder {
         self.root.list(wanted, limit)
     }
 
+    /// Opens a regular file in it.
+    pub fn read(&self, path: &Path) -> io::Result<File> {
+        self.root.read(path).map_err(at(path))
+    }
+
     /// The changes that give the other end this entry. A file is read as they are taken.
     pub fn changes(&mut self, entry: Entry) -> io::Result<impl Iterator<Item = io::Result<Change>> + use<>> {
         let Entry { path, kind } = entry;

@@ -2,7 +2,6 @@
 //! to publish a change that had passed its check.
 
 use std::collections::HashSet;
-use std::path::Path;
 use std::sync::Arc;
 
 use drover_config::Agent;
@@ -11,7 +10,7 @@ use crate::fleet::context::Context;
 use crate::fleet::outcomes;
 use crate::hooks::{HookFacts, Metadata};
 use crate::import::import_conversations;
-use crate::job::{ExitReason, HookStatus, Job, Progress};
+use crate::job::{ExitReason, HookStatus, Job, JobId, Progress};
 use crate::launcher::{Scratch, backends};
 use crate::publish::CheckedChange;
 use crate::store::{Store, StoreError, Tables};
@@ -23,7 +22,9 @@ use crate::workspace::Workspace;
 pub(crate) async fn recover(context: &Context) -> Result<(), StoreError> {
     let (fleet, store, state) = (context.config(), context.store(), context.store().state());
     if let Some(original) = state.running_original() {
-        leave_to_original(&original, store).await?;
+        let why =
+            format!("this fleet is a copy of the one running in {}, which sees to it", original.display());
+        abandon_work(store, why).await?;
     }
     state.forget_original();
     let orphans = store.transact(|tables| tables.running_jobs()).await?;
@@ -96,9 +97,9 @@ async fn interrupt(context: &Context, job: Job) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// Gives up the jobs, hooks, issues and chats that came with the copy, and tells nobody: the original will.
-async fn leave_to_original(original: &Path, store: &Store) -> Result<(), StoreError> {
-    let why = format!("this fleet is a copy of the one running in {}, which sees to it", original.display());
+/// Gives up the jobs, hooks, issues and chats that came with a copy, and tells nobody: they are the original's.
+/// Returns the jobs.
+pub(crate) async fn abandon_work(store: &Store, why: String) -> Result<Vec<JobId>, StoreError> {
     let give_up = move |tables: &Tables| {
         tables.abandon_assignments()?;
         tables.abandon_chat()?;
@@ -114,5 +115,5 @@ async fn leave_to_original(original: &Path, store: &Store) -> Result<(), StoreEr
     for job in &ended {
         outcomes::announce(store, job).await;
     }
-    Ok(())
+    Ok(ended.into_iter().map(|job| job.id).collect())
 }
