@@ -10,6 +10,7 @@ mod logging;
 mod memory;
 mod output;
 mod search;
+mod service;
 mod signals;
 mod terminal;
 mod user;

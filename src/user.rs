@@ -5,14 +5,22 @@ use std::path::Path;
 
 use rustix::process::geteuid;
 
-/// The name of the user who owns `path`, if that is not the one who runs drover. One without a name is `#UID`, as
-/// `sudo` takes it.
-pub fn other_owner(path: &Path) -> Option<String> {
-    let uid = path.metadata().ok().map(|file| file.uid()).filter(|uid| *uid != geteuid().as_raw())?;
+pub fn is_root() -> bool {
+    geteuid().is_root()
+}
+
+/// The name of the user who owns `path`. One without a name is `#UID`, as `sudo` takes it.
+pub fn owner(path: &Path) -> Option<String> {
+    let uid = path.metadata().ok()?.uid();
     Some(
         uzers::get_user_by_uid(uid)
             .map_or_else(|| format!("#{uid}"), |user| user.name().display().to_string()),
     )
+}
+
+/// The same, if that is not the user who runs drover.
+pub fn other_owner(path: &Path) -> Option<String> {
+    (path.metadata().ok()?.uid() != geteuid().as_raw()).then(|| owner(path))?
 }
 
 /// How to run this command as `user`.

@@ -24,6 +24,7 @@ mod reload;
 mod rerun;
 mod restore;
 mod send;
+mod service;
 mod sessions;
 mod shell;
 mod start;
@@ -65,6 +66,9 @@ enum Command {
     Start(start::Args),
     /// Stop the supervisor; running jobs get 30 seconds to finish, or with --wait all that they need
     Stop(stop::Args),
+    /// Run the fleet under systemd or launchd
+    #[command(subcommand)]
+    Service(service::Command),
     /// Have the supervisor read its config again
     Reload,
     /// Run a job, with its retries and stages, and show it as it goes
@@ -160,6 +164,7 @@ impl Cli {
             Command::Image(command) => image::run(command, location, json).await,
             Command::Start(args) => start::run(args, location).await,
             Command::Stop(args) => stop::run(args, location, json).await,
+            Command::Service(command) => service::run(command, location, json),
             Command::Reload => reload::run(location, json).await,
             Command::Cancel(args) => cancel::run(args, location, json).await,
             Command::Pause(args) => pause::run(args, true, location, json).await,
@@ -183,6 +188,7 @@ impl Command {
             Init(_)
                 | Doctor
                 | Stop(_)
+                | Service(_)
                 | Restore(_)
                 | Agent(_)
                 | Image(_)

@@ -4,12 +4,13 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::Result;
-use drover_actors::{FleetHandle, Mode, RefusalCode, StateDir, find_claude};
+use drover_actors::{FleetHandle, Mode, RefusalCode, StateDir};
 use drover_config::{Fleet, Loaded, Timeout};
 use sd_notify::NotifyState;
 use tokio::net::UnixListener;
 
 use crate::control::{Client, Lock, Owner, Ownership, Request};
+use crate::doctor::missing_claude;
 use crate::location::{Location, sandbox_is_switched_off};
 use crate::logging::{self, Format};
 use crate::output::count;
@@ -131,13 +132,6 @@ pub async fn run(args: Args, location: &Location) -> Result<()> {
     owner.finish().await?;
     tracing::info!("stopped");
     Ok(())
-}
-
-/// What to say if there are agents on the host, and no `claude` for them.
-pub(super) fn missing_claude(fleet: &Fleet, no_sandbox: bool) -> Option<String> {
-    let why = find_claude(&fleet.environment).err()?;
-    let on_host = fleet.agents.values().filter(|agent| no_sandbox || !agent.docker.enabled).count();
-    (on_host > 0).then(|| format!("every job of {} on the host will fail: {why}", count(on_host, "agent")))
 }
 
 /// Warns of what would otherwise fail only when a job is due.

@@ -3,11 +3,19 @@
 use std::time::Duration;
 
 use drover_actors::{ClaudeVersion, find_claude};
-use drover_config::Environment;
+use drover_config::{Environment, Fleet};
 
 use super::check::Check;
+use crate::output::count;
 
 const DEADLINE: Duration = Duration::from_secs(60);
+
+/// What to say if there are agents on the host, and no `claude` for them.
+pub fn missing_claude(fleet: &Fleet, no_sandbox: bool) -> Option<String> {
+    let why = find_claude(&fleet.environment).err()?;
+    let on_host = fleet.agents.values().filter(|agent| no_sandbox || !agent.docker.enabled).count();
+    (on_host > 0).then(|| format!("every job of {} on the host will fail: {why}", count(on_host, "agent")))
+}
 
 /// `environment` must hold no credential.
 pub(super) async fn check(environment: &Environment) -> Check {

@@ -21,6 +21,7 @@ use drover_actors::{
 use drover_config::{Agent, Environment, Fallback, Fleet, Loaded, Severity};
 
 pub use check::{Check, CheckStatus};
+pub use claude::missing_claude;
 pub use engine::workspace_problem;
 
 use self::check::Reporter;

@@ -26,8 +26,10 @@ use super::error::HttpError;
 use super::history::{check_agent, find_job, find_jobs, read};
 use super::query::Parameters;
 use crate::control::Restore;
+use crate::location::Location;
 use crate::output::payloads;
 use crate::search::JobSearch;
+use crate::service::{Options, Service};
 
 const MAX_ROWS: u32 = 1000;
 
@@ -152,6 +154,7 @@ pub(super) fn routes() -> Router<FleetHandle> {
         )
         .route("/backup", post(backup))
         .route("/restore", post(restore))
+        .route("/service", get(service))
         .route("/costs", get(costs))
         .route("/sessions", get(sessions))
         .route("/containers", get(containers))
@@ -342,6 +345,13 @@ async fn restore(State(fleet): Fleet, body: Bytes) -> Reply {
     let restore: Restore = parse(&body)?;
     check_absolute(&restore.path).and(check_absolute(&restore.state))?;
     Ok(Json(payloads::restored(&restore.run(fleet.config().await?.environment.clone()).await?)))
+}
+
+async fn service(State(fleet): Fleet) -> Reply {
+    let config = Some(fleet.config().await?.file.clone());
+    let location = Location { config, state: Some(fleet.state().path().into()) };
+    let plan = spawn_blocking(move || Service::plan(&location, Options::default())).await;
+    Ok(Json(json!(plan.map_err(HttpError::internal)??.1)))
 }
 
 /// The caller cannot know what the supervisor's working directory is.

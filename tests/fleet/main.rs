@@ -87,6 +87,7 @@ mod runtimes;
 mod schedules;
 mod search;
 mod secrets;
+mod service;
 mod sessions;
 mod setup;
 mod shutdown;
