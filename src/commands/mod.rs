@@ -11,6 +11,7 @@ mod costs;
 mod demo;
 mod diff;
 mod doctor;
+mod fleet_files;
 mod image;
 mod init;
 mod input;
@@ -109,7 +110,7 @@ enum Command {
     Backup(backup::Args),
     /// Put a backup in the state directory
     Restore(restore::Args),
-    /// List the agents, or show one
+    /// List, show, add or remove agents
     #[command(subcommand)]
     Agent(agent::Command),
     /// List the fleet's containers
@@ -147,7 +148,7 @@ impl Cli {
             Command::Prune(args) => prune::run(args, location, json).await,
             Command::Backup(args) => return backup::run(args, location, json),
             Command::Restore(args) => restore::run(args, location, json).await,
-            Command::Agent(command) => agent::run(command, location, json),
+            Command::Agent(command) => agent::run(command, location, json).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "drover", &mut script);

@@ -34,6 +34,7 @@ macro_rules! in_both_places {
 }
 
 mod admission;
+mod agents;
 mod api;
 mod approvals;
 mod backup;

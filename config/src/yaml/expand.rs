@@ -1,5 +1,6 @@
 //! Expands `${NAME}` and `${NAME:-fallback}` in a file's values, as herdctl does. `$${` is a literal `${`.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use crate::environment::{Environment, is_variable_name};
@@ -13,6 +14,7 @@ const SHELL_KEYS: [&str; 2] = ["command", "gate"];
 #[derive(Default)]
 struct Expansion<'a> {
     pieces: Vec<&'a str>,
+    named: Vec<&'a str>,
     unset: Vec<&'a str>,
     /// A warning for the first place where the shell and Compose would give another result.
     warning: Option<Diagnostic>,
@@ -23,7 +25,7 @@ pub(super) fn expand(node: &mut Node, key: &str, environment: &Environment, repo
     match &mut node.value {
         Value::Text(text) if text.contains("${") => {
             let text = text.clone();
-            let Expansion { pieces, unset, warning } = Expansion::of(&text, environment);
+            let Expansion { pieces, unset, warning, .. } = Expansion::of(&text, environment);
             for name in &unset {
                 let help = format!(
                     "set it in the environment or in .env beside the root fleet file, give a fallback (`${{{name}:-value}}`), \
@@ -49,6 +51,18 @@ pub(super) fn expand(node: &mut Node, key: &str, environment: &Environment, repo
                 .for_each(|(key, entry)| expand(&mut entry.node, key, environment, report));
         }
         _ => {}
+    }
+}
+
+/// The variables that `node` and those below it name.
+pub(crate) fn variables(node: &Node) -> BTreeSet<String> {
+    match &node.value {
+        Value::Text(text) => {
+            Expansion::of(text, &Environment::default()).named.into_iter().map(Into::into).collect()
+        }
+        Value::List(items) => items.iter().flat_map(variables).collect(),
+        Value::Map(entries) => entries.values().flat_map(|entry| variables(&entry.node)).collect(),
+        _ => BTreeSet::new(),
     }
 }
 
@@ -91,6 +105,7 @@ impl<'a> Expansion<'a> {
             None => (None, rest.strip_prefix('}')?),
         };
         let value = environment.raw(name);
+        self.named.push(name);
         if fallback.is_some_and(|fallback| fallback.contains("${")) {
             let message = format!("the fallback for {name} ends at its first `}}`, and is not expanded");
             self.warning.get_or_insert(diagnostic(message, "write a plain fallback"));

@@ -5,7 +5,8 @@ mod parse;
 
 use serde::de::DeserializeOwned;
 
-pub(crate) use parse::parse;
+pub(crate) use expand::variables;
+pub(crate) use parse::{as_written, parse};
 
 /// Reads any YAML, with none of the rules of a fleet's files.
 pub fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {

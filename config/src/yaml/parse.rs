@@ -16,6 +16,13 @@ const MAX_OPEN_BRACKETS: usize = 1000;
 
 /// The file's top-level map, or `None` once the reason is reported.
 pub(crate) fn parse(path: &Path, text: String, environment: &Environment, report: &Report) -> Option<Node> {
+    let mut root = as_written(path, text, report)?;
+    expand(&mut root, "", environment, report);
+    Some(root)
+}
+
+/// The same, with its variables not expanded.
+pub(crate) fn as_written(path: &Path, text: String, report: &Report) -> Option<Node> {
     let source = Rc::new(Source { path: path.to_owned(), text });
     let mut root = document(&source, report)?;
     if root.is_null() {
@@ -27,7 +34,6 @@ pub(crate) fn parse(path: &Path, text: String, environment: &Environment, report
     };
     // As in Compose files, `x-` keys only hold anchors.
     entries.retain(|key, _| !key.starts_with("x-"));
-    expand(&mut root, "", environment, report);
     Some(root)
 }
 

@@ -5,17 +5,17 @@ mod repository;
 mod templates;
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use dialoguer::{Confirm, Input};
-use drover_config::{AgentName, Cron, FileKind, add_agent, json_schema};
+use drover_config::{AgentName, Cron, FileKind, json_schema};
 use serde_json::json;
 
 pub use self::args::Args;
 use self::args::{AgentArgs, Command};
 use self::templates::{AGENT_SCHEMA, FLEET_SCHEMA, NewAgent};
+use super::fleet_files::{self, WORKSPACE};
 use crate::location::{Location, check_utf8};
 use crate::output::{self, BOLD, SUCCESS, styled};
 use crate::terminal;
@@ -24,9 +24,6 @@ const FIRST_AGENT: &str = "scout";
 const FIRST_PROMPT: &str = "Say in two sentences what is in your working directory.";
 const ISSUES_AGENT: &str = "fixer";
 const ISSUES_PROMPT: &str = "Make the smallest change that resolves the issue, with a test.";
-
-/// Whom a container runs as when drover runs as root.
-const UNPRIVILEGED: u32 = drover_config::User::UNPRIVILEGED.uid;
 
 struct Init {
     asks: bool,
@@ -126,16 +123,7 @@ impl Init {
                 other.file.display()
             );
         }
-        let by_hand = || {
-            format!(
-                "cannot add to {} safely; put `- path: {entry}` under `agents:`, and run this again",
-                fleet_file.display()
-            )
-        };
-        let fleet = fs::read_to_string(fleet_file)
-            .ok()
-            .and_then(|fleet| add_agent(&fleet, &entry))
-            .with_context(by_hand)?;
+        let fleet = fleet_files::with_agent(fleet_file, &entry)?;
 
         let is_cron = |text: &str| {
             if text == "never" || Cron::new(text).is_some() {
@@ -182,12 +170,9 @@ impl Init {
                 "set the token that {entry} names, run drover doctor and drover start, and give an issue the label `ready`"
             ));
         }
-        let workspace = file.with_file_name("workspace");
-        if fs::create_dir(&workspace).is_ok()
-            && agent.docker == Some(true)
-            && workspace.metadata()?.uid() == 0
-        {
-            chown(&workspace, Some(UNPRIVILEGED), Some(UNPRIVILEGED))?;
+        let workspace = file.with_file_name(WORKSPACE);
+        if fs::create_dir(&workspace).is_ok() && agent.docker == Some(true) {
+            fleet_files::give_to_container(&workspace)?;
         }
         Ok(format!("drover doctor, and then drover trigger {}", agent.name))
     }
@@ -226,20 +211,8 @@ impl Init {
         Ok(())
     }
 
-    /// Writes a file by renaming a draft, so that a full disk cannot leave half a fleet file.
     fn write(&mut self, file: &Path, content: &str) -> Result<()> {
-        let write = || {
-            let real = file.canonicalize().or_else(|_| std::path::absolute(file))?;
-            let draft = real.with_added_extension("new");
-            fs::create_dir_all(real.with_file_name(""))?;
-            fs::write(&draft, content)?;
-            if let Ok(before) = real.metadata() {
-                fs::set_permissions(&draft, before.permissions())?;
-                let _ = chown(&draft, Some(before.uid()), Some(before.gid()));
-            }
-            fs::rename(draft, real)
-        };
-        write().with_context(|| format!("cannot write {}", file.display()))?;
+        fleet_files::write(file, content)?;
         if self.written.iter().all(|known| known != file) {
             self.written.push(file.to_owned());
         }

@@ -1,0 +1,126 @@
+//! An agent's own folder.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use drover_actors::StateDir;
+use drover_config::Fleet;
+use serde_json::Value;
+
+pub(super) const AGENT_FILE: &str = "agent.yaml";
+
+/// Says where the agent came from. herdctl puts that in `metadata.json`, which is also what jobs write for hooks.
+pub(super) const SOURCE_FILE: &str = ".drover-source.json";
+
+const MAX_FILES: usize = 10_000;
+const MAX_BYTES: u64 = 100 << 20;
+
+/// The files of a source, by their paths within it.
+#[derive(Default)]
+pub(super) struct Listing {
+    pub files: Vec<PathBuf>,
+    /// Links and the like, which could lead anywhere.
+    pub skipped: Vec<PathBuf>,
+}
+
+impl Listing {
+    pub fn of(root: &Path) -> Result<Self> {
+        let (mut listing, mut folders, mut count, mut bytes) = (Self::default(), vec![PathBuf::new()], 0, 0);
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(root.join(&folder))
+                .with_context(|| format!("cannot read {}", root.join(&folder).display()))?
+            {
+                let entry = entry?;
+                let (path, facts) = (folder.join(entry.file_name()), entry.metadata()?);
+                let name = entry.file_name().to_ascii_lowercase();
+                (count, bytes) = (count + 1, bytes + if facts.is_file() { facts.len() } else { 0 });
+                ensure!(
+                    count <= MAX_FILES && bytes <= MAX_BYTES,
+                    "an agent can have at most 10,000 files and 100 MiB"
+                );
+                match () {
+                    () if [".git", "node_modules", ".herdctl", SOURCE_FILE]
+                        .iter()
+                        .any(|left| name == *left) => {}
+                    () if facts.is_dir() => folders.push(path),
+                    () if facts.is_file() => listing.files.push(path),
+                    () => listing.skipped.push(path),
+                }
+            }
+        }
+        listing.files.sort();
+        Ok(listing)
+    }
+
+    pub fn copy(&self, from: &Path, to: &Path) -> Result<()> {
+        for file in &self.files {
+            let (from, to) = (from.join(file), to.join(file));
+            let copy = || {
+                fs::create_dir_all(to.with_file_name(""))?;
+                fs::copy(&from, &to)?;
+                fs::set_permissions(
+                    &to,
+                    Permissions::from_mode(from.metadata()?.permissions().mode() & 0o755 | 0o600),
+                )
+            };
+            copy().with_context(|| format!("cannot copy {}", from.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Those through which Claude Code gets hooks, servers or rights that the agent's file does not show.
+    pub fn claude_settings(&self) -> impl Iterator<Item = &PathBuf> {
+        let is_claudes = |part: &std::ffi::OsStr| {
+            [".claude", ".claude-plugin", ".mcp.json"].iter().any(|name| part.eq_ignore_ascii_case(name))
+        };
+        self.files.iter().filter(move |file| file.iter().any(is_claudes))
+    }
+}
+
+/// Why `folder` must not be replaced or deleted along with the agent `name`. `None` if it is that agent's alone.
+pub(super) fn reason_to_keep(
+    folder: &Path,
+    name: &str,
+    fleet: &Fleet,
+    state: &StateDir,
+) -> Option<&'static str> {
+    let Ok(real) = folder.canonicalize() else { return Some("it cannot be read") };
+    let is_inside = |path: &Path| path.canonicalize().is_ok_and(|path| path.starts_with(&real));
+    let mut others = fleet.clone();
+    others.agents.retain(|other, _| &**other != name);
+    if folder.is_symlink() {
+        Some("it is a link")
+    } else if real.join(".git").exists() {
+        Some("it is a git repository")
+    } else if !was_installed(folder) && *folder != fleet.file.with_file_name("agents").join(name) {
+        Some("neither `agent add` nor `init` has made it")
+    } else if is_inside(state.path())
+        || fleet.files.iter().any(|file| is_inside(file) && *file != folder.join(AGENT_FILE))
+    {
+        Some("it holds other files of the fleet")
+    } else if names_a_path(&others.to_json()["agents"], &is_inside) {
+        Some("another agent uses it")
+    } else {
+        None
+    }
+}
+
+fn was_installed(folder: &Path) -> bool {
+    let by_herdctl = || serde_json::from_slice::<Value>(&fs::read(folder.join("metadata.json")).ok()?).ok();
+    folder.join(SOURCE_FILE).is_file()
+        || by_herdctl().is_some_and(|record| record.get("installed_at").is_some())
+}
+
+/// Whether any value in `config` is a path that `is_wanted`, or a volume with such a source.
+fn names_a_path(config: &Value, is_wanted: &dyn Fn(&Path) -> bool) -> bool {
+    match config {
+        Value::String(text) if text.starts_with('/') => {
+            text.split(':').take(1).chain([&**text]).any(|path| is_wanted(path.as_ref()))
+        }
+        Value::Array(items) => items.iter().any(|item| names_a_path(item, is_wanted)),
+        Value::Object(keys) => keys.values().any(|value| names_a_path(value, is_wanted)),
+        _ => false,
+    }
+}

@@ -1,0 +1,125 @@
+//! `drover agent remove`
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use drover_config::{Agent, Fleet, parse_yaml, remove_agent};
+use serde_json::{Value, json};
+
+use super::folder::{AGENT_FILE, reason_to_keep};
+use super::trial;
+use crate::commands::fleet_files::{self, WORKSPACE};
+use crate::control::{Client, Request};
+use crate::location::Location;
+use crate::output::{self, plain};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The agent's name
+    name: String,
+
+    /// Do not ask
+    #[arg(short, long, short_alias = 'y', alias = "yes")]
+    force: bool,
+
+    /// Keep the folder `workspace` beside its file
+    #[arg(long)]
+    keep_workspace: bool,
+}
+
+pub async fn run(Args { name, force, keep_workspace }: Args, location: &Location, json: bool) -> Result<()> {
+    let ((fleet, agent), state) = (location.agent(&name)?, location.state()?);
+    ensure!(
+        agent.fleet_path.is_empty(),
+        "{name} is in a sub-fleet; take its entry out of `agents:` in that fleet's file"
+    );
+    without(&fleet, &agent)?;
+    trial::check_idle(&name, &state)?;
+    let folder = agent.file.parent().unwrap_or(&agent.file);
+    let kept = match agent.file.ends_with(AGENT_FILE) {
+        true => reason_to_keep(folder, &name, &fleet, &state),
+        false => Some("it has no folder of its own"),
+    };
+    let shown = plain(&folder.to_string_lossy());
+    if !force {
+        let question = match (kept, keep_workspace) {
+            (Some(_), _) => format!("Take {name} out of the fleet"),
+            (None, true) => {
+                format!("Take {name} out of the fleet, and delete all in {shown} but its workspace")
+            }
+            (None, false) => format!("Take {name} out of the fleet, and delete {shown} with its workspace"),
+        };
+        trial::confirm(&question, "--force", json)?;
+    }
+
+    let supervisor = Client::connect_to_fleet(location).await?.filter(Client::is_supervisor);
+    // Made again, since the question may have been open for a long time.
+    fleet_files::write(&fleet.file, &without(&fleet, &agent)?)?;
+    let clear_up = async {
+        if let Some(mut supervisor) = supervisor {
+            supervisor.request::<Value>(Request::Reload).await?;
+        }
+        if kept.is_none() {
+            trial::check_idle(&name, &state)?;
+            delete(folder, keep_workspace)?;
+        }
+        anyhow::Ok(())
+    };
+    clear_up
+        .await
+        .with_context(|| format!("{name} is out of the fleet file, but its files in {shown} are left"))?;
+
+    if json {
+        return output::json(
+            &json!({"success": true, "name": name, "deleted": kept.is_none().then_some(folder)}),
+        );
+    }
+    let files = match (kept, keep_workspace) {
+        (Some(why), _) => format!("Nothing in {shown} was deleted, as {why}."),
+        (None, true) => format!("Deleted all in {shown} but its workspace."),
+        (None, false) => format!("Deleted {shown}."),
+    };
+    output::line(format_args!("Removed {name}. Its history stays. {files}"))
+}
+
+/// The fleet file without the agent's entry. Several entries can name one file, so each of those is tried.
+fn without(fleet: &Fleet, agent: &Agent) -> Result<String> {
+    let text = fs::read_to_string(&fleet.file).unwrap_or_default();
+    let written: Value = parse_yaml(&text).unwrap_or_default();
+    let real = agent.file.canonicalize()?;
+    let names_it = |entry: &Value| {
+        let path = entry["path"].as_str().map(|path| fleet.file.with_file_name("").join(path));
+        let renames_it = entry["overrides"]["name"].as_str().is_some_and(|name| name != agent.local_name);
+        !renames_it && path.is_some_and(|path| path.canonicalize().is_ok_and(|path| path == real))
+    };
+    let entries = written["agents"].as_array().into_iter().flatten().enumerate();
+    for edited in
+        entries.filter(|(_, entry)| names_it(entry)).filter_map(|(index, _)| remove_agent(&text, index))
+    {
+        let rest = trial::load_with(&fleet.file, &edited)
+            .with_context(|| format!("{} was not removed, as the fleet would no longer load", agent.name))?;
+        if !rest.fleet.agents.contains_key(&agent.name) {
+            return Ok(edited);
+        }
+    }
+    bail!(
+        "cannot edit {} safely; take the entry of {} out of `agents:` yourself",
+        fleet.file.display(),
+        agent.name
+    )
+}
+
+fn delete(folder: &Path, keep_workspace: bool) -> std::io::Result<()> {
+    if !keep_workspace {
+        return fs::remove_dir_all(folder);
+    }
+    for entry in fs::read_dir(folder)?.flatten().filter(|entry| entry.file_name() != WORKSPACE) {
+        if entry.file_type()?.is_dir() {
+            fs::remove_dir_all(entry.path())?
+        } else {
+            fs::remove_file(entry.path())?
+        }
+    }
+    Ok(())
+}
