@@ -33,6 +33,7 @@ mod status;
 mod stop;
 mod trigger;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -129,6 +130,9 @@ enum Command {
     Demo(demo::Args),
     /// Print a script that completes drover's commands in this shell
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder; for `scripts/package`
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 impl Cli {
@@ -154,6 +158,7 @@ impl Cli {
                 clap_complete::generate(shell, &mut Self::command(), "drover", &mut script);
                 output::line(String::from_utf8_lossy(&script))
             }
+            Command::ManPages { folder } => Ok(clap_mangen::generate_to(Self::command(), folder)?),
             Command::Trigger(args) => return trigger::run(args, location, json).await,
             Command::Rerun(args) => return rerun::run(args, location, json).await,
             Command::Send(args) => send::run(args, location, json).await,
@@ -196,6 +201,7 @@ impl Command {
                 | Config(_)
                 | Demo(_)
                 | Completions { .. }
+                | ManPages { .. }
         )
     }
 }

@@ -22,6 +22,17 @@ fn inspected(world: &World, agent: &str) -> Value {
 }
 
 #[test]
+fn a_supervisor_in_a_container_copies_its_claude_to_the_engine() {
+    let Some((mut world, engine)) = disguised(json!({"Name": "another-host"})) else { return };
+    world.fake_claude("init; result");
+    let mounts = inspected(world.agent("a", "docker: {keep: all}"), "a")["Mounts"].take();
+    assert_lacks(mounts, "fake-claude");
+    assert_eq!(engine.claude_volumes().len(), 1);
+    // A volume that is in use cannot be removed.
+    drop(world);
+}
+
+#[test]
 fn in_a_vm_the_key_stays_outside_egress_holds_and_only_the_fleets_folders_are_mounted() {
     let Some((mut world, engine)) = disguised(json!({"KernelVersion": "6.0-vm"})) else { return };
     let (open, closed) = (Server::new(|_, _| "welcome"), Server::new(|_, _| "private"));

@@ -119,6 +119,9 @@ fn explain(error: Error, Engine { traits, .. }: &Engine) -> Failure {
     let visible = match (traits.is_snap, traits.shares_kernel) {
         (true, _) => "your home folder, since Docker's snap sees little else",
         (false, false) => "folders that are shared with the engine's VM",
+        _ if !traits.shares_host_name => {
+            "folders that drover's container has under the same path as the host"
+        }
         (false, true) => return failure,
     };
     if is_refused {

@@ -9,6 +9,8 @@ use rustix::system::uname;
 pub(super) struct Traits {
     /// False for an engine in a VM.
     pub shares_kernel: bool,
+    /// False if drover runs in a container, whose files the engine does not have under the same paths.
+    pub shares_host_name: bool,
     /// Such as `amd64` or `arm64`.
     pub architecture: String,
     pub users: UserMapping,
@@ -43,7 +45,7 @@ impl Traits {
 
     /// Whether it can mount any file of the host's, and a container can then use that.
     pub fn reaches_any_file(&self) -> bool {
-        self.shares_kernel && !self.has_selinux && !self.is_snap
+        self.shares_kernel && self.shares_host_name && !self.has_selinux && !self.is_snap
     }
 
     fn of(info: &SystemInfo) -> Self {
@@ -54,6 +56,7 @@ impl Traits {
         Self {
             shares_kernel: cfg!(target_os = "linux")
                 && info.kernel_version.as_deref() == uname().release().to_str().ok(),
+            shares_host_name: info.name.as_deref() == uname().nodename().to_str().ok(),
             architecture: match info.architecture.as_deref().unwrap_or_default() {
                 "x86_64" => "amd64",
                 "aarch64" => "arm64",
@@ -78,6 +81,7 @@ impl Traits {
         let architecture = "amd64".into();
         Self {
             shares_kernel: true,
+            shares_host_name: true,
             architecture,
             users: UserMapping::Unchanged,
             has_selinux: false,
