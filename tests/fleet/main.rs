@@ -103,4 +103,5 @@ mod support;
 mod usage_limits;
 mod verdicts;
 mod verify;
+mod walkthroughs;
 mod webhooks;
