@@ -100,6 +100,7 @@ mod stored;
 mod streams;
 mod subjects;
 mod support;
+mod upgrade;
 mod usage_limits;
 mod verdicts;
 mod verify;

@@ -1,4 +1,5 @@
 //! Follows each page in `docs/walkthroughs`, block by block. Only accounts, addresses and prompts are changed.
+//! `DROVER_INSTALLED` names a `drover` to use in the place of the built one.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -26,7 +27,8 @@ impl Reader {
             page = page.replace(written, instead);
         }
         let blocks = page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
-        let programs = Path::new(env!("CARGO_BIN_EXE_drover")).parent().unwrap();
+        let drover = std::env::var("DROVER_INSTALLED").unwrap_or(env!("CARGO_BIN_EXE_drover").into());
+        let programs = Path::new(&drover).parent().unwrap();
         world.variables.insert("PATH", format!("{}:/usr/bin:/bin", programs.display()));
         world.variables.remove("ANTHROPIC_API_KEY");
         let blocks = blocks.map(|(language, text)| (language.into(), text.into())).collect();
