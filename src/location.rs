@@ -45,9 +45,11 @@ impl Location {
         Ok((Arc::new(fleet), agent))
     }
 
-    /// The process's variables, with the fleet's `.env` if there is a fleet and it loads.
+    /// The process's variables, with the `.env` of the fleet, or else that beside the state directory's fleet.
     pub fn environment(&self) -> Environment {
-        self.load().map_or_else(|_| Environment::of_process(), |loaded| loaded.fleet.environment)
+        let of_state = || drover_config::discover(self.state.as_ref()?.parent()?).ok();
+        let process = Environment::of_process();
+        self.fleet_file().ok().or_else(of_state).map(|file| process.with_dotenv(&file)).unwrap_or(process)
     }
 
     pub fn state(&self) -> Result<StateDir> {

@@ -23,6 +23,14 @@ pub fn other_owner(path: &Path) -> Option<String> {
     (path.metadata().ok()?.uid() != geteuid().as_raw()).then(|| owner(path))?
 }
 
+/// Keeps root from making files in another user's `folder`, which that user could then not change.
+pub fn refuse_root_in(folder: &Path) -> anyhow::Result<()> {
+    match folder.ancestors().find(|folder| folder.exists()).and_then(other_owner).filter(|_| is_root()) {
+        Some(owner) => anyhow::bail!("{} belongs to {owner}; {}", folder.display(), sudo_advice(&owner)),
+        None => Ok(()),
+    }
+}
+
 /// How to run this command as `user`.
 pub fn sudo_advice(user: &str) -> String {
     let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 
 use crate::location::{Location, check_utf8};
@@ -21,7 +21,16 @@ pub struct Args {
 
 pub fn run(Args { path, force }: Args, location: &Location, json: bool) -> Result<ExitCode> {
     check_utf8(&std::path::absolute(&path)?)?;
-    let backup = location.state()?.back_up(&path, force, &location.environment())?;
+    ensure!(path.as_os_str() != "-", "a backup cannot go to stdout; name a file or a folder");
+    let environment = location.environment();
+    let backup = location.state()?.back_up(&path, force, &environment)?;
+    if backup.missing_sessions > 0 {
+        output::note(format_args!(
+            "warning: {} had no transcript to copy. Those of host jobs were looked for in {}, where Claude Code deletes old ones",
+            count(backup.missing_sessions, "session"),
+            environment.claude_folder().unwrap_or_default().display()
+        ));
+    }
     if backup.missing_logs > 0 {
         output::note(format_args!("warning: {} had no log to copy", count(backup.missing_logs, "job")));
     }

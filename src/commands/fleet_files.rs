@@ -30,7 +30,7 @@ pub(super) fn write(file: &Path, content: &str) -> Result<()> {
 pub(super) fn with_agent(fleet_file: &Path, entry: &str) -> Result<String> {
     fs::read_to_string(fleet_file).ok().and_then(|fleet| add_agent(&fleet, entry)).with_context(|| {
         let file = fleet_file.display();
-        format!("cannot add to {file} safely; put `- path: {entry}` under `agents:`, and run this again")
+        format!("cannot add to {file} safely; save it as UTF-8, with a plain list under `agents:`, and run this again")
     })
 }
 

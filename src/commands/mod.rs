@@ -36,7 +36,7 @@ mod trigger;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::CommandFactory;
 
 use crate::control;
@@ -130,8 +130,7 @@ enum Command {
     Demo(demo::Args),
     /// Print a script that completes drover's commands in this shell
     Completions { shell: clap_complete::Shell },
-    /// Write the man pages into a folder; for `scripts/package`
-    #[command(hide = true)]
+    /// Write drover's man pages into a folder
     ManPages { folder: PathBuf },
 }
 
@@ -152,13 +151,15 @@ impl Cli {
             Command::Prune(args) => prune::run(args, location, json).await,
             Command::Backup(args) => return backup::run(args, location, json),
             Command::Restore(args) => restore::run(args, location, json).await,
-            Command::Agent(command) => agent::run(command, location, json).await,
+            Command::Agent(command) => return agent::run(command, location, json).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "drover", &mut script);
                 output::line(String::from_utf8_lossy(&script))
             }
-            Command::ManPages { folder } => Ok(clap_mangen::generate_to(Self::command(), folder)?),
+            Command::ManPages { folder } => std::fs::create_dir_all(&folder)
+                .and_then(|()| clap_mangen::generate_to(Self::command(), &folder))
+                .with_context(|| format!("cannot write to {}", folder.display())),
             Command::Trigger(args) => return trigger::run(args, location, json).await,
             Command::Rerun(args) => return rerun::run(args, location, json).await,
             Command::Send(args) => send::run(args, location, json).await,

@@ -28,6 +28,12 @@ pub struct Args {
 pub async fn run(Args { path, keep_queue, force }: Args, location: &Location, json: bool) -> Result<()> {
     let restore = Restore { path, state: location.state()?.path().into(), keep_queue, force };
     let restored = restore.run(location.environment()).await?;
+    for file in &restored.differing {
+        output::note(format_args!(
+            "warning: {} differs from the backup's, and is left as it is",
+            file.display()
+        ));
+    }
     if json {
         return output::json(&payloads::restored(&restored));
     }

@@ -50,7 +50,7 @@ fn install(options: Options, location: &Location, json: bool) -> Result<()> {
         bail!("the service was not installed: {}", problems.join("\nAlso, "));
     }
     let running = Lock::holder(&location.state()?);
-    if let Some(pid) = running.filter(|_| !service.is_installed) {
+    if let Some(pid) = running.filter(|_| !service.is_running()) {
         let why =
             format!("drover is running for this fleet already (pid {pid}); run `drover stop --wait` first");
         return Err(RefusalCode::AlreadyRunning.because(why).into());
@@ -71,7 +71,7 @@ fn install(options: Options, location: &Location, json: bool) -> Result<()> {
 
 fn uninstall(only_shows: bool, location: &Location, json: bool) -> Result<()> {
     let service = Service::find(&location.state()?)?.context(
-        "this user has installed no service for the fleet; if that was done with sudo, use sudo here too",
+        "this user has installed no service for the fleet; if that was done with sudo, use sudo here too, and if the fleet has moved since, give its old state directory as --state",
     )?;
     if !only_shows {
         output::note(format_args!("Stopping {}, once any running jobs have finished.", service.name()));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use drover_actors::{RefusalCode, StateDir};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use crate::control::{Client, Lock, Request};
 use crate::location::Location;
 use crate::output;
+use crate::search::running_job;
 
 /// How long cancelled jobs may take to go, on a slow day.
 const CANCEL_ALLOWANCE: Duration = Duration::from_secs(60);
@@ -55,6 +56,11 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
             if timeout(time_limit, stopped).await.is_err() {
                 output::note("it did not stop in time, so it is killed");
                 signal(&state, pid, Signal::KILL).await?;
+            }
+            if args.wait
+                && let Some(job) = running_job(&state, None)?
+            {
+                bail!("drover (pid {pid}) was killed or has crashed, and {job} did not finish");
             }
             pid
         }

@@ -23,6 +23,7 @@ pub struct Restore {
 impl Restore {
     pub async fn run(self, environment: Environment) -> anyhow::Result<Restored> {
         let state = StateDir::at(&self.state)?;
+        crate::user::refuse_root_in(state.path())?;
         refuse_live_herdctl(&state)?;
         let (lock, _) = Lock::try_take(&state)?.ok_or_else(|| in_use(&state))?;
         let unfinished = if self.keep_queue { Unfinished::Keep } else { Unfinished::Cancel };

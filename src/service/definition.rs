@@ -167,7 +167,7 @@ fn differences(shell: &Environment, service: &Fleet, in_shell: Option<Fleet>) ->
     let in_shell = in_shell.filter(|fleet| fleet.environment.home() == service.environment.home())?;
     (in_shell.agents != service.agents || in_shell.settings != service.settings).then(|| {
         format!(
-            "the config reads a variable that this shell sets otherwise than {dotenv}; make the two agree"
+            "the config reads differently without this shell's variables; put each `${{VARIABLE}}` that it uses in {dotenv}"
         )
     })
 }

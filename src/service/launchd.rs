@@ -87,6 +87,11 @@ impl Manager for Launchd {
         if self.is_loaded(name) { run("launchctl", &["bootout", &self.target(name)]) } else { Ok(()) }
     }
 
+    /// One that has been loaded counts, as launchctl has no stable way to say more.
+    fn is_running(&self, name: &str) -> bool {
+        self.is_loaded(name)
+    }
+
     fn log_command(&self, name: &str) -> String {
         format!("tail -f ~/Library/Logs/{name}.log")
     }

@@ -21,6 +21,8 @@ pub(super) trait Manager: Send {
     /// Stops the service, and keeps it from starting with the system.
     fn stop(&self, name: &str) -> Result<()>;
 
+    fn is_running(&self, name: &str) -> bool;
+
     /// Tells it that a file has been removed.
     fn forget(&self) {}
 

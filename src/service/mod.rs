@@ -20,7 +20,7 @@ use crate::location::Location;
 pub struct Service {
     manager: Box<dyn Manager>,
     pub path: PathBuf,
-    pub is_installed: bool,
+    is_installed: bool,
 }
 
 /// What installing would write.
@@ -68,6 +68,10 @@ impl Service {
 
     pub fn name(&self) -> &str {
         self.path.file_stem().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.is_installed && self.manager.is_running(self.name())
     }
 
     /// Writes its file and starts it. If a new one does not start, it is removed again.

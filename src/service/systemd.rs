@@ -109,6 +109,10 @@ WantedBy={target}.target
         self.systemctl(&["disable", "--now", name])
     }
 
+    fn is_running(&self, name: &str) -> bool {
+        self.systemctl(&["is-active", name]).is_ok()
+    }
+
     fn forget(&self) {
         let _ = self.systemctl(&["daemon-reload"]);
     }

@@ -92,7 +92,6 @@ fn only_keep_queue_carries_on_with_jobs_hooks_and_missed_runs() {
     assert_eq!(world.job(text(&hooked["id"]))["hooks"][0]["status"], "skipped");
     assert!(!world.path("work/rung").exists());
 
-    world.write("faults/clock", "2027-01-02T12:01Z");
     world.json(&["restore", "b.tgz", "--force", "--keep-queue"]);
     let _supervisor = world.start();
     assert_ended(&world.ended(&running), "failed", "interrupted");
@@ -108,6 +107,8 @@ fn nothing_is_replaced_unasked_and_what_is_replaced_is_kept() {
     let second = world.trigger("a", "two", &[]);
     assert_has(world.refusal(&["backup", "b.tgz"]), "exists; --force replaces it");
     assert_has(world.refusal(&["backup", "/dev/null", "--force"]), "name a file");
+    assert_has(world.refusal(&["backup", ".herdctl/drover.db", "--force"]), "in the state directory");
+    assert_has(world.refusal(&["restore", "absent.tgz"]), "No such file");
     assert_has(world.refusal(&["backup", "c.tgz", "--state", "empty"]), "holds no history");
     assert_has(world.refusal(&["restore", "b.tgz"]), "has a history already");
 
@@ -208,4 +209,54 @@ fn the_api_backs_up_and_restores_into_another_folder() {
     assert_eq!(post("restore", json!({"path": path, "state": world.path(".herdctl")})).status, 409);
     assert_eq!(post("restore", json!({"path": path, "state": world.path("copy")})).status, 200);
     world.run(&["logs", "--job", text(&job["id"]), "--state", "copy"]).succeeds();
+}
+
+#[test]
+fn host_sessions_are_found_through_dotenv_and_a_restore_loses_no_turn_of_them() {
+    let mut world = World::new();
+    world.write(".env", format!("CLAUDE_CONFIG_DIR={}", world.path("claude").display()));
+    let session = world.agent("a", "").trigger("a", "SAY: one", &[])["sessionId"].take();
+    world.write("a.yaml", "a mistake");
+    let counts =
+        |output: Output| ["sessions", "missingSessions"].map(|key| output.last()["backup"][key].take());
+    let (backup, state) = (world.path("b.tgz"), world.path(".herdctl"));
+    let mut from_elsewhere =
+        world.command(&["backup", "--json", backup.to_str().unwrap(), "-s", state.to_str().unwrap()]);
+    assert_eq!(counts(Running::new(from_elsewhere.current_dir("/")).wait()), [1, 0]);
+
+    let project = fs::read_dir(world.path("claude/projects")).unwrap().next().unwrap().unwrap().path();
+    let file = project.join(format!("{}.jsonl", text(&session)));
+    let whole = fs::read_to_string(&file).unwrap();
+    let longer = format!("{whole}later\n");
+    for (present, after, differing) in
+        [("", &*whole, 0), (&whole[..9], &whole, 0), (&longer, &longer, 0), ("other", "other", 1)]
+    {
+        fs::write(&file, present).unwrap();
+        let restored = world.json(&["restore", "b.tgz", "--force"])["restored"].take();
+        assert_eq!(
+            (&*fs::read_to_string(&file).unwrap(), restored["differing"].as_array().unwrap().len()),
+            (after, differing)
+        );
+    }
+
+    fs::remove_file(file).unwrap();
+    let output = world.run(&["backup", "c.tgz", "--json"]);
+    assert_has(&output.stderr, "1 session had no transcript");
+    assert_eq!(counts(output), [0, 1]);
+}
+
+#[test]
+fn what_a_killed_backup_or_restore_leaves_is_never_taken_for_a_history() {
+    let (world, job) = backed_up();
+    world.write("drover-unfinished-abc/archive", "half");
+    world.json(&["backup", "c.tgz"]);
+    assert!(!world.path("drover-unfinished-abc").exists());
+
+    fs::create_dir(world.path(".herdctl/restoring")).unwrap();
+    fs::remove_file(world.path(".herdctl/drover.db")).unwrap();
+    for command in [&["jobs"][..], &["trigger", "a"], &["start"]] {
+        assert_has(world.refusal(command), "run `drover restore --force` again");
+    }
+    world.json(&["restore", "b.tgz", "--force"]);
+    assert_eq!(world.jobs(), [job]);
 }

@@ -72,6 +72,11 @@ fn the_unit_runs_the_fleet_with_the_shells_path_and_no_secret() {
     let supervisor = Running::new(&mut start);
     until("it is up", || supervisor.stderr().contains("supervising").then_some(()));
     assert_ended(&world.ended(&world.detach("a", "x", &[])), "completed", "success");
+
+    // The supervisor is not the unit's.
+    world.write("home/fails", "is-active");
+    fs::set_permissions(world.path(".herdctl"), fs::Permissions::from_mode(0o755)).unwrap();
+    assert_has(as_user(&world, &["service", "install"]).stderr, "run `drover stop --wait` first");
 }
 
 #[test]
@@ -100,7 +105,7 @@ fn a_service_that_would_not_work_as_the_shell_does_is_not_installed() {
         (|world| drop(world.write(".env", "")), "would lack ANTHROPIC_API_KEY, ANTHROPIC_BASE_URL"),
         (|world| drop(world.variables.remove("DROVER_CLAUDE")), "cannot find the program `claude`"),
         (|world| _ = world.agent("a", "model: ${MODEL}"), "only those in .env"),
-        (|world| _ = world.agent("a", "model: ${MODEL:-haiku}"), "this shell sets otherwise"),
+        (|world| _ = world.agent("a", "model: ${MODEL:-haiku}"), "reads differently without this shell's"),
         (
             |world| _ = world.agent("a", "checkout: {repo: 'https://forge.invalid/a/b', token_env: MODEL}"),
             "would lack MODEL",

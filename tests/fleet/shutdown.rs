@@ -100,3 +100,16 @@ fn wait_and_stop_timeout_set_how_long_jobs_get() {
         std::fs::remove_file(world.path("work/released")).unwrap();
     }
 }
+
+#[test]
+fn stop_wait_fails_if_the_jobs_that_it_waits_for_are_cut_off() {
+    let mut world = World::new();
+    let supervisor = world.agent("a", "").start();
+    let id = world.begin("a", HOLD);
+    let stop = world.spawn(&["stop", "--wait"]);
+    until_stopping(&world);
+    drop(supervisor);
+    let output = stop.wait();
+    assert_eq!(output.code, Some(1));
+    assert_has(output.stderr, &format!("{id} did not finish"));
+}

@@ -3,8 +3,10 @@
 //! The database is copied first, in one transaction, and says which files belong with it. Those only grow or appear
 //! whole, and nothing is pruned meanwhile, so the copy needs no help from a running supervisor.
 
+mod archive;
 mod create;
 mod restore;
+mod unpack;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

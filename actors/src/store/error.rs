@@ -24,6 +24,8 @@ pub(super) enum Cause {
     Newer(usize),
     #[error("it needs a migration, and the copy {path} cannot be made first: {1}", path = .0.display())]
     NoBackup(PathBuf, Box<Cause>),
+    #[error("a restore is under way or was cut off; wait for it, or run `drover restore --force` again")]
+    HalfRestored,
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
     #[error(transparent)]

@@ -99,6 +99,7 @@ impl History {
 
     /// Copies the database as it is at this moment, to be that of `other`.
     pub(crate) fn copy_to(&self, other: &StateDir) -> Result<(), StoreError> {
+        schema::verify(&self.connection).map_err(|cause| cause.explain(&self.state))?;
         schema::back_up(&self.connection, &other.database()).map_err(|cause| cause.explain(other))
     }
 

@@ -9,6 +9,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::error::Cause;
 use super::functions;
+use super::state_dir::RESTORING;
 
 /// The migrations. `user_version` counts how many a database has had. Never edit one: add another.
 const MIGRATIONS: [&str; 10] = [
@@ -25,7 +26,7 @@ const MIGRATIONS: [&str; 10] = [
 ];
 
 pub(super) fn open_for_writing(path: &Path) -> Result<Connection, Cause> {
-    if !path.try_exists()? {
+    if !exists(path)? {
         create(path)?;
     }
     let mut connection = open(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
@@ -45,7 +46,7 @@ pub(super) fn open_for_writing(path: &Path) -> Result<Connection, Cause> {
 /// Opens the database without changing it. One of an older format is read as a migrated, temporary copy.
 pub(super) fn open_for_reading(path: &Path) -> Result<Connection, Cause> {
     let mut temporary =
-        match path.try_exists()?.then(|| open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)).transpose()? {
+        match exists(path)?.then(|| open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)).transpose()? {
             Some(stored) if version(&stored)? == MIGRATIONS.len() => return Ok(stored),
             // With no name, SQLite makes a private file and removes it at once.
             Some(stored) => copy(&stored, Path::new(""))?,
@@ -53,6 +54,14 @@ pub(super) fn open_for_reading(path: &Path) -> Result<Connection, Cause> {
         };
     migrate(&mut temporary)?;
     Ok(temporary)
+}
+
+/// False only for a fleet that has no history yet.
+fn exists(path: &Path) -> Result<bool, Cause> {
+    match path.try_exists()? {
+        false if path.with_file_name(RESTORING).exists() => Err(Cause::HalfRestored),
+        exists => Ok(exists),
+    }
 }
 
 /// Copies the database to `path`, where it appears whole or not at all.

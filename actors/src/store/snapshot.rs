@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::columns::word;
 use super::database::Store;
 use super::error::StoreError;
-use super::state_dir::StateDir;
+use super::state_dir::{RESTORING, StateDir};
 use super::tables::{QueryResult, Tables};
 use crate::job::JobId;
 
@@ -22,6 +22,11 @@ impl StateDir {
     pub(crate) fn history_parts(&self) -> [PathBuf; 7] {
         let [wal, shm] = ["db-wal", "db-shm"].map(|extension| self.database().with_extension(extension));
         [self.database(), wal, shm, self.logs(), self.imported_logs(), self.changes(), self.docker_sessions()]
+    }
+
+    /// Where a backup is unpacked.
+    pub(crate) fn restoring(&self) -> PathBuf {
+        self.path().join(RESTORING)
     }
 
     /// The path of one of its files, from within it.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use crate::job::JobId;
 
 pub(super) const ID_FILE: &str = "drover.id";
+pub(super) const RESTORING: &str = "restoring";
 
 /// The folder that holds a fleet's database, logs and lock.
 #[derive(Clone, Debug)]

@@ -70,6 +70,13 @@ pub fn load(file: &Path, process_environment: &Environment) -> Result<Loaded, Pr
     }
 }
 
+impl Environment {
+    /// These variables, with those of the `.env` beside `fleet_file`. The fleet need not be valid.
+    pub fn with_dotenv(&self, fleet_file: &Path) -> Self {
+        variables::load(self, &fleet_file.with_file_name(".env"), &Report::default()).0
+    }
+}
+
 /// The variables that hold a forge's or a bot's token under any name, as GH_TOKEN often does.
 fn with_private_token<'a>(
     agents: impl Iterator<Item = &'a Arc<Agent>>,

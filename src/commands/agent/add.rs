@@ -3,22 +3,24 @@
 //! The files are copied to a draft beside their place, and the fleet is loaded with that. Only when the user has seen
 //! the result does the draft take its place and enter the fleet file.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use drover_actors::{Refusal, StateDir};
-use drover_config::{AgentOutline, Fleet, Loaded};
+use anyhow::{Context, Result, ensure};
+use drover_actors::Refusal;
+use drover_config::{Agent, AgentOutline, Fleet, Loaded};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::folder::{AGENT_FILE, Listing, SOURCE_FILE, reason_to_keep};
+use super::folder::{AGENT_FILE, Listing, SOURCE_FILE, workspaces};
 use super::info::{Facts, joined};
 use super::source::Source;
+use super::target::{Draft, Target, entry};
 use super::trial;
 use crate::commands::fleet_files::{self, WORKSPACE};
 use crate::control::Lock;
-use crate::location::{Location, check_utf8};
+use crate::location::Location;
 use crate::output::{self, BOLD, SUCCESS, plain, styled};
 
 #[derive(clap::Args)]
@@ -43,20 +45,6 @@ pub struct Args {
     force: bool,
 }
 
-/// Where an agent is to go.
-struct Target {
-    folder: PathBuf,
-    /// Its file, as the fleet file names it.
-    entry: String,
-    has_earlier_version: bool,
-}
-
-/// The copy beside the target. Dropping it removes it, and any folders that were made only for it.
-struct Draft {
-    folder: PathBuf,
-    new_parents: Vec<PathBuf>,
-}
-
 pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     let (before, state, scratch) = (location.load()?, location.state()?, tempfile::tempdir()?);
     let fleet = &before.fleet;
@@ -68,25 +56,26 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     );
     let outline = AgentOutline::read(&source.join(AGENT_FILE)).map_err(Refusal::from)?;
     let name = &outline.name;
-    let target = Target::choose(&args, name, fleet, &state)?;
-    let edited = fleet_files::with_agent(&fleet.file, &target.entry)?;
+    let target = Target::choose(args.path.as_deref(), name, fleet, &state)?;
+    ensure!(
+        args.force || args.dry_run || !target.has_earlier_version,
+        "{} exists; --force replaces it, and keeps its workspace",
+        target.folder.display()
+    );
 
     let draft = Draft::beside(&target.folder)?;
     listing.copy(&source, &draft.folder)?;
     fs::create_dir_all(draft.folder.join(WORKSPACE))?;
-    let file = draft.folder.join(AGENT_FILE);
-    let after = trial::load_with(&fleet.file, &edited.replace(&target.entry, &entry(&file, fleet)))
+    let after = load_with_draft(fleet, &target, &draft, &source)
         .with_context(|| format!("{name} was not added, as the fleet would no longer load"))?;
-    let agent = after
-        .fleet
-        .agents
-        .values()
-        .find(|agent| agent.file == file)
-        .context("the fleet file does not lead to it")?;
+    let agent = after.fleet.agents.values().find(|agent| agent.file.starts_with(&draft.folder));
+    let agent = agent.context("the fleet file does not lead to it")?;
 
     let mut facts = Facts::of(&after.fleet, agent);
-    let tokens = after.fleet.private_variables.difference(&fleet.private_variables);
-    facts.add("reads variables", joined(outline.variables.iter().chain(tokens)));
+    let tokens = after.fleet.private_variables.difference(&fleet.private_variables).cloned();
+    let variables: BTreeSet<_> =
+        outline.variables.iter().cloned().chain(tokens).chain(expanded_by_claude(agent)).collect();
+    facts.add("reads variables", joined(variables));
     facts.add("asks you to set", joined(required_variables(&source, fleet)));
     facts.add("Claude Code files", joined(listing.claude_settings().map(|file| file.display())));
     facts.add("not copied", joined(listing.skipped.iter().map(|file| file.display())));
@@ -102,19 +91,20 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     let mut replaced = None;
     if !args.dry_run {
         if !args.yes {
-            trial::confirm(&format!("Add {name} to the fleet"), "--yes", json)?;
-        }
-        let record = json!({"source": args.source, "installedAt": Timestamp::now()});
-        fs::write(draft.folder.join(SOURCE_FILE), format!("{record:#}\n"))?;
-        if agent.docker.enabled {
-            fleet_files::give_to_container(&draft.folder.join(WORKSPACE))?;
+            let question = if target.has_earlier_version {
+                format!("Replace {name}")
+            } else {
+                format!("Add {name} to the fleet")
+            };
+            trial::confirm(&question, "--yes", json).await?;
         }
         // The question may have been open for a long time.
         let edited = fleet_files::with_agent(&fleet.file, &target.entry)?;
         trial::check_idle(name, &state)?;
-        replaced = target
-            .take(&draft.folder)
-            .with_context(|| format!("cannot write {}", target.folder.display()))?;
+        complete(&draft, agent, &args.source)?;
+        let earlier = fleet.agents.get(name.as_str()).unwrap_or(agent);
+        let taken = target.take(&draft, &workspaces(earlier));
+        replaced = taken.with_context(|| format!("cannot write {}", target.folder.display()))?;
         fleet_files::write(&fleet.file, &edited)?;
     }
     if json {
@@ -132,10 +122,7 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
         plain(&target.folder.to_string_lossy())
     ))?;
     if let Some(folder) = replaced {
-        output::line(plain(&format!(
-            "The earlier version is in {}; delete that when you like.",
-            folder.display()
-        )))?;
+        output::line(plain(&format!("The files that it has replaced are in {}.", folder.display())))?;
     }
     let next = if Lock::holder(&state).is_some() {
         "drover reload".into()
@@ -145,82 +132,39 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     output::line(format_args!("Next: {}", styled(BOLD, format_args!("drover doctor, and then {next}"))))
 }
 
-impl Target {
-    fn choose(args: &Args, name: &str, fleet: &Fleet, state: &StateDir) -> Result<Self> {
-        let folder = match &args.path {
-            Some(path) => resolve(path).context("--path must end in the name of a folder")?,
-            None => fleet.file.with_file_name("agents").join(name),
-        };
-        check_utf8(&folder)?;
-        let (file, shown) = (folder.join(AGENT_FILE), folder.display());
-        if let Some(other) = fleet.agents.get(name).filter(|other| other.file != file) {
-            bail!(
-                "the fleet has an agent `{name}` already, in {}; `drover agent remove {name}` removes it",
-                other.file.display()
-            );
-        }
-        // `agent remove --keep-workspace` leaves only that.
-        let has_earlier_version = folder.symlink_metadata().is_ok()
-            && (folder.is_symlink()
-                || !fs::read_dir(&folder)
-                    .is_ok_and(|found| found.flatten().all(|entry| entry.file_name() == WORKSPACE)));
-        if has_earlier_version {
-            if let Some(why) = reason_to_keep(&folder, name, fleet, state) {
-                bail!("{shown} exists, and cannot be replaced as {why}; choose another --path");
+/// Loads the fleet with the draft in the target's place. A mistake is reported in the `source`, where it can be fixed.
+fn load_with_draft(fleet: &Fleet, target: &Target, draft: &Draft, source: &Path) -> Result<Loaded> {
+    let text = fleet_files::with_agent(&fleet.file, &target.entry)?;
+    let text = text.replace(&target.entry, &entry(&draft.folder.join(AGENT_FILE), fleet));
+    trial::load_with(&fleet.file, &text).map_err(|mut error| {
+        let problems = error.downcast_mut::<Refusal>().and_then(|refusal| refusal.problems.as_mut());
+        for problem in problems.into_iter().flat_map(|problems| &mut problems.listed) {
+            if let Ok(file) = problem.file.strip_prefix(&draft.folder) {
+                problem.file = source.join(file);
             }
-            ensure!(
-                args.force || args.dry_run,
-                "{shown} exists; --force replaces it, and keeps its workspace"
-            );
         }
-        Ok(Self { entry: entry(&file, fleet), folder, has_earlier_version })
-    }
+        error
+    })
+}
 
-    /// Puts the draft in its place, with any workspace that was there. Returns where the earlier version has gone.
-    fn take(&self, draft: &Path) -> std::io::Result<Option<PathBuf>> {
-        let aside = self
-            .folder
-            .with_added_extension(format!("replaced-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")));
-        if !self.folder.exists() {
-            return fs::rename(draft, &self.folder).map(|()| None);
+/// Gives the draft its workspace, and the record of its source.
+fn complete(draft: &Draft, agent: &Agent, source: &Source) -> Result<()> {
+    let record = json!({"source": source, "installedAt": Timestamp::now()});
+    fs::write(draft.folder.join(SOURCE_FILE), format!("{record:#}\n"))?;
+    for workspace in workspaces(agent).iter().map(|path| draft.folder.join(path)) {
+        fs::create_dir_all(&workspace)?;
+        if agent.docker.enabled {
+            fleet_files::give_to_container(&workspace)?;
         }
-        fs::rename(&self.folder, &aside)?;
-        fs::rename(draft, &self.folder)?;
-        if aside.join(WORKSPACE).symlink_metadata().is_ok() {
-            fs::remove_dir_all(self.folder.join(WORKSPACE))?;
-            fs::rename(aside.join(WORKSPACE), self.folder.join(WORKSPACE))?;
-        }
-        if self.has_earlier_version { Ok(Some(aside)) } else { fs::remove_dir(aside).map(|()| None) }
     }
+    Ok(())
 }
 
-impl Draft {
-    fn beside(target: &Path) -> Result<Self> {
-        let folder = target.with_file_name(format!(".drover-adding-{}", std::process::id()));
-        let new_parents =
-            target.ancestors().skip(1).take_while(|parent| !parent.exists()).map(Into::into).collect();
-        let _ = fs::remove_dir_all(&folder);
-        fs::create_dir_all(&folder).with_context(|| format!("cannot write {}", target.display()))?;
-        Ok(Self { folder, new_parents })
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.folder);
-        let _ = self.new_parents.iter().try_for_each(fs::remove_dir);
-    }
-}
-
-/// The absolute form of a path that need not exist, as the fleet's files would have it.
-fn resolve(path: &Path) -> Option<PathBuf> {
-    let (path, name) = (std::path::absolute(path).ok()?, path.file_name()?);
-    let parent = path.parent()?;
-    Some(parent.canonicalize().ok().or_else(|| resolve(parent))?.join(name))
-}
-
-fn entry(file: &Path, fleet: &Fleet) -> String {
-    file.strip_prefix(fleet.file.with_file_name("")).unwrap_or(file).to_string_lossy().into_owned()
+/// `claude` fills in any `${NAME}` that is left in an MCP server's settings.
+fn expanded_by_claude(agent: &Agent) -> Vec<String> {
+    let settings = json!(agent.claude.mcp_servers).to_string();
+    let name = |rest: &str| rest.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
+    settings.split("${").skip(1).map(name).collect()
 }
 
 /// Those that its `herdctl.json` asks for, and that are not set.

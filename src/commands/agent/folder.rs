@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use drover_actors::StateDir;
-use drover_config::Fleet;
+use drover_config::{Agent, Fleet};
 use serde_json::Value;
+
+use crate::commands::fleet_files::WORKSPACE;
 
 pub(super) const AGENT_FILE: &str = "agent.yaml";
 
@@ -70,13 +72,23 @@ impl Listing {
         Ok(())
     }
 
-    /// Those through which Claude Code gets hooks, servers or rights that the agent's file does not show.
+    /// Those through which Claude Code gets instructions, hooks, servers or rights that the agent's file does not show.
     pub fn claude_settings(&self) -> impl Iterator<Item = &PathBuf> {
         let is_claudes = |part: &std::ffi::OsStr| {
-            [".claude", ".claude-plugin", ".mcp.json"].iter().any(|name| part.eq_ignore_ascii_case(name))
+            [".claude", ".claude-plugin", ".mcp.json", "CLAUDE.md", "hooks.json"]
+                .iter()
+                .any(|name| part.eq_ignore_ascii_case(name))
         };
         self.files.iter().filter(move |file| file.iter().any(is_claudes))
     }
+}
+
+/// What the agent's jobs work in, by its paths within the agent's own folder. An empty path is that folder itself.
+pub(super) fn workspaces(agent: &Agent) -> Vec<PathBuf> {
+    let inside = agent.file.parent().and_then(|folder| agent.working_directory.strip_prefix(folder).ok());
+    // With a checkout, only gates and hooks run there.
+    let configured = inside.filter(|path| agent.checkout.is_none() || !path.as_os_str().is_empty());
+    [WORKSPACE.as_ref()].into_iter().chain(configured).map(Into::into).collect()
 }
 
 /// Why `folder` must not be replaced or deleted along with the agent `name`. `None` if it is that agent's alone.

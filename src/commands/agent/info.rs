@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use anyhow::Result;
-use drover_config::{Agent, Fleet};
+use drover_config::{Agent, Approvals, Fleet};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -41,7 +41,13 @@ impl Facts {
     fn add_work(&mut self, agent: &Agent, keys: &Value) {
         self.add("about", agent.description.as_ref());
         self.add("file", Some(agent.file.display()));
-        self.add("workspace", agent.checkout.is_none().then(|| agent.working_directory.display()));
+        let is_own = agent.file.parent().is_some_and(|folder| agent.working_directory.starts_with(folder));
+        let outside = if is_own { "" } else { " (outside its own folder)" };
+        self.add(
+            "workspace",
+            agent.checkout.is_none().then(|| format!("{}{outside}", agent.working_directory.display())),
+        );
+        self.add("metadata file", Some(&agent.metadata_file).filter(|file| *file != "metadata.json"));
         self.add("checkout", described(&keys["checkout"]));
         self.add("verify", agent.verify.as_ref().map(|verify| &verify.command));
         self.add("publish", described(&keys["publish"]));
@@ -83,6 +89,7 @@ impl Facts {
         self.add("permissions", Some(claude.permission_mode));
         self.add("allowed", joined(&claude.allowed_tools));
         self.add("denied", joined(&claude.denied_tools));
+        self.add("other calls", (agent.approvals == Approvals::Ask).then_some("wait for approval"));
         self.add("settings from", described(&keys["setting_sources"]));
         for (name, server) in keys["mcp_servers"].as_object().into_iter().flatten() {
             self.add("MCP server", described(server).map(|server| format!("{name}: {server}")));
@@ -93,6 +100,11 @@ impl Facts {
             .iter()
             .filter_map(|(limit, unit)| Some(format!("{} a {unit}", output::dollars((*limit)?))));
         self.add("budget", Some(joined(budgets).unwrap_or("none of its own".into())));
+        let standby = if agent.standby { ", and a standby" } else { "" };
+        self.add(
+            "jobs",
+            Some(format!("{} at once{standby}; timeout {}", agent.instances.max_concurrent, agent.timeout)),
+        );
     }
 
     /// What starts its jobs, and what follows them.

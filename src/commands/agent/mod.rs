@@ -5,7 +5,10 @@ mod folder;
 mod info;
 mod remove;
 mod source;
+mod target;
 mod trial;
+
+use std::process::ExitCode;
 
 use anyhow::Result;
 use drover_config::Fleet;
@@ -14,6 +17,7 @@ use serde_json::json;
 use self::info::{Facts, joined};
 use crate::location::Location;
 use crate::output::{self, Cell, Table, excerpt};
+use crate::signals::{INTERRUPTED, Signals};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -30,7 +34,7 @@ pub enum Command {
     Remove(remove::Args),
 }
 
-pub async fn run(command: Command, location: &Location, json: bool) -> Result<()> {
+pub async fn run(command: Command, location: &Location, json: bool) -> Result<ExitCode> {
     match command {
         Command::List if json => output::json(&json!({"agents": location.load()?.fleet.to_json()["agents"]})),
         Command::List => list(&location.load()?.fleet),
@@ -41,9 +45,17 @@ pub async fn run(command: Command, location: &Location, json: bool) -> Result<()
                 false => Facts::of(&fleet, &agent).print(&agent.name),
             }
         }
-        Command::Add(args) => add::run(args, location, json).await,
+        Command::Add(args) => {
+            // Dropping it removes its draft.
+            let mut signals = Signals::listen()?;
+            tokio::select! {
+                added = add::run(args, location, json) => added,
+                _ = signals.next() => return Ok(INTERRUPTED.into()),
+            }
+        }
         Command::Remove(args) => remove::run(args, location, json).await,
     }
+    .map(|()| ExitCode::SUCCESS)
 }
 
 fn list(fleet: &Fleet) -> Result<()> {

@@ -1,15 +1,15 @@
 //! `drover agent remove`
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use drover_config::{Agent, Fleet, parse_yaml, remove_agent};
 use serde_json::{Value, json};
 
-use super::folder::{AGENT_FILE, reason_to_keep};
+use super::folder::{AGENT_FILE, reason_to_keep, workspaces};
 use super::trial;
-use crate::commands::fleet_files::{self, WORKSPACE};
+use crate::commands::fleet_files;
 use crate::control::{Client, Request};
 use crate::location::Location;
 use crate::output::{self, plain};
@@ -23,7 +23,7 @@ pub struct Args {
     #[arg(short, long, short_alias = 'y', alias = "yes")]
     force: bool,
 
-    /// Keep the folder `workspace` beside its file
+    /// Keep the folder that it works in
     #[arg(long)]
     keep_workspace: bool,
 }
@@ -37,9 +37,16 @@ pub async fn run(Args { name, force, keep_workspace }: Args, location: &Location
     without(&fleet, &agent)?;
     trial::check_idle(&name, &state)?;
     let folder = agent.file.parent().unwrap_or(&agent.file);
-    let kept = match agent.file.ends_with(AGENT_FILE) {
-        true => reason_to_keep(folder, &name, &fleet, &state),
-        false => Some("it has no folder of its own"),
+    let spared = if keep_workspace { workspaces(&agent) } else { Vec::new() };
+    let kept = if !agent.file.ends_with(AGENT_FILE) {
+        Some("the agent has no folder of its own")
+    } else if spared.contains(&PathBuf::new()) {
+        Some("that folder is the agent's workspace")
+    } else if !keep_workspace && workspaces(&agent).iter().any(|path| folder.join(path).join(".git").exists())
+    {
+        Some("the workspace there is a git repository")
+    } else {
+        reason_to_keep(folder, &name, &fleet, &state)
     };
     let shown = plain(&folder.to_string_lossy());
     if !force {
@@ -50,7 +57,8 @@ pub async fn run(Args { name, force, keep_workspace }: Args, location: &Location
             }
             (None, false) => format!("Take {name} out of the fleet, and delete {shown} with its workspace"),
         };
-        trial::confirm(&question, "--force", json)?;
+        trial::confirm(&question, "--force", json).await?;
+        trial::check_idle(&name, &state)?;
     }
 
     let supervisor = Client::connect_to_fleet(location).await?.filter(Client::is_supervisor);
@@ -62,7 +70,7 @@ pub async fn run(Args { name, force, keep_workspace }: Args, location: &Location
         }
         if kept.is_none() {
             trial::check_idle(&name, &state)?;
-            delete(folder, keep_workspace)?;
+            delete(folder, &spared.iter().map(|path| folder.join(path)).collect::<Vec<_>>())?;
         }
         anyhow::Ok(())
     };
@@ -110,16 +118,14 @@ fn without(fleet: &Fleet, agent: &Agent) -> Result<String> {
     )
 }
 
-fn delete(folder: &Path, keep_workspace: bool) -> std::io::Result<()> {
-    if !keep_workspace {
-        return fs::remove_dir_all(folder);
+/// Deletes `path`, except for what is `spared` in it.
+fn delete(path: &Path, spared: &[PathBuf]) -> std::io::Result<()> {
+    let is_folder = path.symlink_metadata()?.is_dir();
+    if !spared.iter().any(|kept| kept.starts_with(path)) {
+        return if is_folder { fs::remove_dir_all(path) } else { fs::remove_file(path) };
     }
-    for entry in fs::read_dir(folder)?.flatten().filter(|entry| entry.file_name() != WORKSPACE) {
-        if entry.file_type()?.is_dir() {
-            fs::remove_dir_all(entry.path())?
-        } else {
-            fs::remove_file(entry.path())?
-        }
+    if is_folder && spared.iter().all(|kept| kept != path) {
+        fs::read_dir(path)?.try_for_each(|entry| delete(&entry?.path(), spared))?;
     }
     Ok(())
 }

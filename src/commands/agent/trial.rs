@@ -1,13 +1,13 @@
 //! Tries a change to the fleet, and asks before it is made.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use dialoguer::Confirm;
-use drover_actors::{History, JobQuery, JobStatus, Refusal, StateDir};
+use drover_actors::{Refusal, StateDir};
 use drover_config::{Environment, Loaded};
 
+use crate::search::running_job;
 use crate::terminal;
 
 /// Loads the fleet as it would be if its file held `text`.
@@ -24,19 +24,22 @@ pub(super) fn load_with(fleet_file: &Path, text: &str) -> Result<Loaded> {
 }
 
 /// Fails unless the user agrees. `flag` is how to do so where nobody can be asked.
-pub(super) fn confirm(question: &str, flag: &str, json: bool) -> Result<()> {
+pub(super) async fn confirm(question: &str, flag: &str, json: bool) -> Result<()> {
     if json || !terminal::is_interactive() {
-        bail!("nothing was changed, as there is no terminal to ask on; {flag} goes ahead");
+        bail!(
+            "nothing was changed, as drover asks only when its input and output are a terminal; {flag} goes ahead"
+        );
     }
-    ensure!(Confirm::new().with_prompt(question).default(false).interact()?, "nothing was changed");
+    write!(io::stderr(), "{question}? [y/N] ")?;
+    let answer =
+        tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?.transpose()?.unwrap_or_default();
+    ensure!(["y", "yes"].contains(&&*answer.trim().to_lowercase()), "nothing was changed");
     Ok(())
 }
 
 /// Fails while a job could be using the agent's folder.
 pub(super) fn check_idle(agent: &str, state: &StateDir) -> Result<()> {
-    let mut query = JobQuery::default();
-    (query.agent, query.status) = (Some(agent.into()), Some(JobStatus::Running));
-    match History::open(state)?.find(&query, 1)?.ids.first() {
+    match running_job(state, Some(agent))? {
         Some(id) => bail!("{agent} is running {id}; wait for that to end, or run `drover cancel {id}`"),
         None => Ok(()),
     }

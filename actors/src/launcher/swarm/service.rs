@@ -39,7 +39,7 @@ pub(super) struct SecretFile {
 
 /// A service that is removed on drop. Everything goes by its name, so a request whose answer was lost can be repeated.
 pub(super) struct Service {
-    pub manager: Arc<Manager>,
+    manager: Arc<Manager>,
     name: Arc<InUse>,
     secrets: usize,
     /// The job that it serves, which does not end before it is gone.
