@@ -9,7 +9,7 @@ const FILE_NAMES: [&str; 2] = ["herdctl.yaml", "herdctl.yml"];
 pub enum NotFound {
     #[error("{} does not exist; check the path given to --config or in DROVER_CONFIG", .0.display())]
     Path(PathBuf),
-    #[error("no herdctl.yaml in {} or a folder above it; name the fleet file with --config", .0.display())]
+    #[error("no herdctl.yaml in {} or a folder above it; name the fleet file with --config, or make one with `drover init`", .0.display())]
     InFolders(PathBuf),
 }
 

@@ -237,3 +237,15 @@ fn a_triggered_job_can_fire_a_hook_from_a_file_of_its_choice() {
     let job = world.trigger("a", r#"RUN: echo '{"alert": true}' > m.json"#, &[]);
     assert_eq!(results(&world, &job), ["delivered 1"]);
 }
+
+#[test]
+fn a_hook_that_an_empty_variable_leaves_blank_is_a_warning() {
+    let mut world = World::new();
+    world.write(".env", "CHANNEL=#general");
+    world.agent(
+        "a",
+        "hooks: {on_error: [{type: slack, channel_id: '${CHANNEL}'}, {type: shell, command: ' '}]}",
+    );
+    let warnings = world.json(&["config", "validate"])["warnings"].take();
+    ["`channel_id` is empty", "`command` is empty"].iter().for_each(|said| assert_has(&warnings, said));
+}

@@ -101,7 +101,8 @@ fn each_fleet_finds_its_own_unit_whatever_it_is_called() {
 
 #[test]
 fn a_service_that_would_not_work_as_the_shell_does_is_not_installed() {
-    let cases: [(fn(&mut World), &str); 6] = [
+    type Spoil = fn(&mut World);
+    let cases: [(Spoil, &str); 6] = [
         (|world| drop(world.write(".env", "")), "would lack ANTHROPIC_API_KEY, ANTHROPIC_BASE_URL"),
         (|world| drop(world.variables.remove("DROVER_CLAUDE")), "cannot find the program `claude`"),
         (|world| _ = world.agent("a", "model: ${MODEL}"), "only those in .env"),

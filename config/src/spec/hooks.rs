@@ -128,7 +128,7 @@ impl HookAction {
             }
             return None;
         };
-        Some(match kind {
+        let action = match kind {
             HookType::Shell => {
                 let timeout = timeout(hook, 30);
                 Self::Shell { command: hook.require("command", "./notify.sh")?, timeout }
@@ -151,7 +151,23 @@ impl HookAction {
                 let bot_token_env = hook.get("bot_token_env").unwrap_or_else(|| "SLACK_BOT_TOKEN".into());
                 Self::Slack { channel_id: hook.require("channel_id", "C0123456789")?, bot_token_env }
             }
-        })
+        };
+        action.warn_if_blank(hook);
+        Some(action)
+    }
+
+    /// A variable that is empty leaves a hook that can never work. In `.env`, `CHANNEL=#general` is one.
+    fn warn_if_blank(&self, hook: &mut Section) {
+        let (key, value, help) = match self {
+            Self::Shell { command, .. } => ("command", command, "write one, or remove the hook"),
+            Self::Discord { channel_id, .. } | Self::Slack { channel_id, .. } => {
+                ("channel_id", channel_id, "give the channel's id; in .env, an unquoted `#` starts a comment")
+            }
+            Self::Webhook { .. } => return,
+        };
+        if value.trim().is_empty() {
+            hook.warn(key, diagnostic(format!("the hook's `{key}` is empty"), help));
+        }
     }
 }
 
