@@ -18,6 +18,7 @@ mod keychain;
 mod load;
 mod macros;
 mod outline;
+mod paths;
 mod problem;
 mod read;
 mod schema;

@@ -2,12 +2,13 @@
 //! `None`, so reading goes on and every mistake is found in one run.
 
 use std::num::NonZeroU32;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
 use crate::environment::Environment;
+use crate::paths::without_dots;
 use crate::problem::{Diagnostic, Report, diagnostic};
 use crate::schema_parts;
 use crate::tree::{Node, Value};
@@ -127,13 +128,7 @@ impl<'a> Field<'a> {
             }
             Err(_) => base.join(path),
         };
-        Ok(joined.components().fold(PathBuf::new(), |mut path, component| {
-            match component {
-                Component::ParentDir => drop(path.pop()),
-                other => path.push(other),
-            }
-            path
-        }))
+        Ok(without_dots(&joined))
     }
 
     pub fn at(self, node: &'a Node) -> Self {

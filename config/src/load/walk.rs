@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::{layer, stages};
 use crate::environment::Environment;
+use crate::paths;
 use crate::problem::{Position, Report, diagnostic};
 use crate::read::{Field, Section};
 use crate::spec::{Agent, AgentContext, AgentName, FleetSettings, Name, Zone};
@@ -61,7 +62,7 @@ struct Reference<'a> {
 
 pub(super) fn from_root(file: &Path, environment: &Environment, report: &Report) -> WalkResult {
     let mut walk = Walk::new(environment, report);
-    walk.fleet_files.insert(canonical(file));
+    walk.fleet_files.insert(paths::real(file));
     let has_subscription = environment.get(SecretKind::SubscriptionToken.variable()).is_some()
         || Login::read(environment).is_some();
     let scope =
@@ -231,7 +232,7 @@ impl<'a> Walk<'a> {
             let message = format!("sub-fleets are nested past the limit of {MAX_DEPTH}");
             return field.error(diagnostic(message, "flatten them"));
         }
-        if !self.fleet_files.insert(canonical(&path)) {
+        if !self.fleet_files.insert(paths::real(&path)) {
             let message = format!("cycle of fleets: {} is already part of this fleet", path.display());
             return field.error(diagnostic(message, "include each fleet file once"));
         }
@@ -305,8 +306,4 @@ impl<'a> Reference<'a> {
         let overrides = entry.field("overrides");
         Some(Self { field, path: entry.require("path", "agents/my-agent.yaml")?, overrides })
     }
-}
-
-fn canonical(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }

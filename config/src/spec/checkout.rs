@@ -6,6 +6,7 @@ use serde::Serialize;
 use url::Url;
 
 use super::docker::folder_in_workspace;
+use super::docker_syntax::WORKSPACE;
 use super::http_url::http_url;
 use super::repository::{Address, Location};
 use super::{ContainerPath, Docker, Forge, SecretKind};
@@ -76,15 +77,16 @@ impl Checkout {
 
     /// Refuses what would put files of the host's into a workspace that is emptied for each job.
     pub(super) fn check_mounts(agent: &mut Section, docker: &Docker) {
-        let workspace = ContainerPath::from_root("/workspace");
         let volumes = docker.volumes.iter().map(|volume| &volume.target);
-        let mut targets = volumes.chain(docker.tmpfs.iter().map(|tmpfs| &tmpfs.target));
-        let mut extras =
-            ["Binds", "Mounts", "Tmpfs"].into_iter().filter_map(|key| docker.host_config.get(key));
-        let is_taken = targets.any(|target| target.below(&workspace).is_some())
-            || extras.any(|mounts| {
-                [":/workspace", "\"/workspace"].iter().any(|at| mounts.to_string().contains(at))
-            });
+        let targets = volumes.chain(docker.tmpfs.iter().map(|tmpfs| &tmpfs.target)).cloned();
+        let list = |key| docker.host_config.get(key).and_then(|list| list.as_array()).into_iter().flatten();
+        let binds = list("Binds").filter_map(|bind| bind.as_str()?.split(':').nth(1));
+        let mounts = list("Mounts").filter_map(|mount| mount["Target"].as_str());
+        let tmpfs = docker.host_config.get("Tmpfs").and_then(|map| map.as_object()).into_iter().flatten();
+        let extras =
+            binds.chain(mounts).chain(tmpfs.map(|(target, _)| &**target)).map(ContainerPath::from_root);
+        let is_taken =
+            targets.chain(extras).any(|target| target.below(&ContainerPath::from_root(WORKSPACE)).is_some());
         if is_taken {
             let message =
                 "with `checkout`, nothing can be mounted in /workspace, which is emptied for each job";

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::docker_syntax::WORKSPACE;
 use super::http_url::http_url;
 use super::{
     Access, BASE_URL, ContainerPath, EgressRule, ImageName, Port, SecretKind, Tmpfs, User, Volume,
@@ -233,7 +234,7 @@ impl Docker {
                     key,
                     diagnostic(format!("two mounts have the target {target}"), "keep one of them"),
                 );
-            } else if target.to_string() == "/workspace" {
+            } else if target.to_string() == WORKSPACE {
                 let help = "set `working_directory` to change what is mounted there";
                 docker.conflict(key, diagnostic("/workspace is taken by the working directory", help));
             }

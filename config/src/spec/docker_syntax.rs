@@ -6,6 +6,7 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use crate::macros::{keyword_enum, serialize_as_text};
+use crate::paths::real;
 use crate::problem::{Diagnostic, diagnostic};
 use crate::read::{Field, Read};
 
@@ -60,9 +61,11 @@ pub struct Port {
     pub container: String,
 }
 
+/// Where a container has the working directory.
+pub(super) const WORKSPACE: &str = "/workspace";
+
 /// What mounting `path` would hand to an agent, if that is control of the host. Links are followed.
 pub fn sensitive_mount(path: &Path, engine_socket: Option<&Path>) -> Option<String> {
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let path = real(path);
     if path == Path::new("/") {
         return Some("the host's whole file system".into());

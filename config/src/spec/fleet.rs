@@ -47,7 +47,7 @@ pub struct FleetSettings {
     pub limits: Limits,
     pub restart: RestartBudget,
     pub history: History,
-    pub redact: Redact,
+    pub(crate) redact: Redact,
     #[serde(serialize_with = "with_token_env")]
     pub web: Listener,
     pub webhooks: Listener,
@@ -62,8 +62,7 @@ pub struct History {
 
 /// Names of variables, headers and flags whose values are secret or not, whatever they look like.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Redact {
+pub(crate) struct Redact {
     pub always: Vec<String>,
     pub never: Vec<String>,
 }
@@ -213,16 +212,8 @@ impl Limits {
 
 impl RestartBudget {
     fn read(restart: &mut Section) -> Self {
-        let count = |text: &str| {
-            text.parse().map_err(|_| {
-                diagnostic(format!("`{text}` is not a count"), "write a whole number, 0 or more")
-            })
-        };
         Self {
-            max: restart
-                .field_with_schema("max", String::schema)
-                .and_then(|max| max.parse(count))
-                .unwrap_or(5),
+            max: restart.get("max").unwrap_or(5),
             within: restart.get("within").unwrap_or(Period::seconds(60)),
         }
     }

@@ -36,17 +36,17 @@ mod workspace_gaps;
 pub use agent::{Agent, Approvals, OnUsageLimit, Session, SessionMode};
 pub use api_variables::SecretKind;
 pub use billing::Billing;
-pub use chat::{Bot, ChannelMode, ChatAccess, ChatAttachments, ChatOutput, ChatService};
+pub use chat::{Bot, ChannelMode, ChatAttachments, ChatOutput, ChatService};
 pub use checkout::{Checkout, Skip};
 pub use claude::{ClaudeOptions, McpServer, PermissionMode, Plugin, SettingSource};
-pub use cluster::{Cluster, Endpoint, ManagerAddress};
+pub use cluster::{Cluster, ManagerAddress};
 pub use credential::{Credential, Login, Provider};
-pub use docker::{Docker, DockerAuth, Fallback, Keep, Network, Placement};
+pub use docker::{Docker, DockerAuth, Fallback, Keep, Network};
 pub use docker_syntax::{
     Access, ContainerPath, ImageName, Port, Tmpfs, User, Volume, VolumeSource, sensitive_mount,
 };
 pub use egress::EgressRule;
-pub use fleet::{Fleet, FleetSettings, Limits, Listener, Redact, RestartBudget};
+pub use fleet::{Fleet, FleetSettings, Limits, Listener, RestartBudget};
 pub use hooks::{Hook, HookAction, HookEvent, Hooks, Method};
 pub use name::AgentName;
 pub use output_schema::OutputSchema;
@@ -63,5 +63,6 @@ pub use work_source::WorkSource;
 pub(crate) use agent::AgentContext;
 pub(crate) use api_variables::BASE_URL;
 pub(crate) use docker::FLEET_ONLY_KEYS;
+pub(crate) use fleet::Redact;
 pub(crate) use http_url::check_url;
 pub(crate) use name::Name;

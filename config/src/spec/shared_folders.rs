@@ -1,9 +1,10 @@
 //! Folders in which one job can get in the way of another.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{Access, Agent, Fleet, VolumeSource};
+use crate::paths::real;
 use crate::problem::{Position, Problems, Report, diagnostic, list};
 
 impl Fleet {
@@ -74,8 +75,4 @@ fn writable_mounts(agent: &Agent) -> Vec<(PathBuf, &Agent)> {
     });
     let workspace = writes_working_directory(agent).then_some(&agent.working_directory);
     volumes.chain(workspace).map(|path| (real(path), agent)).collect()
-}
-
-fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }

@@ -105,7 +105,7 @@ impl WorkSource {
             .or(forge.map(Forge::token_variable));
         let labels = source.section("labels", Labels::read);
         let exclude_labels: Vec<String> = source.or_default("exclude_labels");
-        if exclude_labels.iter().any(|label| label.eq_ignore_ascii_case(&labels.ready)) {
+        if exclude_labels.iter().any(|label| label.to_lowercase() == labels.ready.to_lowercase()) {
             let message = format!("`{}` both starts work and is excluded", labels.ready);
             source.conflict("exclude_labels", diagnostic(message, "remove it from the list"));
         }
@@ -147,7 +147,7 @@ impl Labels {
     fn read(labels: &mut Section) -> Self {
         let mut get = |key, default: &str| labels.get(key).map_or(default.into(), |Label(name)| name);
         let (ready, in_progress) = (get("ready", "ready"), get("in_progress", "agent-working"));
-        if ready.eq_ignore_ascii_case(&in_progress) {
+        if ready.to_lowercase() == in_progress.to_lowercase() {
             labels.conflict("in_progress", diagnostic("both labels are the same", "rename one"));
         }
         Self { ready, in_progress }

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use super::docker_syntax::WORKSPACE;
 use super::{Agent, ContainerPath, SettingSource, VolumeSource};
 use crate::Environment;
+use crate::paths::without_dots;
 use crate::problem::{Diagnostic, diagnostic, list};
-
-const WORKSPACE: &str = "/workspace";
 
 /// Claude Code reads these in its working directory, and in each folder above.
 const INHERITED: [&str; 4] = ["CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules", ".mcp.json"];
@@ -142,12 +142,4 @@ fn read_pointer(file: &Path) -> Option<String> {
     let (file, mut text) = (file.is_file().then(|| File::open(file))?.ok()?, String::new());
     file.take(MAX_POINTER_BYTES).read_to_string(&mut text).ok()?;
     Some(text)
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir { _ = plain.pop() } else { plain.push(part) }
-    }
-    plain
 }

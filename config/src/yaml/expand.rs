@@ -8,7 +8,7 @@ use crate::problem::{Diagnostic, Report, diagnostic};
 use crate::tree::{Node, Value};
 
 /// Keys whose values a shell runs, and so reads the forms that are left as they are.
-const SHELL_KEYS: [&str; 2] = ["command", "gate"];
+const SHELL_KEYS: [&str; 4] = ["command", "gate", "setup", "verify"];
 
 /// A value as the pieces that it expands to, so that its size is known before it is built.
 #[derive(Default)]

@@ -90,3 +90,23 @@ fn folders_that_jobs_share_are_a_warning() {
     assert_eq!(warnings(&format!("{several}\ncheckout: app"), in_app), "");
     assert_eq!(warnings(&format!("{several}\ndocker: {{enabled: true, workspace_mode: ro}}"), ""), "");
 }
+
+#[test]
+fn only_a_mount_whose_target_is_in_the_workspace_is_refused() {
+    for (mounts, loads) in [
+        ("Binds: ['cache:/workspace-cache', '/workspace/data:/data']", true),
+        ("Binds: ['cache:/workspace/cache:ro']", false),
+        ("Mounts: [{Type: volume, Target: /workspace}]", false),
+        ("Tmpfs: {/workspace/tmp: ''}", false),
+    ] {
+        let fleet = format!("docker: {{enabled: true, host_config: {{{mounts}}}}}\n{ONE_AGENT}");
+        let folder = Folder::with(&[("herdctl.yaml", &*fleet), ("a.yaml", "name: a\ncheckout: app")]);
+        assert_eq!(folder.load().is_ok(), loads, "{mounts}");
+    }
+}
+
+#[test]
+fn the_shells_own_forms_of_a_variable_are_no_warning_in_setup_or_verify() {
+    let keys = "name: a\ncheckout: {repo: app, setup: 'make ${A:?}'}\nverify: 'make ${B:?}'";
+    assert_eq!(agent(keys).load().ok().unwrap().warnings.listed, []);
+}

@@ -105,7 +105,7 @@ impl Chat {
 }
 
 impl Bot {
-    pub fn token_variables(&self) -> impl Iterator<Item = &String> {
+    fn token_variables(&self) -> impl Iterator<Item = &String> {
         [&self.bot_token_env].into_iter().chain(&self.app_token_env)
     }
 
