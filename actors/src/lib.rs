@@ -25,6 +25,7 @@
 
 mod actor;
 mod agent;
+mod ask;
 mod backup;
 mod chat;
 mod checkout;
@@ -61,8 +62,8 @@ pub use import::Imported;
 pub use interactive::resume_session;
 pub use job::{
     Answer, Approval, ChangedFile, Denial, Event, ExitReason, FailureGroup, HookResult, HookStatus, Job,
-    JobChanges, JobId, JobRequest, JobStatus, LogLine, OpenPullRequest, Origin, Place, Run, RunJob, RunStage,
-    SessionRequest, TriggerType, Verification,
+    JobChanges, JobId, JobRequest, JobStatus, LogLine, Origin, Place, Run, RunJob, SessionRequest,
+    TriggerType, Verification,
 };
 pub use launcher::docker::{
     ContainerState, ContainerSummary, EngineFacts, Shell, build_default_image, check_workspace, containers,

@@ -26,7 +26,7 @@ mod protocol;
 mod server;
 
 pub use channel::{Reader, Stream, Writer};
-pub use client::{Changes, Client, Process};
+pub use client::{Changes, Client};
 #[cfg(feature = "embedded")]
 pub use embedded::Binary;
 pub use folder::{Change, Entry, Folder, Kind};
@@ -41,5 +41,5 @@ pub use server::main;
 pub mod wire {
     pub use crate::channel::listen;
     pub use crate::link::dial::dial;
-    pub use crate::protocol::{Refusal, Reply, Request, receive, send};
+    pub use crate::protocol::{Reply, Request, receive, send};
 }

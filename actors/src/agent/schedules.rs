@@ -95,8 +95,10 @@ impl Schedules {
             return None;
         }
         let schedule = agent.schedules.get(name)?;
-        let able_since =
-            record.free_since.map_or(active_since, |free_since| free_since.max(active_since)).min(now);
+        // A time well in the future was read from a clock that was wrong, and would make every run a missed one.
+        let is_credible = |time: &Timestamp| time.duration_since(now).as_secs() < 60;
+        let able_since = record.free_since.into_iter().chain([active_since]).filter(is_credible).max();
+        let able_since = able_since.unwrap_or(Timestamp::MIN).min(now);
         let (position, action) = match decide(schedule, record.cursor.as_ref(), able_since, now) {
             Decision::WaitUntil(time) => return Some(time),
             Decision::Never => return None,

@@ -58,7 +58,7 @@ impl Actor for ChatActor {
             api: service.api(),
             config: config.subscribe(),
             courier: Arc::default(),
-            credentials,
+            service: credentials.service,
             store,
             events,
         };

@@ -3,20 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Notify, oneshot, watch};
+use drover_config::ChatService;
+use tokio::sync::{Notify, watch};
 
 use super::api::{Api, ApiError};
-use super::connection::{Connection, Credentials};
+use super::connection::Connection;
 use super::status::StatusChange;
 use crate::actor::Reporter;
+use crate::ask::{Answer, ask};
 use crate::job::{ChatOrigin, JobId, SignedAnswer, Subject};
 use crate::refusal::{Refusal, RefusalCode};
 use crate::store::{ChatWrite, InboxEntry, QueryResult, Store, Tables};
 
 /// How long a task waits for a store that fails. The status says why.
 const STORE_RETRY: Duration = Duration::from_secs(1);
-
-type Answer<T> = oneshot::Sender<Result<T, Refusal>>;
 
 pub(crate) enum ChatEvent {
     /// Asks to queue a job, unless its message is known.
@@ -45,7 +45,7 @@ pub(crate) struct ChatJob {
 #[derive(Clone)]
 pub(super) struct Link {
     pub api: Arc<dyn Api>,
-    pub credentials: Credentials,
+    pub service: ChatService,
     pub config: watch::Receiver<Arc<Connection>>,
     pub store: Store,
     pub events: Reporter<ChatEvent>,
@@ -61,7 +61,7 @@ impl Link {
 
     /// The name under which the connection is stored. It outlasts a change of the token.
     pub async fn key(&self) -> Result<String, ApiError> {
-        Ok(format!("{}:{}", self.credentials.service, self.api.identity().await?.id))
+        Ok(format!("{}:{}", self.service, self.api.identity().await?.id))
     }
 
     /// Waits for as long as the store fails.
@@ -103,9 +103,7 @@ impl Link {
     }
 
     pub async fn ask<T>(&self, event: impl FnOnce(Answer<T>) -> ChatEvent) -> Result<T, Refusal> {
-        let (answer, answered) = oneshot::channel();
-        self.events.report(event(answer));
-        answered.await.unwrap_or_else(|_| Err(RefusalCode::Stopping.because("drover has stopped")))
+        ask(&self.events, event).await
     }
 
     pub fn report(&self, change: StatusChange) {

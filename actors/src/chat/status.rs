@@ -93,7 +93,7 @@ impl ChatStatus {
     }
 
     /// Its error and its warnings, each as one line.
-    pub fn problems(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn problems(&self) -> impl Iterator<Item = String> {
         let service = self.service.title();
         let error = self.error.iter().map(move |why| format!("not connected to {service}: {why}"));
         error.chain(self.warnings.values().map(move |why| format!("on {service}, {why}")))

@@ -1,6 +1,5 @@
 //! One clone, from its checkout to the commit that leaves it.
 
-use std::path::{Component, Path};
 use std::sync::Arc;
 
 use bytesize::ByteSize;
@@ -14,6 +13,7 @@ use crate::git::{Branch, Commit, Mirror, Remote};
 use crate::hooks::Metadata;
 use crate::job::{ExitReason, Failure, JobChanges, JobId, Progress};
 use crate::launcher::{LaunchContext, Launcher, credential};
+use crate::support::files;
 
 /// The largest bundle that is taken from a job, unless `publish.max_size` is larger.
 const MAX_BUNDLE_BYTES: u64 = 256 << 20;
@@ -169,8 +169,10 @@ impl JobClone {
                 "someone has {why} while the job ran, and {name} stays as they left it; run the job again"
             ))
         };
+        let unread =
+            |error| ExitReason::Publish.because(format!("cannot read what was pushed meanwhile: {error}"));
         if let Some(earlier) = &self.branch.remote
-            && !mirror.is_ancestor(earlier, tip).await
+            && !mirror.is_ancestor(earlier, tip).await.map_err(unread)?
         {
             return Err(cannot("rewritten the branch".into()));
         }
@@ -305,8 +307,7 @@ fn text(commit: &Option<Commit>) -> &str {
 
 /// The agent's `metadata_file`, if its hooks want that and it lies in the clone.
 fn metadata_file(context: &LaunchContext) -> Option<String> {
-    let path = Path::new(&context.agent.metadata_file);
-    let parts: std::path::PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
-    (Metadata::is_wanted_by(&context.agent) && path.is_relative())
-        .then(|| parts.to_string_lossy().into_owned())
+    let path = files::within(context.agent.metadata_file.as_ref())
+        .filter(|_| Metadata::is_wanted_by(&context.agent))?;
+    Some(path.to_string_lossy().into_owned())
 }

@@ -48,7 +48,9 @@ impl Start {
         }
         let (base, remote) = (refs.base(spec.base.as_deref())?, refs.tip(&name).cloned());
         let head = match (&remote, &base) {
-            (Some(tip), Some((_, base))) if mirror.is_ancestor(tip, base).await => Some(base.clone()),
+            (Some(tip), Some((_, base))) if mirror.is_ancestor(tip, base).await.unwrap_or(false) => {
+                Some(base.clone())
+            }
             (Some(tip), Some((_, base))) => mirror.rejoin(tip, base).await.or(remote.clone()),
             _ => remote.clone().or(base.clone().map(|(_, tip)| tip)),
         };

@@ -60,10 +60,7 @@ pub(crate) fn commit(
 /// Writes a committed outcome to the job's log, as its last line, and to drover's own.
 pub(crate) async fn announce(store: &Store, job: &Job) {
     let failure = job.exit_reason.zip(job.error.as_deref());
-    let last_line = match failure {
-        Some((code, message)) => Event::Error { code, message: message.to_owned() },
-        None => Event::system("end", "completed"),
-    };
+    let last_line = Event::last(job.exit_reason.zip(job.error.clone()));
     store.append_to_log(job.id.clone(), last_line).await;
     let (agent, id, status) = (&job.agent, &job.id, job.status);
     match failure {

@@ -193,10 +193,9 @@ impl Pause {
     pub fn describe(self, fleet: &Fleet) -> String {
         let local = |time: Timestamp| time.to_zoned_datetime(fleet.settings.timezone.0.clone());
         match self {
-            Self::UsageLimit(until) => format!(
-                "the subscription's usage limit is reached until {}",
-                local(until).strftime("%F %T %Z")
-            ),
+            Self::UsageLimit(until) => {
+                crate::policy::usage_limit::describe(until, fleet.settings.timezone.0.clone())
+            }
             Self::Rejected(until) => format!(
                 "its credential was rejected; one job tries again at {}, or after `drover reload`",
                 local(until).strftime("%T %Z")

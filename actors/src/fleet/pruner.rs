@@ -51,7 +51,7 @@ impl Pruner {
         let Some(keep) = context.config().settings.history.keep else { return };
         let pruned = async { prune(context.store(), keep, self.steady_now(context.store()).await?).await };
         let sleep = match (pruned.await, keep) {
-            (Ok(pruned), _) if pruned.jobs.len() == BATCH as usize => Duration::ZERO,
+            (Ok(pruned), _) if pruned.jobs.len() >= BATCH as usize => Duration::ZERO,
             (Ok(_), Retention::Age(age)) => (age.0 / 10).clamp(SOON, LONGEST_SLEEP),
             (Ok(_), Retention::Count(_)) => LONGEST_SLEEP,
             (Err(error), _) if error.is_busy() => WHILE_BUSY,

@@ -7,6 +7,7 @@ use drover_config::{Agent, Environment, Forge, WorkSource};
 use http_body_util::{BodyExt, Limited};
 use hyper::header::{ACCEPT, ETAG, HeaderMap, HeaderValue, IF_NONE_MATCH, LOCATION, USER_AGENT};
 use hyper::{Method, StatusCode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Url;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -224,7 +225,7 @@ impl Client {
             *next_write = Instant::now() + GITHUB_WRITE_GAP;
         }
         let mut call = self.http.request(method, url).bearer_auth(&self.token).timeout(DEADLINE);
-        call = call.header(USER_AGENT, concat!("drover/", env!("CARGO_PKG_VERSION")));
+        call = call.header(USER_AGENT, http::PRODUCT);
         call = match self.forge {
             Forge::Github => call
                 .header(ACCEPT, "application/vnd.github+json")
@@ -290,4 +291,10 @@ impl Client {
 /// Where a redirect leads.
 pub(super) fn location(from: &Url, status: StatusCode, headers: &HeaderMap) -> Option<Url> {
     from.join(headers.get(LOCATION)?.to_str().ok()?).ok().filter(|_| status.is_redirection())
+}
+
+/// The text as one segment of a path.
+pub(super) fn segment(text: &str) -> impl std::fmt::Display {
+    const ESCAPED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, ESCAPED)
 }

@@ -10,7 +10,7 @@ use super::error::ForgeError;
 use super::reply::Reply;
 
 const GITHUB_PAGE_ITEMS: usize = 100;
-const MAX_PAGES: usize = 200;
+pub(super) const MAX_PAGES: usize = 200;
 /// The limit on a list that is held whole. Outsiders can add to most.
 const MAX_LIST_BYTES: usize = 32 << 20;
 
@@ -21,12 +21,16 @@ pub(super) struct Pages<'a> {
 }
 
 impl Client {
+    /// The parameter that asks for the largest pages.
+    pub(super) fn page_size(&self) -> (&'static str, &'static str) {
+        if self.forge == Forge::Github { ("per_page", "100") } else { ("limit", "50") }
+    }
+
     /// The pages of a list below the repository's path. No page is named, since Gitea then gives those lists whole
     /// that it has no links for.
     pub(super) fn pages(&self, path: &str, query: &[(&str, &str)]) -> Result<Pages<'_>, ForgeError> {
-        let items = GITHUB_PAGE_ITEMS.to_string();
-        let size = if self.forge == Forge::Github { ("per_page", &*items) } else { ("limit", "50") };
-        let first = self.url(&format!("/repos/{}/{path}", self.project), &[query, &[size]].concat())?;
+        let first =
+            self.url(&format!("/repos/{}/{path}", self.project), &[query, &[self.page_size()]].concat())?;
         Ok(Pages { client: self, next: Some(first), read: 0 })
     }
 

@@ -4,11 +4,10 @@ use std::collections::HashMap;
 
 use drover_config::Forge;
 use hyper::Method;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::client::Client;
+use super::client::{Client, segment};
 use super::error::{ForgeError, found};
 
 /// A user's name. It is empty for an account that has been deleted.
@@ -114,10 +113,4 @@ impl std::fmt::Display for Login {
 
 fn can_write(access: &str) -> bool {
     ["write", "admin", "owner"].contains(&access)
-}
-
-/// The text as one segment of a path.
-pub(super) fn segment(text: &str) -> impl std::fmt::Display {
-    const ESCAPED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-    utf8_percent_encode(text, ESCAPED)
 }

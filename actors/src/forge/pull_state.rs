@@ -6,9 +6,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::client::Client;
+use super::client::{Client, segment};
 use super::error::{ForgeError, found};
-use super::people::segment;
 use crate::git::Commit;
 
 #[derive(Deserialize)]

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::body::with_section;
 use super::client::{Client, Repository};
 use super::error::ForgeError;
+use super::pages::MAX_PAGES;
 
-const MAX_PAGES: u32 = 200;
 const MAX_URL_BYTES: usize = 2000;
 
 /// What one job has to say in a branch's pull request.
@@ -69,9 +69,8 @@ impl Client {
         };
         let url =
             reqwest::Url::parse(&pull.html_url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-        url.map(String::from).filter(|url| url.len() <= MAX_URL_BYTES).ok_or_else(|| ForgeError::Refused {
-            why: format!("the forge gave no web address for pull request {}", pull.number),
-            status: None,
+        url.map(String::from).filter(|url| url.len() <= MAX_URL_BYTES).ok_or_else(|| {
+            ForgeError::refused(format!("the forge gave no web address for pull request {}", pull.number))
         })
     }
 
@@ -89,13 +88,13 @@ impl Client {
         project: &str,
         branch: &str,
         state: &str,
-        pages: u32,
+        pages: usize,
     ) -> Result<Vec<Pull>, ForgeError> {
         let head = format!("{}:{branch}", project.split('/').next().unwrap_or_default());
         let filter = match self.forge {
-            Forge::Github => [("head", head.as_str()), ("per_page", "100")],
+            Forge::Github => [("head", head.as_str()), self.page_size()],
             // Gitea cannot filter by branch. Only the closed ones have their order changed, as it is not stable.
-            _ => [("sort", if state == "open" { "oldest" } else { "recentupdate" }), ("limit", "50")],
+            _ => [("sort", if state == "open" { "oldest" } else { "recentupdate" }), self.page_size()],
         };
         for page in (1..=pages).map(|page| page.to_string()) {
             let query = [&filter[..], &[("state", state), ("page", &page)]].concat();

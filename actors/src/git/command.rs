@@ -139,6 +139,11 @@ impl Git {
         self.text_for("").await
     }
 
+    pub async fn check_ancestor(self, older: &Commit, newer: &Commit) -> Result<bool, GitError> {
+        let git = self.args(["merge-base", "--is-ancestor", older.as_str(), newer.as_str()]);
+        Ok(git.answer_for("").await?.is_some())
+    }
+
     /// Makes a commit in drover's name.
     pub async fn commit(self, tree: &str, parents: &[&str], message: &str) -> Result<Commit, GitError> {
         let git = self.args(["-c", "user.name=drover", "-c", "user.email=drover@drover.invalid"]);

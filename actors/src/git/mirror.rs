@@ -64,9 +64,8 @@ impl<'a> Mirror<'a> {
         })
     }
 
-    pub async fn is_ancestor(&self, older: &Commit, newer: &Commit) -> bool {
-        let git = self.git().args(["merge-base", "--is-ancestor", older.as_str(), newer.as_str()]);
-        git.text().await.is_ok()
+    pub async fn is_ancestor(&self, older: &Commit, newer: &Commit) -> Result<bool, GitError> {
+        self.git().check_ancestor(older, newer).await
     }
 
     /// Whether merging the two would leave a conflict. It fails under a git before 2.38.

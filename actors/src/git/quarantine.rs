@@ -128,8 +128,7 @@ impl<'a> Quarantine<'a> {
     }
 
     pub async fn is_ancestor(&self, older: &Commit, newer: &Commit) -> Result<bool, GitError> {
-        let git = self.git().args(["merge-base", "--is-ancestor", older.as_str(), newer.as_str()]);
-        Ok(git.answer_for("").await?.is_some())
+        self.git().check_ancestor(older, newer).await
     }
 
     /// Whether a file that the repository already has holds this line of text.

@@ -8,6 +8,7 @@ use super::error::{DeliveryError, Retry};
 use super::{chat, http, payload};
 use crate::actor::Reporter;
 use crate::job::HookStatus;
+use crate::policy::backoff::doubled;
 use crate::process::Script;
 use crate::store::{Delivery, Store};
 
@@ -29,7 +30,7 @@ pub(crate) struct Attempt {
 
 pub(super) async fn deliver(fleet: &Fleet, store: &Store, delivery: &Delivery, parent: &Reporter<Attempt>) {
     for attempt in 1.. {
-        let backoff = FIRST_BACKOFF * 2u32.pow(attempt - 1);
+        let backoff = doubled(FIRST_BACKOFF, attempt - 1);
         let (status, detail, pause) = match try_once(fleet, store, delivery).await {
             Ok(answer) => (HookStatus::Delivered, answer, None),
             Err(DeliveryError { why, retry }) => match retry {

@@ -29,7 +29,7 @@ pub(super) struct Reply {
 impl Call {
     pub async fn send(self, fleet: &Fleet, json: String) -> Result<Reply, DeliveryError> {
         let mut headers = HeaderMap::new();
-        headers.insert(USER_AGENT, HeaderValue::from_static(concat!("drover/", env!("CARGO_PKG_VERSION"))));
+        headers.insert(USER_AGENT, HeaderValue::from_static(http::PRODUCT));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         for (name, value) in &self.headers {
             let header = name.parse::<HeaderName>().ok().zip(value.trim().parse().ok());

@@ -115,9 +115,7 @@ impl Import<'_> {
             ExitReason::Interrupted => Some("herdctl left it unfinished".into()),
             _ => logged_error.or(Some(format!("herdctl recorded it as {reason}"))),
         };
-        let last = error
-            .clone()
-            .map_or(Event::system("end", "completed"), |message| Event::Error { code: reason, message });
+        let last = Event::last(error.clone().map(|message| (reason, message)));
         lines.push(LogLine { event: last, timestamp: finished_at, parent_tool_use_id: None });
         let own_session = latest.filter(|latest| Some(latest.session_id) == job.session_id);
         let imported = ImportedJob {

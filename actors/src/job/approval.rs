@@ -47,7 +47,7 @@ pub struct ApprovalRecord {
     pub decision: ApprovalDecision,
     /// The person in chat, as in `slack:U0123`.
     pub by: Option<String>,
-    pub decided_at: Timestamp,
+    pub(crate) decided_at: Timestamp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -10,8 +10,8 @@ pub struct JobChanges {
     /// `None` if nothing has changed, and the repository has no such branch.
     pub branch: Option<String>,
     /// `None` if the repository was empty.
-    pub base_commit: Option<String>,
-    pub head_commit: Option<String>,
+    pub(crate) base_commit: Option<String>,
+    pub(crate) head_commit: Option<String>,
     /// The first of the changed files.
     pub files: Vec<ChangedFile>,
     pub file_count: u64,
@@ -19,7 +19,7 @@ pub struct JobChanges {
     pub published: bool,
     /// Why `head_commit` is not finished work, in words that follow "the job has left".
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unfinished: Option<String>,
+    pub(crate) unfinished: Option<String>,
 }
 
 /// A file, with its counts of lines. Both are 0 for a binary one.

@@ -61,6 +61,11 @@ impl From<Event> for Entry {
 }
 
 impl Event {
+    /// The line that a job's log ends with.
+    pub(crate) fn last(failure: Option<(ExitReason, String)>) -> Self {
+        failure.map_or(Self::system("end", "completed"), |(code, message)| Self::Error { code, message })
+    }
+
     /// Whether this is the line that a job's log ends with.
     pub fn is_last(&self) -> bool {
         matches!(self, Self::Error { .. }) || matches!(self, Self::System { subtype, .. } if subtype == "end")

@@ -15,7 +15,7 @@ impl ClaudeVersion {
     pub const OLDEST: Self = Self([2, 1, 280]);
 
     /// The one that all tests run with, and that is fetched for containers.
-    pub const TESTED: Self = Self([2, 1, 358]);
+    pub(crate) const TESTED: Self = Self([2, 1, 358]);
 
     /// Reads what `claude --version` prints. A wrapper may print lines of its own beside that.
     pub fn parse(output: &str) -> Option<Self> {

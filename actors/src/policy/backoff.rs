@@ -1,9 +1,16 @@
 //! How long unattended jobs wait after a failure that the next would meet too, such as a rejected credential.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 
 const FIRST: SignedDuration = SignedDuration::from_secs(15);
 const LONGEST: SignedDuration = SignedDuration::from_mins(15);
+
+/// `wait`, doubled so many `times`.
+pub(crate) fn doubled(wait: Duration, times: u32) -> Duration {
+    wait.saturating_mul(2u32.saturating_pow(times))
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Backoff {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::backoff;
+
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -28,9 +30,7 @@ impl Pace {
     pub fn wait_after(&mut self, result: PollResult, interval: Duration) -> Duration {
         let earlier = if result == PollResult::Done { 0 } else { self.failures_in_a_row };
         *self = Self { last: result, failures_in_a_row: earlier + u32::from(result != PollResult::Done) };
-        let doubled = |wait: Duration, times| {
-            wait.saturating_mul(2u32.saturating_pow(times)).min(LONGEST_BACKOFF).max(wait)
-        };
+        let doubled = |wait: Duration, times| backoff::doubled(wait, times).min(LONGEST_BACKOFF).max(wait);
         match result {
             PollResult::Done => interval,
             PollResult::Failed => doubled(interval, earlier + 1),

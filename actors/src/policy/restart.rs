@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use drover_config::RestartBudget;
 
+use super::backoff;
+
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
@@ -21,7 +23,7 @@ pub(crate) fn decide(recent: &mut Vec<Instant>, budget: RestartBudget, now: Inst
     if earlier >= budget.max {
         return Decision::Quarantine;
     }
-    Decision::RestartAfter(FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(earlier)).min(LONGEST_BACKOFF))
+    Decision::RestartAfter(backoff::doubled(FIRST_BACKOFF, earlier).min(LONGEST_BACKOFF))
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use drover_config::Retry;
 
+use super::backoff;
 use crate::job::Failure;
 
 /// Where the doubling ends, unless `delay` itself is longer.
@@ -14,7 +15,7 @@ const LONGEST: Duration = Duration::from_secs(3600);
 pub(crate) fn backoff(retry: &Retry, failure: &Failure, failures: u32, jitter: f64) -> Option<Duration> {
     let applies =
         failures < retry.attempts && retry.covers(&failure.reason.to_string(), failure.is_transient);
-    let doubled = retry.delay.0.saturating_mul(2u32.saturating_pow(failures - 1));
+    let doubled = backoff::doubled(retry.delay.0, failures - 1);
     applies.then(|| doubled.min(LONGEST.max(retry.delay.0)).mul_f64(1.0 + jitter / 4.0))
 }
 

@@ -1,6 +1,7 @@
 //! How long jobs wait when a subscription is used up.
 
 use drover_config::{Agent, OnUsageLimit};
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::job::UsageLimit;
@@ -64,6 +65,14 @@ pub(crate) fn model_of(kind: &str) -> Option<&'static str> {
 /// When to try again: at the reset, or after a backoff, in case a clock that is off puts that in the past.
 fn retry_at(reset: Timestamp, earlier_waits: u32, now: Timestamp) -> Timestamp {
     reset.max(now + SignedDuration::from_secs(1 << earlier_waits.min(12)))
+}
+
+/// A limit in words, with its end in this time zone.
+pub(crate) fn describe(until: Timestamp, zone: TimeZone) -> String {
+    format!(
+        "the subscription's usage limit is reached until {}",
+        until.to_zoned_datetime(zone).strftime("%F %T %Z")
+    )
 }
 
 #[cfg(test)]

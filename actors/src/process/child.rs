@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, copy_buf};
 
 use crate::job::ExitReason;
+use crate::support::text::last_bytes;
 
 const STDERR_KEPT: usize = 64 << 10;
 
@@ -123,7 +124,7 @@ impl Tail {
     /// Its last `bytes`. It is redacted first, so that the cut cannot leave the end of a secret.
     pub fn end(&self, secrets: &Secrets, bytes: usize) -> String {
         let text = secrets.redact(&self.text()).into_owned();
-        text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..].to_owned()
+        last_bytes(&text, bytes).to_owned()
     }
 
     /// Its end as one line, for a message.

@@ -93,7 +93,8 @@ async fn check_and_push(
                 // An earlier try may have got through, and someone has built on it.
                 let mirror = Mirror::of(remote);
                 return match mirror.fetch().await?.tip(&branch.name) {
-                    Some(tip) if mirror.is_ancestor(head, tip).await => Ok(()),
+                    // git fails if the mirror lacks `head`, which then has not got through.
+                    Some(tip) if mirror.is_ancestor(head, tip).await.unwrap_or(false) => Ok(()),
                     _ => Err(cannot(format!(
                         "someone has just pushed to {}, which stays as they left it",
                         branch.name

@@ -7,6 +7,7 @@ use crate::job::{ExitReason, Failure};
 use crate::launcher::{Argument, Command, JobFile, LaunchContext, Launcher, Program};
 use crate::process::{JOB_ID, Process};
 use crate::support::awake;
+use crate::support::text::last_bytes;
 
 /// The most that is kept of what a command prints, from its end.
 const MAX_OUTPUT_BYTES: usize = 16 << 10;
@@ -60,7 +61,7 @@ pub(super) async fn run(
 impl Ran {
     /// The last of its output, to end a message with.
     pub fn excerpt(&self) -> String {
-        let end = &self.output[self.output.ceil_char_boundary(self.output.len().saturating_sub(2000))..];
+        let end = last_bytes(&self.output, 2000);
         if end.is_empty() { String::new() } else { format!(":\n{end}") }
     }
 }

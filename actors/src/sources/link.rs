@@ -1,15 +1,12 @@
 //! What a connector tells the FleetSupervisor, and asks of it.
 
-use tokio::sync::oneshot;
-
 use crate::actor::Reporter;
+use crate::ask::{Answer, ask};
 use crate::forge::ForgeError;
 use crate::job::{Assignment, JobId};
-use crate::refusal::{Refusal, RefusalCode};
+use crate::refusal::Refusal;
 use crate::status::PollStatus;
 use crate::store::{QueryResult, Store, StoreError, Tables};
-
-type Answer<T> = oneshot::Sender<Result<T, Refusal>>;
 
 pub(crate) enum ConnectorEvent {
     /// Asks whether the agent could start a job now.
@@ -98,8 +95,6 @@ impl Link {
     }
 
     async fn ask<T>(&self, event: impl FnOnce(Answer<T>) -> ConnectorEvent) -> Result<T, Refusal> {
-        let (answer, answered) = oneshot::channel();
-        self.events.report(event(answer));
-        answered.await.unwrap_or_else(|_| Err(RefusalCode::Stopping.because("drover has stopped")))
+        ask(&self.events, event).await
     }
 }

@@ -4,7 +4,7 @@ use drover_config::{Agent, Secrets, WorkSource};
 
 use crate::forge::{Author, FailedCheck, Issue, Remark, RemarkKind, readable};
 use crate::support::invisible::visible;
-use crate::support::text::shorten;
+use crate::support::text::{last_bytes, shorten};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 const MAX_CHECK_BYTES: usize = 8 << 10;
@@ -124,7 +124,7 @@ fn start(mut text: String, limit: usize, secrets: &Secrets) -> String {
 
 fn end(text: &str, limit: usize, secrets: &Secrets) -> String {
     let text = secrets.redact(&visible(text)).into_owned();
-    text[text.ceil_char_boundary(text.len().saturating_sub(limit))..].to_owned()
+    last_bytes(&text, limit).to_owned()
 }
 
 #[cfg(test)]

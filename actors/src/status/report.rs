@@ -58,8 +58,8 @@ pub struct Warning {
 
 impl Summary {
     /// Long enough for a weekend, and for a weekly schedule.
-    pub const FAILURE_WINDOW: SignedDuration = SignedDuration::from_hours(7 * 24);
-    pub const WARNED_WINDOW: SignedDuration = SignedDuration::from_hours(24);
+    pub(crate) const FAILURE_WINDOW: SignedDuration = SignedDuration::from_hours(7 * 24);
+    pub(crate) const WARNED_WINDOW: SignedDuration = SignedDuration::from_hours(24);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

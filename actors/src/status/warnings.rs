@@ -10,6 +10,7 @@ use jiff::tz::TimeZone;
 use super::report::{AgentStatus, Warning};
 use super::work_source::PollStatus;
 use crate::chat::ChatStatus;
+use crate::policy::usage_limit;
 
 /// How many of its agents a warning names.
 const AGENTS_NAMED: usize = 3;
@@ -52,8 +53,7 @@ pub(super) fn of_poll(repo: &str, poll: &PollStatus) -> Vec<String> {
 }
 
 pub(super) fn usage_limit(until: Timestamp) -> String {
-    let until = until.to_zoned_datetime(TimeZone::system());
-    format!("the subscription's usage limit is reached until {}", until.strftime("%F %T %Z"))
+    usage_limit::describe(until, TimeZone::system())
 }
 
 /// Makes one warning of the messages that read the same, in the order in which they first come.

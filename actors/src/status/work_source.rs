@@ -28,7 +28,7 @@ pub struct WorkSourceStatus {
 pub struct PollStatus {
     /// The end of the last one that worked.
     pub last_poll_at: Option<Timestamp>,
-    pub next_poll_at: Option<Timestamp>,
+    pub(crate) next_poll_at: Option<Timestamp>,
     /// Why it has failed, and what to do.
     pub error: Option<String>,
     /// How many labelled issues are still to be looked at.
@@ -46,7 +46,7 @@ pub struct IssueStatus {
     pub job_id: Option<JobId>,
     pub pull_request_url: Option<String>,
     /// The follow-up jobs that it has had.
-    pub rounds: u32,
+    pub(crate) rounds: u32,
 }
 
 impl WorkSourceStatus {

@@ -5,18 +5,12 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use rusqlite::params;
 use tempfile::NamedTempFile;
 
-use super::columns::Word;
 use super::state_dir::StateDir;
-use super::tables::{QueryResult, Tables};
-use crate::job::{Job, JobId, Subject};
+use crate::job::{Job, JobId};
 use crate::refusal::{Refusal, RefusalCode};
 use crate::support::text::digest;
-
-/// The share of the disk's free space that one file from a job may take.
-const FREE_SPACE_FACTOR: u64 = 4;
 
 /// What is kept of a job's change. Each file appears whole or not at all.
 pub(crate) struct ChangeFiles {
@@ -99,11 +93,6 @@ impl StateDir {
         NamedTempFile::with_prefix_in("draft-", self.create_checkouts()?)
     }
 
-    /// How large a file from a job may be: `limit`, or less if the disk is short of room.
-    pub(crate) fn room_for(&self, limit: u64) -> u64 {
-        limit.min(self.free_bytes() / FREE_SPACE_FACTOR)
-    }
-
     fn checkouts(&self) -> PathBuf {
         self.path().join("checkouts")
     }
@@ -123,21 +112,4 @@ pub(crate) async fn keep(draft: NamedTempFile, path: PathBuf) -> io::Result<()> 
         File::open(folder)?.sync_all()
     };
     tokio::task::spawn_blocking(store).await?
-}
-
-impl Tables<'_> {
-    /// The subject's latest job that has ended.
-    pub fn last_job_of(&self, agent: &str, subject: &Subject) -> QueryResult<Option<Job>> {
-        let condition = "agent = ? AND subject = ? AND finished_at + 0 IS NOT NULL ORDER BY seq DESC";
-        self.job_where(condition, params![agent, Word(subject)])
-    }
-
-    /// The subject's latest job that has completed with a change.
-    pub fn last_change_of(&self, agent: &str, subject: &Subject) -> QueryResult<Option<Job>> {
-        self.job_where(
-            "agent = ? AND subject = ? AND +status = 'completed'
-             AND changes ->> 'headCommit' IS NOT changes ->> 'baseCommit' ORDER BY seq DESC",
-            params![agent, Word(subject)],
-        )
-    }
 }

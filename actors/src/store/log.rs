@@ -17,10 +17,6 @@ use crate::support::lines::{Line, Splitter};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// How many times its size the disk must have free for a log of more than one chunk to grow, so that no job leaves
-/// the others without room.
-const FREE_SPACE_FACTOR: u64 = 4;
-
 /// The writer of a job's log. It is the only way in, and redacts.
 #[derive(Clone)]
 pub(crate) struct JobLog {
@@ -113,11 +109,9 @@ impl Sink {
             size if size > limit.0 => Err(io::Error::other(format!(
                 "it has reached the limit of {limit}; raise `limits.log_size` if so much output is to be expected"
             ))),
-            size if size > CHUNK_BYTES as u64 && size > state.free_bytes() / FREE_SPACE_FACTOR => {
-                Err(io::Error::other(
-                    "it would fill too much of the disk; free some space, as `drover prune` does",
-                ))
-            }
+            size if size > CHUNK_BYTES as u64 && size > state.room_for(u64::MAX) => Err(io::Error::other(
+                "it would fill too much of the disk; free some space, as `drover prune` does",
+            )),
             _ => Ok(()),
         }
     }

@@ -29,8 +29,11 @@ mod sessions;
 mod snapshot;
 mod spending;
 mod state_dir;
+mod subjects;
 mod tables;
 mod tallies;
+mod trash;
+mod usage_pauses;
 mod watch;
 
 pub(crate) use cache::CacheEntry;

@@ -1,7 +1,6 @@
 //! Room on the state directory's disk: enough for a job to start, and a reserve for storing how jobs end.
 
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::{fs, io};
 
 use super::state_dir::StateDir;
@@ -11,6 +10,9 @@ const ROOM_FOR_A_JOB: u64 = 1 << 20;
 
 /// The largest reserve. Below this, it is a sixteenth of the disk.
 const MAX_RESERVE_BYTES: u64 = 4 << 20;
+
+/// One file from a job may take this fraction of the free space, so that no job leaves the others without room.
+const FREE_SPACE_FACTOR: u64 = 4;
 
 struct Disk {
     free: u64,
@@ -39,36 +41,14 @@ impl StateDir {
         }
     }
 
+    /// How large a file from a job may be: `limit`, or less if the disk is short of room.
+    pub(crate) fn room_for(&self, limit: u64) -> u64 {
+        limit.min(self.free_bytes() / FREE_SPACE_FACTOR)
+    }
+
     /// The free space, which has no limit if the file system does not say.
-    pub(super) fn free_bytes(&self) -> u64 {
+    fn free_bytes(&self) -> u64 {
         self.disk().ok().flatten().map_or(u64::MAX, |disk| disk.free)
-    }
-
-    /// Takes a folder that an agent wrote out of the way at once, whatever it holds.
-    pub(crate) fn move_to_trash(&self, folder: PathBuf) {
-        if folder.symlink_metadata().is_ok() {
-            let _ = fs::create_dir(self.trash());
-            let _ = fs::rename(folder, self.trash().join(uuid::Uuid::new_v4().to_string()));
-        }
-    }
-
-    pub(crate) fn empty_trash(&self) {
-        let folders: Vec<_> =
-            fs::read_dir(self.trash()).into_iter().flatten().flatten().map(|one| one.path()).collect();
-        for batch in folders.chunks(500) {
-            let _ = Self::remover(batch).spawn();
-        }
-    }
-
-    /// The command that removes folders which an agent wrote, read-only ones too. `remove_dir_all` overflows the
-    /// stack on a tree that is deep enough.
-    pub(crate) fn remover(folders: &[PathBuf]) -> tokio::process::Command {
-        let script =
-            r#"rm -rf "$@" || { find "$@" -type d ! -perm -700 -exec chmod u+rwx {} \; ; rm -rf "$@"; }"#;
-        let mut remove = tokio::process::Command::new("/bin/sh");
-        remove.args(["-c", script, "rm"]).args(folders);
-        remove.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        remove
     }
 
     fn disk(&self) -> io::Result<Option<Disk>> {
@@ -80,9 +60,5 @@ impl StateDir {
 
     fn reserve(&self) -> PathBuf {
         self.path().join("drover.reserve")
-    }
-
-    fn trash(&self) -> PathBuf {
-        self.path().join("trash")
     }
 }

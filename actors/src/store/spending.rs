@@ -1,22 +1,21 @@
-//! The `spending` and `holds` tables.
+//! The `spending` table.
 
 use std::collections::{BTreeMap, HashMap};
 
 use drover_config::{AgentName, Billing};
+use jiff::ToSpan;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, ToSpan};
 use rusqlite::{Result, params};
 use serde::Serialize;
 
-use super::columns::{Time, Word, word};
+use super::columns::{Word, word};
 use super::error::StoreError;
 use super::history::History;
 use super::tables::Tables;
 use crate::policy::budget::Spent;
-use crate::policy::usage_limit::UsagePause;
 use crate::support::clock::now;
-use crate::usage::{Account, Spending, Usage};
+use crate::usage::{Spending, Usage};
 
 /// What has been spent, with the running jobs' estimates, in the shape of the `spending` table.
 const ALL_SPENDING: &str = "
@@ -147,26 +146,6 @@ impl Tables<'_> {
             .query_map([Word(day)], |row| Ok((word(row, "agent")?, row.get(1)?)))?
             .collect::<Result<_>>()?;
         Ok(SpentByAgent { by_fleet: agents.values().fold(0.0, |total, cost| total + cost), agents })
-    }
-
-    pub fn add_usage_pause(&self, pause: &UsagePause) -> Result<()> {
-        let UsagePause { account, model, until, probe_at } = pause;
-        let sql = "INSERT OR REPLACE INTO holds VALUES (?, coalesce(?, ''), ?, ?)";
-        self.sql.execute(sql, params![account.0, model, Time(*until), Time(*probe_at)]).map(drop)
-    }
-
-    pub fn usage_pauses(&self, now: Timestamp) -> Result<Vec<UsagePause>> {
-        let pause = |row: &rusqlite::Row| {
-            let (until, probe_at) = (row.get::<_, Time>(2)?.0, row.get::<_, Time>(3)?.0);
-            Ok(UsagePause { account: Account(row.get(0)?), model: row.get(1)?, until, probe_at })
-        };
-        let sql = "SELECT account, nullif(model, ''), until, probe_at FROM holds";
-        let all: Vec<_> = self.sql.prepare(sql)?.query_map([], pause)?.collect::<Result<_>>()?;
-        Ok(all.into_iter().filter(|pause| !pause.is_over(now)).collect())
-    }
-
-    pub fn clear_usage_pauses(&self) -> Result<()> {
-        self.sql.execute("DELETE FROM holds", []).map(drop)
     }
 }
 

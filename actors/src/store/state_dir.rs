@@ -16,9 +16,15 @@ pub(super) const RESTORING: &str = "restoring";
 pub struct StateDir(Arc<Path>);
 
 impl StateDir {
-    /// Names the directory, which need not exist.
+    /// Its name beside the fleet file, where it is unless another place is given.
+    pub const USUAL_NAME: &str = ".herdctl";
+
+    /// Names the directory, which need not exist. It keeps that name when it is made.
     pub fn at(path: &Path) -> io::Result<Self> {
-        path.canonicalize().or_else(|_| path::absolute(path)).map(|path| Self(path.into()))
+        let path = path::absolute(path)?;
+        let resolved = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
+        let real = path.ancestors().find_map(resolved).unwrap_or(path.clone());
+        Ok(Self(real.components().collect::<PathBuf>().into()))
     }
 
     /// Makes the directory, private to this user and hidden from git.
@@ -45,7 +51,7 @@ impl StateDir {
         let is_marked = ["drover.lock", "drover.db", "state.yaml", "docker-sessions"]
             .iter()
             .any(|name| self.0.join(name).exists());
-        if has_foreign && !is_marked && !self.0.ends_with(".herdctl") {
+        if has_foreign && !is_marked && !self.0.ends_with(Self::USUAL_NAME) {
             return Err(io::Error::other("it holds other files; give --state a new or empty folder"));
         }
         Ok(())

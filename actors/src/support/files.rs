@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 
@@ -33,4 +33,10 @@ pub(crate) fn identity(path: &Path) -> Option<Identity> {
         file.ctime().into(),
         file.ctime_nsec().into(),
     ])
+}
+
+/// A relative path without its `.` parts. `None` if it could lead out of its folder.
+pub(crate) fn within(path: &Path) -> Option<PathBuf> {
+    let plain: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+    plain.components().all(|part| matches!(part, Component::Normal(_))).then_some(plain)
 }

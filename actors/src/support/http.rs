@@ -14,6 +14,8 @@ use super::clock::now;
 
 pub(crate) const CONNECT_DEADLINE: Duration = Duration::from_secs(20);
 
+pub(crate) const PRODUCT: &str = concat!("drover/", env!("CARGO_PKG_VERSION"));
+
 const CERTIFICATE_VARIABLES: [&str; 3] = ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
 /// The latest client. Making one reads every certificate of the system, and it pools its connections.

@@ -26,6 +26,11 @@ pub(crate) fn quote_as_data(prompt: &str, tag: &str, text: &str) -> String {
     format!("{}\n\n{caution}\n<{tag}>\n{text}\n</{tag}>", prompt.trim_end())
 }
 
+/// The last `limit` bytes of `text`, or as many as are whole characters.
+pub(crate) fn last_bytes(text: &str, limit: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..]
+}
+
 /// Cuts `text` to about `limit` bytes, and says whether it did. Redact first: a cut could leave half a secret.
 pub(crate) fn shorten(text: &mut String, limit: usize) -> bool {
     let is_long = text.len() > limit;

@@ -10,6 +10,7 @@ use super::send::{self, Unsent};
 use crate::chat::connection::Connection;
 use crate::chat::link::Link;
 use crate::job::{ChatAddress, PostContent};
+use crate::policy::backoff::doubled;
 use crate::store::PendingPost;
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
@@ -37,7 +38,7 @@ impl Lanes {
                 continue;
             }
             let backoff =
-                self.failures.get(&lane).map(|failures| FIRST_BACKOFF * (1 << (failures - 1).min(10)));
+                self.failures.get(&lane).map(|failures| doubled(FIRST_BACKOFF, (failures - 1).min(10)));
             self.busy.insert(lane.clone(), pending.seq);
             let link = link.clone();
             self.tasks.spawn(async move {

@@ -96,10 +96,9 @@ impl Intake {
             Ok(Some(incoming)) => self.take_or_hold((incoming, stored)).await,
             Ok(None) => _ = stored.send(()),
             // Only Discord's messages need a call to be understood. Its history has this one too.
-            Err(_) => self.hold_and_fetch(ChatAddress::of_channel(
-                self.link.credentials.service,
-                text(&raw["channel_id"]),
-            )),
+            Err(_) => {
+                self.hold_and_fetch(ChatAddress::of_channel(self.link.service, text(&raw["channel_id"])))
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::policy::backoff::doubled;
 use tokio::time::Instant;
 
 /// A socket that has lasted this long was no failure.
@@ -32,7 +33,7 @@ impl Reconnects {
             return Duration::ZERO;
         }
         self.failures += 1;
-        (FIRST * (1 << (self.failures - 1).min(10))).min(LONGEST).mul_f64(1.0 - fastrand::f64() / 4.0)
+        doubled(FIRST, self.failures - 1).min(LONGEST).mul_f64(1.0 - fastrand::f64() / 4.0)
     }
 }
 

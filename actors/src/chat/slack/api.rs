@@ -51,12 +51,12 @@ impl Slack {
     }
 
     /// The bot's scopes, with commas between them. `None` if Slack does not say.
-    pub(super) async fn scopes(&self) -> ApiResult<Option<String>> {
+    pub(super) async fn scopes(&self) -> ApiResult<Option<Vec<String>>> {
         Ok(self
             .call("auth.test", "", |request| request.form(&json!({})))
             .await?
             .header("x-oauth-scopes")
-            .map(Into::into))
+            .map(|list| list.split(',').map(|scope| scope.trim().to_owned()).collect()))
     }
 
     /// Shows a text to one person only.
@@ -186,7 +186,7 @@ impl Api for Slack {
 
     async fn download(&self, attachment: &Attachment, limit: usize) -> ApiResult<Vec<u8>> {
         // Without the scope, Slack sends its sign-in page and no error.
-        if self.scopes().await?.is_some_and(|scopes| !scopes.contains("files:read")) {
+        if self.scopes().await?.is_some_and(|scopes| scopes.iter().all(|scope| scope != "files:read")) {
             return Err(ApiError::refused(error::missing_scope("files:read")));
         }
         let url = self.rest.trusted(&attachment.url, &FILE_HOSTS)?;

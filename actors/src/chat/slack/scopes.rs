@@ -19,7 +19,7 @@ pub(super) async fn missing(
     let Some(held) = slack.scopes().await? else { return Ok(Vec::new()) };
     let any = |wants: fn(&drover_config::Bot) -> bool| connection.bots().any(|(_, bot)| wants(bot));
     let has_channels = any(|bot| bot.access.channels().next().is_some());
-    let is_held = |scope: &str| held.split(',').any(|known| known.trim() == scope);
+    let is_held = |scope: &str| held.iter().any(|known| known == scope);
     let needed = [
         ("chat:write", true, "nothing can be posted"),
         ("channels:history", has_channels && !is_held("groups:history"), "only mentions arrive"),

@@ -39,7 +39,7 @@ pub struct AgentChange {
     pub loosened: Vec<String>,
     /// Those of them that do not concern the sandbox.
     #[serde(default, rename = "loosenedChecks")]
-    pub loosened_checks: Vec<String>,
+    pub(crate) loosened_checks: Vec<String>,
 }
 
 impl Changes {

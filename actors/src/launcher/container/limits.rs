@@ -1,5 +1,7 @@
 //! What a job has used of its container's limits.
 
+use std::num::NonZeroU32;
+
 use drover_config::Docker as Spec;
 use drover_worker::{Cleanup, Counters};
 
@@ -67,4 +69,10 @@ fn met(before: &Counters, after: &Counters, spec: &Spec) -> Vec<String> {
         ),
     ];
     limits.into_iter().filter(|(met, _)| *met).map(|(_, words)| words).collect()
+}
+
+/// How many cores a container may use, if that is limited.
+pub(in crate::launcher) fn cores(docker: &Spec) -> Option<f64> {
+    let period = docker.cpu_period.map_or(100_000, NonZeroU32::get);
+    docker.cpus.or(docker.cpu_quota.map(|quota| f64::from(quota.get()) / f64::from(period)))
 }

@@ -1,11 +1,11 @@
 //! The ways in which a change of config weakens an agent's sandbox.
 
 use std::collections::BTreeSet;
-use std::num::NonZeroU32;
 
 use drover_config::{Access, Agent, Docker, DockerAuth, Environment, HookAction, Network};
 
 use super::access::ApiAccess;
+use super::limits;
 
 pub(crate) fn loosened(before: &Agent, after: &Agent, environment: &Environment) -> Vec<String> {
     let Some(old) = before.sandbox() else { return Vec::new() };
@@ -77,9 +77,7 @@ fn has_other_workspace(before: &Agent, after: &Agent) -> bool {
 }
 
 fn cores(docker: &Docker) -> f64 {
-    let period = docker.cpu_period.map_or(100_000, NonZeroU32::get);
-    let by_quota = docker.cpu_quota.map(|quota| f64::from(quota.get()) / f64::from(period));
-    docker.cpus.or(by_quota).unwrap_or(f64::INFINITY)
+    limits::cores(docker).unwrap_or(f64::INFINITY)
 }
 
 fn host_commands(agent: &Agent) -> BTreeSet<&String> {

@@ -3,16 +3,15 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use bollard::auth::DockerCredentials;
 use bollard::query_parameters::{BuildImageOptions, CreateImageOptions, InspectImageOptions};
 use bollard::{Docker, body_full};
 use bytesize::ByteSize;
-use docker_credential::DockerCredential;
 use drover_config::{Environment, ImageName};
 use futures_util::StreamExt;
 
 use super::archive;
-use super::engine::{self, Engine, describe, failed_to, is_not_found};
+use super::engine::{Engine, describe, failed_to, is_not_found};
+use super::login::login;
 use crate::job::{ExitReason, Failure};
 use crate::launcher::container::ProgressSink;
 use crate::support::text::digest;
@@ -36,7 +35,6 @@ const ARGUMENTS: [(&str, &str); 8] = [
 
 const DEFAULT_BASE: &str = "debian:bookworm-slim";
 const BASE_VARIABLE: &str = "DROVER_BASE_IMAGE";
-const DOCKER_HUB: &str = "https://index.docker.io/v1/";
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
 /// An image that the engine holds.
@@ -197,38 +195,4 @@ async fn build(
         }
     }
     Ok(())
-}
-
-/// What `docker login` stored for the image's registry.
-pub(in crate::launcher) async fn login(
-    environment: &Environment,
-    image: &ImageName,
-    progress: ProgressSink<'_>,
-) -> Option<DockerCredentials> {
-    let host = image
-        .as_str()
-        .split_once('/')
-        .map(|(first, _)| first)
-        .filter(|first| first.contains(['.', ':']) || *first == "localhost");
-    let server = host.filter(|host| *host != "docker.io").unwrap_or(DOCKER_HUB).to_owned();
-    let config = std::fs::File::open(engine::config_folder(environment)?.join("config.json")).ok()?;
-    let serveraddress = Some(server.clone());
-    match tokio::task::spawn_blocking(move || docker_credential::get_credential_from_reader(config, &server))
-        .await
-        .ok()?
-    {
-        Ok(DockerCredential::IdentityToken(token)) => {
-            Some(DockerCredentials { identitytoken: Some(token), serveraddress, ..Default::default() })
-        }
-        Ok(DockerCredential::UsernamePassword(username, password)) => Some(DockerCredentials {
-            username: Some(username),
-            password: Some(password),
-            serveraddress,
-            ..Default::default()
-        }),
-        Err(_) => {
-            progress("no login was found for its registry");
-            None
-        }
-    }
 }

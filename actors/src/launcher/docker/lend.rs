@@ -89,7 +89,7 @@ impl LocalLender<'_> {
         let (site, mut mounts) = (self.site, self.worker.clone());
         mounts.0.insert(at("/tmp"), Source::Tmpfs("exec,mode=1777".into()));
         mounts.0.extend(lent.iter().flat_map(|lent| lent.mounts.0.clone()));
-        let request = request::for_helper(site, &mounts).body;
+        let request = request::for_helper(site, &mounts);
         let mut helper =
             Created::new(site.engine, &site.owner.agent.name, request, site.guard.clone()).await?;
         let user = Some(Identity { uid: site.user.inside.uid, gid: site.user.inside.gid });

@@ -107,7 +107,7 @@ async fn fill(
 ) -> Result<(), Failure> {
     const FOLDER: &str = "/drover-program";
     let mounts = Mounts([(at(FOLDER), Source::Volume(volume.into(), Access::ReadWrite))].into());
-    let request = request::for_helper(site, &mounts).body;
+    let request = request::for_helper(site, &mounts);
     let helper = Created::new(site.engine, &site.owner.agent.name, request, site.guard.clone()).await?;
     let archive =
         archive::of_one_file(&path.file_name().unwrap_or_default().to_string_lossy(), length, content);

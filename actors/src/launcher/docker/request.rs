@@ -55,18 +55,18 @@ pub(super) fn for_jobs(site: &Site, mounts: &Mounts, network: String) -> Result<
     {
         add_tmpfs(host, &ContainerPath::from_root(JOB_FILES), "mode=777");
         request.body.user = Some(user.to_string());
-        request.preparer = Some(for_helper(site, &Mounts::default()).body);
+        request.preparer = Some(for_helper(site, &Mounts::default()));
     }
     Ok(request)
 }
 
 /// A short-lived container, which has no network and none of the escape hatches.
-pub(super) fn for_helper(site: &Site, mounts: &Mounts) -> Request {
+pub(super) fn for_helper(site: &Site, mounts: &Mounts) -> ContainerCreateBody {
     let mut host = hardened(site, mounts);
     if let Some(mode) = site.owner.agent.docker.host_config.get("UsernsMode") {
         host.userns_mode = mode.as_str().map(Into::into);
     }
-    with_worker(site, host)
+    with_worker(site, host).body
 }
 
 fn hardened(site: &Site, mounts: &Mounts) -> HostConfig {

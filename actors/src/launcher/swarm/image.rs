@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::manager::Manager;
 use crate::launcher::docker::engine::describe;
-use crate::launcher::docker::image::login;
+use crate::launcher::docker::login::login;
 use crate::support::turns;
 
 /// How long a tag is taken to mean the same, so that a burst of jobs asks the registry once.

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::miss::{Attempts, Miss};
-use super::programs::{self, Claude};
+use super::programs;
 use super::site::Site;
 use crate::job::{ExitReason, Failure};
 use crate::launcher::container::claude::{HostFile, Lender, Release};
@@ -14,18 +14,18 @@ use crate::support::turns;
 
 #[async_trait]
 impl Lender for Site<'_> {
-    type Lent = Claude;
+    type Lent = HostFile;
 
     fn image(&self) -> &str {
         &self.image.name
     }
 
-    async fn lend_file(&self, HostFile { path, id, is_script }: HostFile) -> Result<Claude, Failure> {
-        Ok(Claude { id, file: path, is_script })
+    async fn lend_file(&self, file: HostFile) -> Result<HostFile, Failure> {
+        Ok(file)
     }
 
     /// It is kept on the host, for the nodes that are yet to get it.
-    async fn lend_release(&self) -> Result<Claude, Failure> {
+    async fn lend_release(&self) -> Result<HostFile, Failure> {
         let owner = ContainerOwner::from(self.context);
         let release = Release::new(&owner, &self.architecture);
         let (id, _turn) = (release.id(), turns::take(&release.id(), || ()).await);
@@ -37,10 +37,10 @@ impl Lender for Site<'_> {
             release.fetch(draft.reopen(), &progress::of_job(self.context)).await?;
             crate::store::keep(draft, file.clone()).await.map_err(cannot)?;
         }
-        Ok(Claude { id, file, is_script: false })
+        Ok(HostFile { id, path: file, is_script: false })
     }
 
-    async fn try_out(&self, claude: Option<&Claude>) -> Result<ImageFacts, Failure> {
+    async fn try_out(&self, claude: Option<&HostFile>) -> Result<ImageFacts, Failure> {
         let probe = async {
             let mut attempts = Attempts::default();
             loop {
@@ -57,8 +57,8 @@ impl Lender for Site<'_> {
 }
 
 impl Site<'_> {
-    async fn probe(&self, claude: Option<&Claude>) -> Result<ImageFacts, Miss> {
-        let (helper, path) = (programs::helper(self, None, claude).await?, claude.map(Claude::path));
+    async fn probe(&self, claude: Option<&HostFile>) -> Result<ImageFacts, Miss> {
+        let (helper, path) = (programs::helper(self, None, claude).await?, claude.map(HostFile::path));
         let facts =
             probe::run(&helper.line.worker, &self.context.agent.docker, self.image(), path.as_deref()).await;
         // A node that is lost meanwhile says nothing about the image.

@@ -16,18 +16,18 @@ use crate::store::StateDir;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct NodeSummary {
-    pub id: String,
+    id: String,
     pub name: String,
     /// `ready`, `paused`, `drained` or `down`.
     pub state: &'static str,
     pub manager: bool,
-    pub architecture: String,
-    pub engine_version: String,
+    architecture: String,
+    engine_version: String,
     pub cpus: f64,
     pub memory_bytes: u64,
     /// What no service has reserved, whoever has made it. None is free on a node that takes no jobs.
     pub free_memory_bytes: u64,
-    pub labels: std::collections::BTreeMap<String, String>,
+    labels: std::collections::BTreeMap<String, String>,
     pub jobs: Vec<NodeJob>,
 }
 
@@ -35,7 +35,7 @@ pub struct NodeSummary {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct NodeJob {
-    pub job_id: String,
+    job_id: String,
     pub agent: String,
 }
 

@@ -7,7 +7,7 @@ use drover_worker::{Destination, File, Identity, Limits, NetworkLock, Setup};
 use tokio::time::Instant;
 
 use super::miss::{Attempts, Miss};
-use super::programs::{self, Claude, Node};
+use super::programs::{self, Node};
 use super::remote::Remote;
 use super::service::SecretFile;
 use super::sessions::{MEMORY, Sessions};
@@ -16,6 +16,7 @@ use super::spec::{self, Role};
 use super::workspace::{self, Writable};
 use crate::job::Failure;
 use crate::launcher::container::access::ApiAccess;
+use crate::launcher::container::claude::HostFile;
 use crate::launcher::container::gateway::{self, GatewayPort};
 use crate::launcher::container::interface::{Interior, Profile};
 use crate::launcher::container::paths::{HOME, JOB_FILES, MIRROR, SESSIONS, WORKSPACE, at};
@@ -35,7 +36,7 @@ struct Plan<'a> {
     site: Site<'a>,
     owner: ContainerOwner,
     profile: Profile,
-    claude: Option<Claude>,
+    claude: Option<HostFile>,
     accounts: Vec<SecretFile>,
 }
 
@@ -82,7 +83,7 @@ impl<'a> Plan<'a> {
             is_mapped_root: false,
             upstream: access.upstream.clone(),
             access,
-            claude: Ok(claude.as_ref().map(Claude::folder)),
+            claude: Ok(claude.as_ref().map(HostFile::folder)),
             has_time_zones: facts.has_time_zones,
             certificates: certificates::variables(docker, false, facts.bundle_is_whole),
         };
@@ -105,7 +106,7 @@ impl<'a> Plan<'a> {
             .await
             .map_err(Miss::of_call("set up the container"))?;
         let (node, has_claude) =
-            programs::look_around(line, &self.claude.as_ref().map_or(worker, Claude::path)).await?;
+            programs::look_around(line, &self.claude.as_ref().map_or(worker, HostFile::path)).await?;
         if !has_claude {
             Box::pin(programs::supply(site, &node.id, self.claude.as_ref(), since)).await?;
         }

@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::io::Cursor;
-use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
@@ -20,6 +19,7 @@ use super::service::SecretFile;
 use super::site::Site;
 use super::spec::{self, PROGRAMS, Role};
 use crate::job::ExitReason;
+use crate::launcher::container::claude::HostFile;
 use crate::launcher::container::paths::JOB_FILES;
 use crate::launcher::container::progress;
 use crate::launcher::worker;
@@ -37,20 +37,12 @@ const LOOK_AROUND: &str = r#"echo "$DROVER_NODE_ID $DROVER_NODE"; [[ -x $1 ]]"#;
 /// When each node was last supplied, by node, image and program.
 static SUPPLIED: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
 
-/// A `claude` that is lent to containers.
-pub(super) struct Claude {
-    /// Changes with its content.
-    pub id: String,
-    pub file: PathBuf,
-    pub is_script: bool,
-}
-
 pub(super) struct Node {
     pub id: String,
     pub name: String,
 }
 
-impl Claude {
+impl HostFile {
     pub fn folder(&self) -> String {
         format!("{PROGRAMS}/{}", self.id)
     }
@@ -77,7 +69,7 @@ pub(super) async fn look_around(line: &Line, path: &str) -> Result<(Node, bool),
 pub(super) async fn supply(
     site: &Site<'_>,
     node: &str,
-    claude: Option<&Claude>,
+    claude: Option<&HostFile>,
     since: Instant,
 ) -> Result<(), Miss> {
     let key = format!("{node} {} {:?}", site.image.name, claude.map(|claude| &claude.id));
@@ -94,7 +86,7 @@ pub(super) async fn supply(
 pub(super) async fn helper(
     site: &Site<'_>,
     node: Option<&str>,
-    claude: Option<&Claude>,
+    claude: Option<&HostFile>,
 ) -> Result<Remote, Miss> {
     let piece = |(index, content)| SecretFile {
         path: format!("{PIECES}.{index:02}"),
@@ -125,8 +117,8 @@ pub(super) async fn helper(
     {
         progress::of_job(site.context)(&format!("copying claude to {}", node.name));
         let unreadable =
-            |error| ExitReason::Sandbox.because(format!("cannot read {}: {error}", claude.file.display()));
-        let file = tokio::fs::File::open(&claude.file).await.map_err(unreadable)?;
+            |error| ExitReason::Sandbox.because(format!("cannot read {}: {error}", claude.path.display()));
+        let file = tokio::fs::File::open(&claude.path).await.map_err(unreadable)?;
         install(line, &node, &claude.path(), file.metadata().await.map_err(unreadable)?.len(), file).await?;
     }
     if let (node, false) = look_around(line, &worker_path(site)).await? {

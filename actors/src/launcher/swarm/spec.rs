@@ -1,7 +1,6 @@
 //! The request with which Swarm creates a service.
 
 use std::collections::HashMap;
-use std::num::NonZeroU32;
 
 use bollard::models::{
     HealthConfig, Limit, Mount, MountTmpfsOptions, MountType, MountVolumeOptions, Platform, ResourceObject,
@@ -15,6 +14,7 @@ use super::site::Site;
 use crate::launcher::container::labels::{
     AGENT_LABEL, FLEET_LABEL, JOB_LABEL, PROGRAM_LABEL, PROGRAM_PREFIX,
 };
+use crate::launcher::container::limits;
 use crate::launcher::container::paths::{HOMES, JOB_FILES, MIRROR, WORKSPACE};
 use crate::support::text::digest;
 
@@ -100,11 +100,9 @@ pub(super) fn service(site: &Site, role: Role, command: Vec<String>, node: Optio
 
 fn resources(docker: &Docker, role: Role) -> TaskSpecResources {
     let memory_bytes = Some(i64::try_from(docker.memory.0).unwrap_or(i64::MAX));
-    let period = docker.cpu_period.map_or(100_000, NonZeroU32::get);
-    let cpus = docker.cpus.or(docker.cpu_quota.map(|quota| f64::from(quota.get()) / f64::from(period)));
     TaskSpecResources {
         limits: Some(Limit {
-            nano_cpus: cpus.map(|cpus| (cpus * 1e9) as i64),
+            nano_cpus: limits::cores(docker).map(|cpus| (cpus * 1e9) as i64),
             memory_bytes,
             pids: Some(docker.pids_limit.get().into()),
         }),

@@ -1,7 +1,7 @@
 //! The copy of a `working_directory` that a job on a cluster gets. It is read-only, since nothing of it comes back.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use drover_config::{Agent, sensitive_mount};
@@ -11,12 +11,11 @@ use crate::hooks::Metadata;
 use crate::job::{ExitReason, Failure};
 use crate::launcher::container::ContainerOwner;
 use crate::launcher::container::paths::{WORKSPACE, at};
+use crate::store::StateDir;
+use crate::support::files;
 
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_FILES: usize = 50_000;
-
-/// The usual name of a state directory, which may be another fleet's.
-const STATE_FOLDER: &str = ".herdctl";
 
 /// The parts of the copy that are the job's own, relative to it. They start empty.
 #[derive(Clone, Default)]
@@ -28,9 +27,7 @@ pub(super) struct Writable {
 impl Writable {
     pub fn of(agent: &Agent) -> Self {
         let plain = |path: &str| {
-            let path = Path::new(path).strip_prefix(&agent.working_directory).unwrap_or(path.as_ref());
-            let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
-            path.components().all(|part| matches!(part, Component::Normal(_))).then_some(path)
+            files::within(Path::new(path).strip_prefix(&agent.working_directory).unwrap_or(path.as_ref()))
         };
         let attachments = agent
             .bots()
@@ -77,7 +74,7 @@ fn list_now(owner: &ContainerOwner) -> Result<(Folder, Vec<Entry>), Failure> {
     if left_out.contains(Path::new("")) {
         return Err(cannot("it is the state directory".into()));
     }
-    let wanted = |path: &Path| !left_out.contains(path) && !path.ends_with(STATE_FOLDER);
+    let wanted = |path: &Path| !left_out.contains(path) && !path.ends_with(StateDir::USUAL_NAME);
     let folder = Folder::open(&root).map_err(|error| cannot(error.to_string()))?;
     let entries = folder.list(&wanted, MAX_FILES).map_err(|error| cannot(error.to_string()))?;
     let lengths = entries.iter().map(|entry| if let Kind::File(length) = entry.kind { length } else { 0 });

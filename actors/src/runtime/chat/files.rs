@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use crate::launcher::{Command, LaunchContext, Launcher, Program};
 use crate::process::Exit;
 use crate::support::awake;
+use crate::support::text::last_bytes;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -39,7 +40,7 @@ pub(super) fn safe_name(name: &str) -> String {
     let last = name.rsplit(['/', '\\']).next().unwrap_or(name);
     let safe: String =
         last.chars().map(|c| if c.is_alphanumeric() || "._-".contains(c) { c } else { '_' }).collect();
-    let end = &safe[safe.ceil_char_boundary(safe.len().saturating_sub(100))..];
+    let end = last_bytes(&safe, 100);
     if end.trim_matches('.').is_empty() { "file".into() } else { end.into() }
 }
 

@@ -13,6 +13,7 @@ mod output;
 mod pump;
 mod run;
 mod sdk;
+mod stdout;
 mod steering;
 mod verdict;
 

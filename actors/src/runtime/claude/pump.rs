@@ -1,13 +1,11 @@
 //! Takes what `claude` writes into the job's log, and keeps what the verdict needs.
 
 use std::path::PathBuf;
-use std::pin::Pin;
 use std::sync::Arc;
 
 use drover_config::Credential;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -23,12 +21,8 @@ use crate::launcher::{Backend, ClaudeVersion, LaunchContext, Launcher, credentia
 use crate::runtime::spec::Prompt;
 use crate::store::JobLog;
 use crate::support::clock::now;
-use crate::support::lines::{Line, MAX_LINE_BYTES, Splitter};
+use crate::support::lines::Line;
 use crate::usage::{MeterFeed, Reply};
-
-/// A read that fills the buffer doubles it, so a quiet job holds little.
-const FIRST_CHUNK_BYTES: usize = 8 << 10;
-const MAX_CHUNK_BYTES: usize = 64 << 10;
 
 /// How often a credential may be rejected. `claude` would retry for three minutes, and two retries leave it room to
 /// refresh a login.
@@ -75,32 +69,6 @@ pub(crate) struct Pump {
     pub prompt: Option<Prompt>,
     calls: OpenCalls,
     has_given_up: bool,
-}
-
-/// A process's stdout, as lines.
-pub(super) struct Output {
-    stream: Option<Pin<Box<dyn AsyncRead + Send>>>,
-    chunk: Vec<u8>,
-    lines: Splitter,
-}
-
-impl Output {
-    pub fn new(stream: Pin<Box<dyn AsyncRead + Send>>) -> Self {
-        Self { stream: Some(stream), chunk: vec![0; FIRST_CHUNK_BYTES], lines: Splitter::new(MAX_LINE_BYTES) }
-    }
-
-    /// The next lines, or `None` after the end. Nothing is lost if this is cancelled.
-    pub async fn next(&mut self) -> Option<Vec<Line>> {
-        if let Ok(length @ 1..) = self.stream.as_mut()?.read(&mut self.chunk).await {
-            let lines = self.lines.feed(&self.chunk[..length]);
-            if length == self.chunk.len() {
-                self.chunk.resize(MAX_CHUNK_BYTES.min(2 * length), 0);
-            }
-            return Some(lines);
-        }
-        self.stream = None;
-        Some(self.lines.finish().into_iter().collect())
-    }
 }
 
 impl Pump {
