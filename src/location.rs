@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use drover_actors::{History, Job, Refusal, RefusalCode, StateDir};
+use drover_actors::{History, Job, JobId, JobQuery, JobStatus, Refusal, RefusalCode, StateDir};
 use drover_config::{Agent, Environment, Fleet, Loaded};
 use rustix::fs::{Access, access};
 
@@ -55,7 +55,7 @@ impl Location {
     pub fn state(&self) -> Result<StateDir> {
         let path = match &self.state {
             Some(path) => path.clone(),
-            None => self.fleet_file()?.with_file_name(".herdctl"),
+            None => self.fleet_file()?.with_file_name(StateDir::USUAL_NAME),
         };
         let state = StateDir::at(&path)?;
         check_utf8(state.path())?;
@@ -80,6 +80,13 @@ impl Location {
             _ => Ok(()),
         }
     }
+}
+
+/// A job that is recorded as running, of this agent or of any.
+pub fn running_job(state: &StateDir, agent: Option<&str>) -> Result<Option<JobId>> {
+    let mut query = JobQuery::default();
+    (query.agent, query.status) = (agent.map(Into::into), Some(JobStatus::Running));
+    Ok(History::open(state)?.find(&query, 1)?.ids.pop())
 }
 
 /// Refuses a path that is not UTF-8, since paths go into JSON, the store and Docker's requests.

@@ -4,6 +4,7 @@
 mod commands;
 mod control;
 mod demo;
+mod digest;
 mod doctor;
 mod location;
 mod logging;

@@ -1,6 +1,6 @@
 //! A search for jobs, as the command line and an address both give it.
 
-use drover_actors::{History, JobId, JobQuery, JobStatus, Refusal, RefusalCode, StateDir};
+use drover_actors::{History, JobQuery, JobStatus, Refusal, RefusalCode};
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
@@ -122,13 +122,6 @@ fn parse_time(text: &str, days: i32, now: Timestamp, zone: TimeZone) -> Option<T
         Err(_) => text.parse(),
     };
     text.parse().ok().or_else(|| zone.to_timestamp(local.ok()?).ok())
-}
-
-/// A job that is recorded as running, of this agent or of any.
-pub fn running_job(state: &StateDir, agent: Option<&str>) -> anyhow::Result<Option<JobId>> {
-    let mut query = JobQuery::default();
-    (query.agent, query.status) = (agent.map(Into::into), Some(JobStatus::Running));
-    Ok(History::open(state)?.find(&query, 1)?.ids.pop())
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use drover_actors::Shell;
 use futures_util::StreamExt;
 use rustix::termios::{OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcgetwinsize, tcsetattr};
@@ -21,6 +21,24 @@ pub struct Keyboard(mpsc::UnboundedReceiver<String>);
 
 pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
+}
+
+/// Fails unless the user agrees. `flag` is how to do so where nobody can be asked.
+pub async fn confirm(question: &str, flag: &str, json: bool) -> Result<()> {
+    if json || !is_interactive() {
+        bail!(
+            "nothing was changed, as drover asks only when its input and output are a terminal; {flag} goes ahead"
+        );
+    }
+    write!(io::stderr(), "{question}? [y/N] ")?;
+    let answer =
+        tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?.transpose()?.unwrap_or_default();
+    ensure!(is_yes(&answer), "nothing was changed");
+    Ok(())
+}
+
+pub fn is_yes(answer: &str) -> bool {
+    ["y", "yes"].contains(&&*answer.trim().to_lowercase())
 }
 
 /// The value for TERM, if there is a terminal.

@@ -84,10 +84,7 @@ impl ApprovalPrompt {
             && let Some(typed) = keyboard.answer()
             && let Some(id) = self.asking.take()
         {
-            let answer = match &*typed.trim().to_lowercase() {
-                "y" | "yes" => Answer::Approve,
-                _ => Answer::Deny(None),
-            };
+            let answer = if crate::terminal::is_yes(&typed) { Answer::Approve } else { Answer::Deny(None) };
             let Ok(Some(mut client)) = Client::connect(state).await else { return };
             let _ = client.request::<Approval>(Request::Answer { id, answer }).await;
         }

@@ -58,7 +58,7 @@ pub async fn run(args: Args, json: bool) -> Result<ExitCode> {
     })?;
 
     let mut signals = Signals::listen()?;
-    let state = StateDir::at(&folder.path().join(".herdctl"))?.create()?;
+    let state = StateDir::at(&folder.path().join(StateDir::USUAL_NAME))?.create()?;
     let dashboard = args.web.bind(&config).await?;
     let fleet = FleetHandle::start(config, environment, state.clone(), Mode::Supervisor, false).await?;
     if let Some(dashboard) = dashboard {

@@ -1,11 +1,16 @@
 //! Writes a fleet's own files, for `init` and `agent`.
 
-use std::fs;
-use std::os::unix::fs::{MetadataExt, chown};
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use drover_config::{User, add_agent};
+
+/// `init` and `agent add` put an agent's file at `AGENTS/NAME/AGENT_FILE`.
+pub(super) const AGENTS: &str = "agents";
+pub(super) const AGENT_FILE: &str = "agent.yaml";
 
 /// The folder beside an agent's file that it works in.
 pub(super) const WORKSPACE: &str = "workspace";
@@ -14,14 +19,16 @@ pub(super) const WORKSPACE: &str = "workspace";
 pub(super) fn write(file: &Path, content: &str) -> Result<()> {
     let write = || {
         let real = file.canonicalize().or_else(|_| std::path::absolute(file))?;
-        let draft = real.with_added_extension("new");
-        fs::create_dir_all(real.with_file_name(""))?;
-        fs::write(&draft, content)?;
+        let folder = real.with_file_name("");
+        fs::create_dir_all(&folder)?;
+        let mut draft =
+            tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        draft.write_all(content.as_bytes())?;
         if let Ok(before) = real.metadata() {
             fs::set_permissions(&draft, before.permissions())?;
             let _ = chown(&draft, Some(before.uid()), Some(before.gid()));
         }
-        fs::rename(draft, real)
+        draft.persist(real).map(drop).map_err(|failed| failed.error)
     };
     write().with_context(|| format!("cannot write {}", file.display()))
 }

@@ -9,9 +9,9 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use crate::control::{Client, Lock, Request};
-use crate::location::Location;
+use crate::location::{Location, running_job};
 use crate::output;
-use crate::search::running_job;
+use crate::service::Service;
 
 /// How long cancelled jobs may take to go, on a slow day.
 const CANCEL_ALLOWANCE: Duration = Duration::from_secs(60);
@@ -98,6 +98,14 @@ async fn signal(state: &StateDir, pid: u32, signal: Signal) -> Result<()> {
         && let Some(process) = pid.try_into().ok().and_then(Pid::from_raw)
     {
         kill_process(process, signal).with_context(|| format!("cannot signal pid {pid}"))?;
+    }
+    if signal == Signal::KILL
+        && let Ok(Some(service)) = Service::find(state)
+    {
+        output::note(format_args!(
+            "note: the service {} takes that for a crash, and will start drover again",
+            service.name()
+        ));
     }
     while Lock::holder(state) == Some(pid) {
         tokio::time::sleep(Duration::from_millis(20)).await;

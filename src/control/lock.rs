@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use drover_actors::StateDir;
-use sha2::{Digest, Sha256};
 use tokio::net::UnixListener;
 
-use crate::{output, user};
+use crate::{digest, output, user};
 
 /// The longest path for a socket, whose address has room for little more than 100 bytes.
 const MAX_SOCKET_PATH: usize = 100;
@@ -87,7 +86,5 @@ pub(super) fn socket(state: &StateDir) -> Result<PathBuf> {
         "{} is not a folder that is private to this user; remove it, or choose a shorter --state",
         folder.display()
     );
-    let digest = Sha256::digest(state.path().as_os_str().as_encoded_bytes());
-    let name: String = digest[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    Ok(folder.join(name + ".sock"))
+    Ok(folder.join(digest::of_path(state.path()) + ".sock"))
 }

@@ -12,8 +12,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
 /// The protocol's version, raised with every change that the other side would misread.
-pub const PROTOCOL: u32 = 4;
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub(super) const PROTOCOL: u32 = 4;
+pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
 
@@ -28,7 +28,7 @@ pub struct Hello {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Envelope<R> {
+pub(super) struct Envelope<R> {
     pub protocol: u32,
     pub request: R,
 }
@@ -70,7 +70,7 @@ pub enum Request {
     Yield,
 }
 
-pub struct Connection(pub BufReader<UnixStream>);
+pub(super) struct Connection(BufReader<UnixStream>);
 
 impl Connection {
     pub fn new(stream: UnixStream) -> Self {
@@ -93,7 +93,7 @@ impl Connection {
     }
 }
 
-pub fn mismatch(owner: &Hello, client_protocol: u32) -> Refusal {
+pub(super) fn mismatch(owner: &Hello, client_protocol: u32) -> Refusal {
     let Hello { version, pid, protocol, .. } = owner;
     RefusalCode::VersionMismatch.because(format!(
         "the running drover (pid {pid}, version {version}) speaks protocol {protocol}, and this command speaks \

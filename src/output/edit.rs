@@ -24,8 +24,8 @@ pub enum LineKind {
 }
 
 pub struct Edit<'a> {
-    pub path: &'a str,
-    pub replaces_all: bool,
+    path: &'a str,
+    replaces_all: bool,
     /// Each old text, with the new one.
     parts: Vec<(&'a str, &'a str)>,
 }

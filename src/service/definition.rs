@@ -7,15 +7,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use drover_actors::{Refusal, StateDir};
 use drover_config::{Credential, Environment, Fleet, Period, Timeout};
-use sha2::{Digest, Sha256};
 use uzers::os::unix::UserExt;
 
 use crate::doctor::missing_claude;
 use crate::location::Location;
-use crate::user;
+use crate::{digest, user};
 
 /// The variables that a service takes over from the shell. They say where things are, and none is a secret.
-const INHERITED: [&str; 9] = [
+const INHERITED: [&str; 14] = [
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     "CLAUDE_CONFIG_DIR",
     "DOCKER_CONFIG",
@@ -24,10 +23,16 @@ const INHERITED: [&str; 9] = [
     "DROVER_CLAUDE",
     "DROVER_LINUX_CLAUDE",
     "LANG",
+    "NODE_EXTRA_CA_CERTS",
+    "NO_PROXY",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
     "TZ",
+    "no_proxy",
 ];
 
-const PROXIES: [&str; 4] = ["HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy"];
+/// How the variables of the cloud providers begin.
+const OF_PROVIDERS: [&str; 3] = ["AWS_", "AZURE_", "GOOGLE_"];
 
 const SHORTEST_STOP: Duration = Duration::from_secs(30);
 
@@ -45,24 +50,22 @@ pub struct Options {
     user: Option<String>,
 }
 
-pub struct Definition {
+pub(super) struct Definition {
     /// The fleet's name, in lower-case letters, digits and `-`.
-    pub(super) name: String,
-    pub(super) mark: String,
-    pub(super) folder: String,
+    pub name: String,
+    pub mark: String,
+    pub folder: String,
     /// The program, with the flags that name the fleet.
-    pub(super) drover: Vec<String>,
-    pub(super) stop_timeout: Timeout,
+    pub drover: Vec<String>,
+    pub stop_timeout: Timeout,
     /// Set if root installs it for someone else.
-    pub(super) user: Option<String>,
-    pub(super) variables: BTreeMap<&'static str, String>,
+    pub user: Option<String>,
+    pub variables: BTreeMap<&'static str, String>,
 }
 
 /// The words by which a state directory's service is found again, whatever its fleet is called by then.
 pub(super) fn mark(state: &StateDir) -> String {
-    let digest = Sha256::digest(state.path().as_os_str().as_encoded_bytes());
-    let id: String = digest[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("Written by `drover service install`, for the state directory {id}.")
+    format!("Written by `drover service install`, for the state directory {}.", digest::of_path(state.path()))
 }
 
 impl Definition {
@@ -87,13 +90,10 @@ impl Definition {
 
         let mut problems = Vec::from_iter(missing_claude(&fleet, false));
         problems.extend(differences(&shell, &fleet, location.load().ok().map(|loaded| loaded.fleet)));
-        if let Some((name, owner)) =
-            user.as_ref().zip(user::owner(state.path())).filter(|(name, owner)| *name != owner)
-        {
-            problems.push(format!(
-                "{} belongs to {owner}; give it to {name} with `chown -R`",
-                state.path().display()
-            ));
+        let runs_as = user.as_deref().unwrap_or("root");
+        if let Some(owner) = user::owner(state.path()).filter(|owner| user::is_root() && owner != runs_as) {
+            let state = state.path().display();
+            problems.push(format!("{state} belongs to {owner}, and it would run as {runs_as}; give `--user {owner}`, or use `chown -R`"));
         }
 
         let mut drover = vec![text(&program(&shell)?)?, "--config".into(), text(&file)?];
@@ -148,9 +148,13 @@ fn variables(shell: &Environment, home: &Path) -> Result<BTreeMap<&'static str, 
 /// How the fleet of the `service` differs from the same one in this shell. Without its key, an agent might charge a
 /// subscription instead.
 fn differences(shell: &Environment, service: &Fleet, in_shell: Option<Fleet>) -> Option<String> {
+    let uses_provider =
+        service.environment.iter().any(|(name, _)| name.as_encoded_bytes().starts_with(b"CLAUDE_CODE_USE_"));
     let matters = |name: &str| {
         name.starts_with("ANTHROPIC_")
-            || Credential::variables().chain(PROXIES).any(|known| known == name)
+            || ["http_proxy", "https_proxy", "all_proxy"].iter().any(|proxy| name.eq_ignore_ascii_case(proxy))
+            || Credential::variables().any(|known| known == name)
+            || uses_provider && OF_PROVIDERS.iter().any(|start| name.starts_with(start))
             || service.private_variables.contains(name)
     };
     let names = shell.iter().filter_map(|(name, _)| name.to_str()).filter(|name| matters(name));

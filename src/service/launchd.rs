@@ -1,6 +1,7 @@
 //! A launchd agent. It runs while its user is logged in, and so can read the login in the keychain.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use drover_config::Environment;
@@ -28,8 +29,9 @@ impl Launchd {
         format!("{}/{name}", self.domain)
     }
 
-    fn is_loaded(&self, name: &str) -> bool {
-        run("launchctl", &["print", &self.target(name)]).is_ok()
+    /// `None` unless the agent is loaded.
+    fn describe(&self, name: &str) -> Option<String> {
+        run("launchctl", &["print", &self.target(name)]).ok()
     }
 }
 
@@ -76,29 +78,37 @@ impl Manager for Launchd {
         )
     }
 
+    /// launchd reads the file only as it loads it, so an agent that has stopped is unloaded first.
     fn start(&self, name: &str, file: &Path) -> Result<()> {
-        match self.is_loaded(name) {
-            true => run("launchctl", &["kickstart", &self.target(name)]),
-            false => run("launchctl", &["bootstrap", &self.domain, &file.to_string_lossy()]),
+        if !self.is_running(name) {
+            self.stop(name)?;
+            run("launchctl", &["bootstrap", &self.domain, &file.to_string_lossy()])?;
         }
+        Ok(())
     }
 
+    /// `bootout` may return while the process is still there.
     fn stop(&self, name: &str) -> Result<()> {
-        if self.is_loaded(name) { run("launchctl", &["bootout", &self.target(name)]) } else { Ok(()) }
+        if self.describe(name).is_some() {
+            run("launchctl", &["bootout", &self.target(name)])?;
+        }
+        while self.describe(name).is_some() {
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        Ok(())
     }
 
-    /// One that has been loaded counts, as launchctl has no stable way to say more.
     fn is_running(&self, name: &str) -> bool {
-        self.is_loaded(name)
+        self.describe(name)
+            .is_some_and(|said| said.lines().any(|line| line.trim_start().starts_with("pid = ")))
     }
 
     fn log_command(&self, name: &str) -> String {
         format!("tail -f ~/Library/Logs/{name}.log")
     }
 
-    /// launchd reads the file only as it loads it.
     fn restart_command(&self, _: &str) -> String {
-        "drover stop --wait; drover service uninstall; drover service install".into()
+        "drover stop --wait && drover service install".into()
     }
 }
 

@@ -31,12 +31,12 @@ pub(super) trait Manager: Send {
     fn restart_command(&self, name: &str) -> String;
 }
 
-/// Runs one of a manager's programs, and fails with what that says.
-pub(super) fn run(program: &str, arguments: &[&str]) -> Result<()> {
+/// Runs one of a manager's programs, and returns what that prints.
+pub(super) fn run(program: &str, arguments: &[&str]) -> Result<String> {
     let output = Command::new(program).args(arguments).stdin(Stdio::null()).output().with_context(|| {
         format!("have another supervisor of processes run `drover start`, as `{program}` cannot be run")
     })?;
     let said = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "`{program} {}` failed: {}", arguments.join(" "), said.trim());
-    Ok(())
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -9,7 +9,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-pub use definition::{Definition, Options};
+use definition::Definition;
+pub use definition::Options;
 use drover_actors::StateDir;
 use manager::Manager;
 use serde::Serialize;

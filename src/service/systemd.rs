@@ -28,7 +28,7 @@ impl Systemd {
 
     fn systemctl(&self, arguments: &[&str]) -> Result<()> {
         let scope = if let Self::System = self { "--system" } else { "--user" };
-        run("systemctl", &[&[scope], arguments].concat())
+        run("systemctl", &[&[scope], arguments].concat()).map(drop)
     }
 }
 

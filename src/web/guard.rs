@@ -12,10 +12,11 @@ use axum::response::{IntoResponse, Response};
 use drover_config::Listener;
 
 use super::error::HttpError;
+use super::headers::{bearer, constant_time_eq, text};
 use super::query::Parameters;
 use super::role::Role;
 use super::sign_in;
-use super::tokens::{Tokens, bearer, constant_time_eq, text};
+use super::tokens::Tokens;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'self'; frame-ancestors 'none'";

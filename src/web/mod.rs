@@ -4,6 +4,7 @@
 mod api;
 mod error;
 mod guard;
+mod headers;
 mod health;
 mod history;
 mod listener;

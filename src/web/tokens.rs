@@ -1,11 +1,12 @@
 //! The dashboard's tokens, and the cookies that stand for them.
 
 use axum::http::HeaderMap;
-use axum::http::header::{self, HeaderName};
+use axum::http::header;
 use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 
+use super::headers::{constant_time_eq, text};
 use super::role::Role;
+use crate::digest::hex;
 
 const COOKIE_SECONDS: u32 = 30 * 24 * 3600;
 
@@ -59,23 +60,4 @@ impl Grant {
     fn cookie(&self) -> String {
         hex(&Sha256::digest(&self.token))
     }
-}
-
-pub(super) fn constant_time_eq(shown: &str, secret: &str) -> bool {
-    shown.as_bytes().ct_eq(secret.as_bytes()).into()
-}
-
-pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
-    text(headers, header::AUTHORIZATION)?
-        .split_once(' ')
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, token)| token)
-}
-
-pub(super) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-pub(super) fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
-    headers.get(name)?.to_str().ok()
 }

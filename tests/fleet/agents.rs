@@ -155,13 +155,14 @@ fn remove_waits_for_no_job_reloads_and_can_keep_the_workspace() {
 
 #[test]
 fn remove_deletes_only_a_folder_that_is_the_agents_alone() {
-    let world = fleet();
+    let mut world = fleet();
+    world.variables.insert("LENT", world.path("agents/lent/agent.yaml").display().to_string());
     let files = [
         ("agents/flat.yaml", "name: flat"),
         ("agents/lent/agent.yaml", "name: lent"),
         (
             "agents/guest.yaml",
-            "name: guest\nworking_directory: lent\nschedules: {s: {type: chat, then: [{agent: stage, prompt: x}]}}",
+            "name: guest\nmcp_servers: {m: {command: m, env: {KEY_FILE: '${LENT}'}}}\nschedules: {s: {type: chat, then: [{agent: stage, prompt: x}]}}",
         ),
         ("agents/twice/agent.yaml", "name: twice"),
         ("project/agent.yaml", "name: project"),
@@ -210,9 +211,9 @@ fn the_workspace_that_is_kept_is_the_one_that_the_agent_works_in() {
 fn a_workspace_that_is_a_repository_is_not_deleted() {
     let world = fleet();
     world.json(&["agent", "add", "./source", "-y"]);
-    git(&world.path("agents/scout/workspace"), &["init", "--quiet"]);
-    assert_has(world.run(&["agent", "remove", "scout", "-f"]).succeeds().stdout, "is a git repository");
-    assert!(world.path("agents/scout/workspace/.git").exists());
+    git(&world.path("agents/scout/workspace"), &["init", "--quiet", "clone"]);
+    assert_has(world.run(&["agent", "remove", "scout", "-f"]).succeeds().stdout, "holds a git repository");
+    assert!(world.path("agents/scout/workspace/clone/.git").exists());
 }
 
 #[test]
@@ -223,4 +224,27 @@ fn on_a_terminal_only_a_yes_adds_it_and_ctrl_c_leaves_no_draft() {
         terminal.expect("Add scout to the fleet? [y/N]").keys(keys).expect("exit ");
         assert_eq!(world.path("agents").exists(), is_added, "{keys:?}");
     }
+}
+
+#[test]
+fn a_workspace_behind_a_link_is_kept_and_gets_only_the_files_that_it_lacks() {
+    let world = fleet();
+    world.write("herdctl.yaml.new", "mine");
+    world.write("old-scout/agent.yaml", "name: old");
+    world.write("herdctl.yaml", "agents: [{path: old-scout/agent.yaml}]");
+    let add = ["agent", "add", "./source", "-y", "--force", "--path=scout"];
+    world.json(&add);
+    world.write("scout/workspace/notes", "mine");
+    ["notes", "new"].iter().for_each(|file| drop(world.write(&format!("source/workspace/{file}"), "theirs")));
+    world.json(&add);
+    assert_eq!(
+        ["notes", "new"].map(|file| world.read(&format!("scout/workspace/{file}"))),
+        ["mine", "theirs"]
+    );
+
+    fs::rename(world.path("scout/workspace"), world.path("scout/data")).unwrap();
+    symlink("data", world.path("scout/workspace")).unwrap();
+    world.json(&add);
+    world.json(&["agent", "remove", "scout", "-f", "--keep-workspace"]);
+    assert_eq!([world.read("scout/workspace/notes"), world.read("herdctl.yaml.new")], ["mine"; 2]);
 }

@@ -76,6 +76,26 @@ fn downtime_and_clock_jumps_give_one_catch_up_run() {
 }
 
 #[test]
+fn a_schedule_that_does_not_catch_up_goes_on_after_a_wrong_clock_is_put_right() {
+    let mut world = World::new();
+    world.agent("a", "schedules: {strict: {type: cron, cron: '0 * * * *', timezone: UTC, catch_up: false}}");
+    let _supervisor = start_at(&world, "2030-01-01T00:30Z");
+    set_clock(&world, "2030-01-01T01:00:01Z");
+    slots(&world, 1);
+    set_clock(&world, "2027-01-01T00:30Z");
+    until_next_run_is(&world, "2027-01-01T01:00");
+    // The supervisor has seen it too, once it has moved the cursor back.
+    let position = || {
+        let database = rusqlite::Connection::open(world.path(".herdctl/drover.db")).unwrap();
+        database.query_row("SELECT position FROM cursors", [], |row| row.get::<_, i64>(0)).unwrap()
+    };
+    let in_2028 = "2028-01-01T00:00Z".parse::<jiff::Timestamp>().unwrap().as_millisecond();
+    until("the cursor is back", || (position() < in_2028).then_some(()));
+    set_clock(&world, "2027-01-01T01:00:01Z");
+    assert_eq!(slots(&world, 2), ["2030-01-01T01:00", "2027-01-01T01:00"]);
+}
+
+#[test]
 fn a_schedule_never_piles_up_and_no_slot_runs_twice() {
     let mut world = World::new();
     world.agent("a", &format!("instances: {{max_concurrent: 3}}\nschedules: {{tick: {{type: interval, interval: 1m, prompt: '{HOLD}'}}}}"));

@@ -85,6 +85,11 @@ fn each_fleet_finds_its_own_unit_whatever_it_is_called() {
     let name = |output: Output| output.succeeds().last()["name"].take();
     assert_eq!(name(as_user(&world, &["service", "install", "--json"])), "drover-my-fleet");
     assert_eq!(
+        name(as_user(&world, &["service", "install", "--json", "--state=work/../other/"])),
+        "drover-my-fleet-2"
+    );
+    fs::create_dir(world.path("other")).unwrap();
+    assert_eq!(
         name(as_user(&world, &["service", "install", "--json", "--state=other"])),
         "drover-my-fleet-2"
     );
@@ -122,6 +127,20 @@ fn a_service_that_would_not_work_as_the_shell_does_is_not_installed() {
         assert_has(output.stderr, why);
         assert!(!world.path("home/.config/systemd/user/drover-my-fleet.service").exists());
     }
+}
+
+#[test]
+fn root_is_not_to_run_a_fleet_whose_state_is_another_users() {
+    if !rustix::process::geteuid().is_root() {
+        return skip("it needs root, to be two users");
+    }
+    let world = fleet();
+    as_user(&world, &["pause"]).succeeds();
+    assert_has(
+        &world.json(&["service", "install", "--print"])["problems"],
+        "belongs to #4320, and it would run as root",
+    );
+    assert_has(world.refusal(&["restore", "any.tgz"]), "sudo -u '#4320' drover restore");
 }
 
 #[test]

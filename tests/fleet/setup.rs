@@ -209,6 +209,36 @@ fn every_yaml_block_in_the_docs_loads() {
 }
 
 #[test]
+fn the_packaging_names_this_version_and_the_tested_claude() {
+    let version = env!("CARGO_PKG_VERSION");
+    let chart: Value = parse_yaml(include_str!("../../packaging/helm/drover/Chart.yaml")).unwrap();
+    assert_eq!([&chart["version"], &chart["appVersion"]], [version; 2]);
+    for page in [include_str!("../../README.md"), include_str!("../../docs/install.md")] {
+        assert_has(page, &format!("drover_{version}_"));
+    }
+    let wheel = include_str!("../../packaging/Dockerfile")
+        .lines()
+        .find_map(|line| line.strip_prefix("ARG CLAUDE_WHEEL="));
+    assert_has(
+        include_str!("../../scripts/find-claude"),
+        &format!("else\n  readonly wheel={} ", wheel.unwrap()),
+    );
+}
+
+/// A locked network lets that user out.
+#[test]
+fn a_job_on_a_cluster_cannot_have_the_workers_user() {
+    let mut world = World::new();
+    world.settings = "cluster: {manager: 'unix:///none', advertise: 127.0.0.1}".into();
+    let keys = |uid| format!("docker: {{enabled: true, placement: cluster, user: '{uid}'}}");
+    world.agent("a", &keys(drover_worker::WORKER_UID - 1)).json(&["config", "validate"]);
+    assert_has(
+        world.agent("a", &keys(drover_worker::WORKER_UID)).refusal(&["config", "validate"]),
+        "INVALID_CONFIG",
+    );
+}
+
+#[test]
 fn completions_work_in_bash() {
     let world = World::new();
     let script = world.run(&["completions", "bash"]).succeeds().stdout

@@ -13,15 +13,16 @@ use drover_config::{Agent, AgentOutline, Fleet, Loaded};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::folder::{AGENT_FILE, Listing, SOURCE_FILE, workspaces};
+use super::folder::{Listing, SOURCE_FILE, workspaces};
 use super::info::{Facts, joined};
 use super::source::Source;
 use super::target::{Draft, Target, entry};
 use super::trial;
-use crate::commands::fleet_files::{self, WORKSPACE};
+use crate::commands::fleet_files::{self, AGENT_FILE, WORKSPACE};
 use crate::control::Lock;
 use crate::location::Location;
 use crate::output::{self, BOLD, SUCCESS, plain, styled};
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -96,15 +97,14 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
             } else {
                 format!("Add {name} to the fleet")
             };
-            trial::confirm(&question, "--yes", json).await?;
+            terminal::confirm(&question, "--yes", json).await?;
         }
         // The question may have been open for a long time.
         let edited = fleet_files::with_agent(&fleet.file, &target.entry)?;
         trial::check_idle(name, &state)?;
         complete(&draft, agent, &args.source)?;
         let earlier = fleet.agents.get(name.as_str()).unwrap_or(agent);
-        let taken = target.take(&draft, &workspaces(earlier));
-        replaced = taken.with_context(|| format!("cannot write {}", target.folder.display()))?;
+        replaced = target.take(&draft, &workspaces(earlier))?;
         fleet_files::write(&fleet.file, &edited)?;
     }
     if json {
@@ -135,7 +135,12 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
 /// Loads the fleet with the draft in the target's place. A mistake is reported in the `source`, where it can be fixed.
 fn load_with_draft(fleet: &Fleet, target: &Target, draft: &Draft, source: &Path) -> Result<Loaded> {
     let text = fleet_files::with_agent(&fleet.file, &target.entry)?;
-    let text = text.replace(&target.entry, &entry(&draft.folder.join(AGENT_FILE), fleet));
+    let drafted = entry(&draft.folder.join(AGENT_FILE), fleet);
+    // Only a whole path counts, and not the end of another agent's.
+    let starts = [" ", "\"", "'", " ./", "\"./", "'./"];
+    let text = starts.iter().fold(text, |text, start| {
+        text.replace(&format!("{start}{}", target.entry), &format!("{start}{drafted}"))
+    });
     trial::load_with(&fleet.file, &text).map_err(|mut error| {
         let problems = error.downcast_mut::<Refusal>().and_then(|refusal| refusal.problems.as_mut());
         for problem in problems.into_iter().flat_map(|problems| &mut problems.listed) {

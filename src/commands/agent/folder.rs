@@ -1,5 +1,6 @@
 //! An agent's own folder.
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -7,11 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use drover_actors::StateDir;
 use drover_config::{Agent, Fleet};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::commands::fleet_files::WORKSPACE;
-
-pub(super) const AGENT_FILE: &str = "agent.yaml";
+use crate::commands::fleet_files::{AGENT_FILE, AGENTS, WORKSPACE};
 
 /// Says where the agent came from. herdctl puts that in `metadata.json`, which is also what jobs write for hooks.
 pub(super) const SOURCE_FILE: &str = ".drover-source.json";
@@ -43,7 +42,7 @@ impl Listing {
                     "an agent can have at most 10,000 files and 100 MiB"
                 );
                 match () {
-                    () if [".git", "node_modules", ".herdctl", SOURCE_FILE]
+                    () if [".git", "node_modules", StateDir::USUAL_NAME, SOURCE_FILE]
                         .iter()
                         .any(|left| name == *left) => {}
                     () if facts.is_dir() => folders.push(path),
@@ -83,12 +82,31 @@ impl Listing {
     }
 }
 
-/// What the agent's jobs work in, by its paths within the agent's own folder. An empty path is that folder itself.
+/// Where an agent's folder is by default.
+pub(super) fn usual(fleet: &Fleet, name: &str) -> PathBuf {
+    fleet.file.with_file_name(AGENTS).join(name)
+}
+
+/// What the agent's jobs work in, by its paths within the agent's own folder: as written, and with links resolved. An
+/// empty path is that folder itself.
 pub(super) fn workspaces(agent: &Agent) -> Vec<PathBuf> {
-    let inside = agent.file.parent().and_then(|folder| agent.working_directory.strip_prefix(folder).ok());
-    // With a checkout, only gates and hooks run there.
-    let configured = inside.filter(|path| agent.checkout.is_none() || !path.as_os_str().is_empty());
-    [WORKSPACE.as_ref()].into_iter().chain(configured).map(Into::into).collect()
+    let folder = agent.file.with_file_name("");
+    let resolved = |path: &Path| {
+        Some(path.canonicalize().ok()?.strip_prefix(folder.canonicalize().ok()?).ok()?.to_owned())
+    };
+    let mut found = BTreeSet::new();
+    for path in [&folder.join(WORKSPACE), &agent.working_directory] {
+        found.extend(path.strip_prefix(&folder).ok().map(Into::into).into_iter().chain(resolved(path)));
+    }
+    // With a checkout, only gates and hooks run in the folder itself. It comes last, after what lies in it.
+    let is_whole = found.remove(Path::new("")) && agent.checkout.is_none();
+    found.into_iter().chain(is_whole.then(PathBuf::new)).collect()
+}
+
+/// Whether a git repository is at `path`, or in a folder right below it.
+pub(super) fn holds_repository(path: &Path) -> bool {
+    let below = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+    below.chain([path.to_owned()]).any(|folder| folder.join(".git").exists())
 }
 
 /// Why `folder` must not be replaced or deleted along with the agent `name`. `None` if it is that agent's alone.
@@ -100,19 +118,18 @@ pub(super) fn reason_to_keep(
 ) -> Option<&'static str> {
     let Ok(real) = folder.canonicalize() else { return Some("it cannot be read") };
     let is_inside = |path: &Path| path.canonicalize().is_ok_and(|path| path.starts_with(&real));
-    let mut others = fleet.clone();
-    others.agents.retain(|other, _| &**other != name);
+    let mut others = fleet.agents.values().filter(|other| &*other.name != name);
     if folder.is_symlink() {
         Some("it is a link")
     } else if real.join(".git").exists() {
         Some("it is a git repository")
-    } else if !was_installed(folder) && *folder != fleet.file.with_file_name("agents").join(name) {
+    } else if !was_installed(folder) && *folder != usual(fleet, name) {
         Some("neither `agent add` nor `init` has made it")
     } else if is_inside(state.path())
         || fleet.files.iter().any(|file| is_inside(file) && *file != folder.join(AGENT_FILE))
     {
         Some("it holds other files of the fleet")
-    } else if names_a_path(&others.to_json()["agents"], &is_inside) {
+    } else if others.any(|other| names_a_path(&json!(other), &is_inside)) {
         Some("another agent uses it")
     } else {
         None

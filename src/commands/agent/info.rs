@@ -14,7 +14,7 @@ pub(super) struct Facts(pub Vec<Fact>);
 
 #[derive(Serialize)]
 pub(super) struct Fact {
-    pub name: &'static str,
+    name: &'static str,
     pub value: String,
 }
 

@@ -7,12 +7,13 @@ use anyhow::{Context, Result, bail, ensure};
 use drover_config::{Agent, Fleet, parse_yaml, remove_agent};
 use serde_json::{Value, json};
 
-use super::folder::{AGENT_FILE, reason_to_keep, workspaces};
+use super::folder::{holds_repository, reason_to_keep, workspaces};
 use super::trial;
-use crate::commands::fleet_files;
+use crate::commands::fleet_files::{self, AGENT_FILE};
 use crate::control::{Client, Request};
 use crate::location::Location;
 use crate::output::{self, plain};
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,9 +43,8 @@ pub async fn run(Args { name, force, keep_workspace }: Args, location: &Location
         Some("the agent has no folder of its own")
     } else if spared.contains(&PathBuf::new()) {
         Some("that folder is the agent's workspace")
-    } else if !keep_workspace && workspaces(&agent).iter().any(|path| folder.join(path).join(".git").exists())
-    {
-        Some("the workspace there is a git repository")
+    } else if !keep_workspace && workspaces(&agent).iter().any(|path| holds_repository(&folder.join(path))) {
+        Some("the workspace there holds a git repository")
     } else {
         reason_to_keep(folder, &name, &fleet, &state)
     };
@@ -57,7 +57,7 @@ pub async fn run(Args { name, force, keep_workspace }: Args, location: &Location
             }
             (None, false) => format!("Take {name} out of the fleet, and delete {shown} with its workspace"),
         };
-        trial::confirm(&question, "--force", json).await?;
+        terminal::confirm(&question, "--force", json).await?;
         trial::check_idle(&name, &state)?;
     }
 

@@ -8,8 +8,8 @@ use drover_actors::StateDir;
 use drover_config::Fleet;
 use jiff::Timestamp;
 
-use super::folder::{AGENT_FILE, reason_to_keep};
-use crate::commands::fleet_files::WORKSPACE;
+use super::folder::{reason_to_keep, usual};
+use crate::commands::fleet_files::{AGENT_FILE, WORKSPACE};
 use crate::location::check_utf8;
 use crate::user;
 
@@ -31,17 +31,18 @@ impl Target {
     pub fn choose(path: Option<&Path>, name: &str, fleet: &Fleet, state: &StateDir) -> Result<Self> {
         let folder = match path {
             Some(path) => resolve(path).context("--path must end in the name of a folder")?,
-            None => fleet.file.with_file_name("agents").join(name),
+            None => usual(fleet, name),
         };
         check_utf8(&folder)?;
         user::refuse_root_in(&fleet.file)?;
         ensure!(!folder.starts_with(state.path()), "--path is in the state directory; choose another");
         let (file, shown) = (folder.join(AGENT_FILE), folder.display());
         if let Some(other) = fleet.agents.get(name).filter(|other| other.file != file) {
-            bail!(
-                "the fleet has an agent `{name}` already, in {}; `drover agent remove {name}` removes it",
-                other.file.display()
-            );
+            let advice = match other.file.parent().filter(|_| other.file.ends_with(AGENT_FILE)) {
+                Some(folder) => format!("`--force --path {}` replaces it", folder.display()),
+                None => "rename one of the two".into(),
+            };
+            bail!("the fleet has an agent `{name}` already, in {}; {advice}", other.file.display());
         }
         // `agent remove --keep-workspace` leaves only that.
         let has_earlier_version = folder.symlink_metadata().is_ok()
@@ -55,29 +56,48 @@ impl Target {
     }
 
     /// Puts the draft in its place, with what was there of these `workspaces`. Returns where the earlier version has gone.
-    pub fn take(&self, draft: &Draft, workspaces: &[PathBuf]) -> io::Result<Option<PathBuf>> {
+    pub fn take(&self, draft: &Draft, workspaces: &[PathBuf]) -> Result<Option<PathBuf>> {
+        let cannot = || format!("cannot write {}", self.folder.display());
         if !self.folder.exists() {
-            return fs::rename(&draft.folder, &self.folder).map(|()| None);
+            return fs::rename(&draft.folder, &self.folder).map(|()| None).with_context(cannot);
         }
-        let aside = self
-            .folder
-            .with_added_extension(format!("replaced-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")));
-        fs::rename(&self.folder, &aside)?;
-        fs::rename(&draft.folder, &self.folder)?;
+        let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
+        let aside = self.folder.with_added_extension(format!("replaced-{time}"));
+        fs::rename(&self.folder, &aside).with_context(cannot)?;
+        fs::rename(&draft.folder, &self.folder)
+            .inspect_err(|_| drop(fs::rename(&aside, &self.folder)))
+            .with_context(cannot)?;
         for workspace in workspaces {
-            let (from, to) = (aside.join(workspace), self.folder.join(workspace));
-            if workspace.as_os_str().is_empty() {
-                move_missing(&aside, &self.folder)?;
-            } else if from.symlink_metadata().is_ok() {
-                fs::create_dir_all(&to).and_then(|()| fs::remove_dir_all(&to))?;
-                fs::rename(from, to)?;
-            }
+            let (old, new) = (aside.join(workspace), self.folder.join(workspace));
+            let moved = if workspace.as_os_str().is_empty() {
+                move_missing(&old, &new)
+            } else {
+                move_workspace(&old, &new)
+            };
+            moved.with_context(|| {
+                format!(
+                    "the new version is in place, but its workspace is not: move {} to {}",
+                    old.display(),
+                    new.display()
+                )
+            })?;
         }
-        if self.has_earlier_version { Ok(Some(aside)) } else { fs::remove_dir(aside).map(|()| None) }
+        Ok(if self.has_earlier_version { Some(aside) } else { fs::remove_dir(aside).map(|()| None)? })
     }
 }
 
-/// For an agent that works in its own folder: all that the new version does not bring is taken for its work.
+/// Moves the `old` workspace to the place of the `new` one, from which it gets only the files that it lacks.
+fn move_workspace(old: &Path, new: &Path) -> io::Result<()> {
+    let Ok(found) = old.symlink_metadata() else { return Ok(()) };
+    fs::create_dir_all(new)?;
+    if found.is_dir() {
+        move_missing(new, old)?;
+    }
+    fs::remove_dir_all(new)?;
+    fs::rename(old, new)
+}
+
+/// Moves what `to` lacks. No link is followed.
 fn move_missing(from: &Path, to: &Path) -> io::Result<()> {
     for entry in fs::read_dir(from)? {
         let entry = entry?;

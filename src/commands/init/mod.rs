@@ -15,7 +15,7 @@ use serde_json::json;
 pub use self::args::Args;
 use self::args::{AgentArgs, Command};
 use self::templates::{AGENT_SCHEMA, FLEET_SCHEMA, NewAgent};
-use super::fleet_files::{self, WORKSPACE};
+use super::fleet_files::{self, AGENT_FILE, AGENTS, WORKSPACE};
 use crate::location::{Location, check_utf8};
 use crate::output::{self, BOLD, SUCCESS, styled};
 use crate::terminal;
@@ -109,7 +109,7 @@ impl Init {
             None => bail!("to add an agent to {}, name it: `drover init agent NAME`", fleet_file.display()),
         };
         AgentName::check(&name).map_err(|why| anyhow!(why))?;
-        let entry = format!("agents/{name}/agent.yaml");
+        let entry = format!("{AGENTS}/{name}/{AGENT_FILE}");
         let file = fleet_file.with_file_name("").join(&entry);
         self.check_free(&file)?;
         let loaded =

@@ -24,7 +24,8 @@ use tokio_util::task::AbortOnDropHandle;
 use self::call::{Call, payload};
 use super::BoundListener;
 use super::error::HttpError;
-use super::tokens::{bearer, constant_time_eq, hex};
+use super::headers::{bearer, constant_time_eq};
+use crate::digest::hex;
 
 const BODY_DEADLINE: Duration = Duration::from_secs(15);
 
