@@ -229,7 +229,7 @@ fn the_packaging_names_this_version_and_the_tested_claude() {
 #[test]
 fn a_job_on_a_cluster_cannot_have_the_workers_user() {
     let mut world = World::new();
-    world.settings = "cluster: {manager: 'unix:///none', advertise: 127.0.0.1}".into();
+    world.settings = "cluster: {manager: 'unix:///none', advertise: 192.0.2.1}".into();
     let keys = |uid| format!("docker: {{enabled: true, placement: cluster, user: '{uid}'}}");
     world.agent("a", &keys(drover_worker::WORKER_UID - 1)).json(&["config", "validate"]);
     assert_has(
