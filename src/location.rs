@@ -82,11 +82,11 @@ impl Location {
     }
 }
 
-/// A job that is recorded as running, of this agent or of any.
-pub fn running_job(state: &StateDir, agent: Option<&str>) -> Result<Option<JobId>> {
+/// The jobs that are recorded with this status, of one agent or of all.
+pub fn jobs_that_are(status: JobStatus, state: &StateDir, agent: Option<&str>) -> Result<Vec<JobId>> {
     let mut query = JobQuery::default();
-    (query.agent, query.status) = (agent.map(Into::into), Some(JobStatus::Running));
-    Ok(History::open(state)?.find(&query, 1)?.ids.pop())
+    (query.agent, query.status) = (agent.map(Into::into), Some(status));
+    Ok(History::open(state)?.find(&query, u32::MAX)?.ids)
 }
 
 /// Refuses a path that is not UTF-8, since paths go into JSON, the store and Docker's requests.

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use drover_actors::{RefusalCode, StateDir};
+use drover_actors::{JobStatus, RefusalCode, StateDir};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use tokio::time::timeout;
 
 use crate::control::{Client, Lock, Request};
-use crate::location::{Location, running_job};
+use crate::location::{Location, jobs_that_are};
 use crate::output;
 use crate::service::Service;
 
@@ -58,7 +58,7 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
                 signal(&state, pid, Signal::KILL).await?;
             }
             if args.wait
-                && let Some(job) = running_job(&state, None)?
+                && let Some(job) = jobs_that_are(JobStatus::Running, &state, None)?.first()
             {
                 bail!("drover (pid {pid}) was killed or has crashed, and {job} did not finish");
             }

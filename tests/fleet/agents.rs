@@ -94,7 +94,8 @@ fn add_clones_a_ref_and_force_loses_no_file() {
     let aside = world.json(&[&update[..], &["--force"]].concat())["replaced"].take();
     assert_eq!(world.json(&["agent", "info", "scout"])["agent"]["description"], "newer");
     assert_eq!(world.read("mine/one/workspace/notes"), "kept");
-    assert_eq!(world.read(&format!("{}/memory.md", text(&aside))), "kept too");
+    assert_eq!(world.read("mine/one/memory.md"), "kept too");
+    assert_eq!(world.read(&format!("{}/agent.yaml", text(&aside))), "name: scout\n");
     assert_eq!(world.read("herdctl.yaml").matches("mine/one/agent.yaml").count(), 1);
 }
 
@@ -142,7 +143,7 @@ fn remove_waits_for_no_job_reloads_and_can_keep_the_workspace() {
     world.json(&["agent", "remove", "scout", "--force", "--keep-workspace"]);
     assert_eq!(
         (world.read("herdctl.yaml"), names(&world, "agents/scout")),
-        (before, vec!["workspace".into()])
+        (before, vec![".drover-source.json".into(), "workspace".into()])
     );
     assert_has(world.refusal(&["trigger", "scout"]), "AGENT_NOT_FOUND");
     assert_eq!(world.job(&job)["agent"], "scout");
@@ -247,4 +248,45 @@ fn a_workspace_behind_a_link_is_kept_and_gets_only_the_files_that_it_lacks() {
     world.json(&add);
     world.json(&["agent", "remove", "scout", "-f", "--keep-workspace"]);
     assert_eq!([world.read("scout/workspace/notes"), world.read("herdctl.yaml.new")], ["mine"; 2]);
+}
+
+#[test]
+fn an_update_and_a_removal_touch_only_the_files_that_came_with_the_agent() {
+    let world = fleet();
+    let add = ["agent", "add", "./source", "-y", "--force", "--path=x"];
+    world.write("source/agent.yaml", "name: scout\nworking_directory: data/w");
+    world.json(&add);
+    fs::remove_dir_all(world.path("x/data")).unwrap();
+    world.write("disk/w/notes", "mine");
+    symlink(world.path("disk"), world.path("x/data")).unwrap();
+    world.write("x/earlier/report", "mine");
+    world.json(&add);
+
+    world.write("source/agent.yaml", "name: scout\nworking_directory: workspace");
+    fs::remove_file(world.path("source/look.sh")).unwrap();
+    world.json(&add);
+    assert!(!world.path("x/look.sh").exists());
+    world.write(
+        "x/.drover-source.json",
+        json!({"files": ["../a.yaml", "data/w/notes", world.path("a.yaml")]}).to_string(),
+    );
+    world.json(&["agent", "remove", "scout", "-f", "--keep-workspace"]);
+    assert_eq!(
+        ["x/data/w/notes", "disk/w/notes", "x/earlier/report"].map(|file| world.read(file)),
+        ["mine"; 3]
+    );
+    assert!(world.path("a.yaml").exists() && !world.path("x/agent.yaml").exists());
+    world.json(&["agent", "add", "./source", "-y", "--path=x"]);
+}
+
+#[test]
+fn a_removal_with_no_supervisor_cancels_the_agents_queue() {
+    let mut world = fleet();
+    world.fake_claude("init; touch began-$DROVER_JOB_ID; tail -f /dev/null");
+    let supervisor = world.start();
+    let (_, queued) = (world.begin("a", "x"), world.detach("a", "y", &[]));
+    world.json(&["stop", "--force"]);
+    supervisor.wait();
+    world.json(&["agent", "remove", "a", "-f"]);
+    assert_ended(&world.job(&queued), "cancelled", "cancelled");
 }

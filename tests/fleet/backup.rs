@@ -248,9 +248,11 @@ fn host_sessions_are_found_through_dotenv_and_a_restore_loses_no_turn_of_them() 
 #[test]
 fn what_a_killed_backup_or_restore_leaves_is_never_taken_for_a_history() {
     let (world, job) = backed_up();
-    world.write("drover-unfinished-abc/archive", "half");
+    world.write("drover-unfinished-abc/drover.tar.gz", "half");
+    world.write("drover-unfinished-notes/mine", "kept");
     world.json(&["backup", "c.tgz"]);
     assert!(!world.path("drover-unfinished-abc").exists());
+    assert_eq!(world.read("drover-unfinished-notes/mine"), "kept");
 
     fs::create_dir(world.path(".herdctl/restoring")).unwrap();
     fs::remove_file(world.path(".herdctl/drover.db")).unwrap();

@@ -59,7 +59,8 @@ impl StateDir {
             return Err(refuse(format!("{} {why}", path.display())));
         }
         let (drafts, _in_use) = drafts_beside(&path).map_err(failed)?;
-        let (snapshot, draft) = (StateDir::at(drafts.path()).map_err(failed)?, drafts.path().join("archive"));
+        let (snapshot, draft) =
+            (StateDir::at(drafts.path()).map_err(failed)?, drafts.path().join("drover.tar.gz"));
 
         let _no_pruning = self.lock_against_pruning();
         History::open(self)?.copy_to(&snapshot)?;
@@ -130,13 +131,8 @@ fn destination(path: &Path, time: Timestamp) -> io::Result<PathBuf> {
 fn drafts_beside(path: &Path) -> io::Result<(TempDir, File)> {
     let folder = path.with_file_name("");
     fs::create_dir_all(&folder)?;
-    let is_draft = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(DRAFTS.as_bytes());
-    let earlier =
-        fs::read_dir(&folder).into_iter().flatten().flatten().filter(is_draft).map(|entry| entry.path());
-    // An empty one may be about to be locked.
-    for left in earlier
-        .filter(|left| !is_locked(left) && fs::read_dir(left).is_ok_and(|mut files| files.next().is_some()))
-    {
+    let neighbours = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    for left in neighbours.filter(|path| is_draft(path) && !is_locked(path)) {
         let _ = fs::remove_dir_all(left);
     }
     let drafts = tempfile::Builder::new()
@@ -147,4 +143,13 @@ fn drafts_beside(path: &Path) -> io::Result<(TempDir, File)> {
     // Some network file systems have no locks.
     let _ = lock.lock();
     Ok((drafts, lock))
+}
+
+/// Whether it has the name of a folder of drafts, and nothing but drafts in it. An empty one may be about to be locked.
+fn is_draft(folder: &Path) -> bool {
+    let starts = |path: &Path, start: &str| {
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
+    };
+    let files = || fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    starts(folder, DRAFTS) && files().next().is_some() && files().all(|file| starts(&file, "drover."))
 }

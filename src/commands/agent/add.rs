@@ -102,9 +102,10 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
         // The question may have been open for a long time.
         let edited = fleet_files::with_agent(&fleet.file, &target.entry)?;
         trial::check_idle(name, &state)?;
-        complete(&draft, agent, &args.source)?;
-        let earlier = fleet.agents.get(name.as_str()).unwrap_or(agent);
-        replaced = target.take(&draft, &workspaces(earlier))?;
+        complete(&draft, agent, &args.source, &listing)?;
+        let versions = fleet.agents.get(name.as_str()).into_iter().chain([agent]);
+        replaced =
+            target.take(&draft, &versions.flat_map(|version| workspaces(version)).collect::<Vec<_>>())?;
         fleet_files::write(&fleet.file, &edited)?;
     }
     if json {
@@ -153,8 +154,9 @@ fn load_with_draft(fleet: &Fleet, target: &Target, draft: &Draft, source: &Path)
 }
 
 /// Gives the draft its workspace, and the record of its source.
-fn complete(draft: &Draft, agent: &Agent, source: &Source) -> Result<()> {
-    let record = json!({"source": source, "installedAt": Timestamp::now()});
+fn complete(draft: &Draft, agent: &Agent, source: &Source, listing: &Listing) -> Result<()> {
+    let files: Vec<_> = listing.files.iter().filter_map(|file| file.to_str()).collect();
+    let record = json!({"source": source, "installedAt": Timestamp::now(), "files": files});
     fs::write(draft.folder.join(SOURCE_FILE), format!("{record:#}\n"))?;
     for workspace in workspaces(agent).iter().map(|path| draft.folder.join(path)) {
         fs::create_dir_all(&workspace)?;

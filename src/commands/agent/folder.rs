@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::commands::fleet_files::{AGENT_FILE, AGENTS, WORKSPACE};
 
-/// Says where the agent came from. herdctl puts that in `metadata.json`, which is also what jobs write for hooks.
+/// Says where the agent came from, and which files it brought. herdctl puts its record in `metadata.json`, which is also what jobs write for hooks.
 pub(super) const SOURCE_FILE: &str = ".drover-source.json";
 
 const MAX_FILES: usize = 10_000;
@@ -98,9 +98,34 @@ pub(super) fn workspaces(agent: &Agent) -> Vec<PathBuf> {
     for path in [&folder.join(WORKSPACE), &agent.working_directory] {
         found.extend(path.strip_prefix(&folder).ok().map(Into::into).into_iter().chain(resolved(path)));
     }
-    // With a checkout, only gates and hooks run in the folder itself. It comes last, after what lies in it.
+    // With a checkout, only gates and hooks run in the folder itself.
     let is_whole = found.remove(Path::new("")) && agent.checkout.is_none();
     found.into_iter().chain(is_whole.then(PathBuf::new)).collect()
+}
+
+/// The files in `folder` that came with the agent and lie outside its `workspaces`. All others are someone's work. A job may
+/// have edited the record, so no path counts that leads through a link or out of the folder.
+pub(super) fn installed_files(folder: &Path, workspaces: &[PathBuf]) -> Vec<PathBuf> {
+    let record: Value = fs::read(folder.join(SOURCE_FILE))
+        .ok()
+        .and_then(|text| serde_json::from_slice(&text).ok())
+        .unwrap_or_default();
+    let recorded = record["files"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let Ok(real) = folder.canonicalize() else { return Vec::new() };
+    let is_plain = |file: &Path| {
+        file.is_relative()
+            && real.join(file).canonicalize().is_ok_and(|found| found == real.join(file) && found.is_file())
+    };
+    let files: BTreeSet<PathBuf> = recorded.chain([AGENT_FILE]).map(Into::into).collect();
+    files.into_iter().filter(|file| is_plain(file) && !touches_workspace(file, workspaces)).collect()
+}
+
+/// Whether `path` lies in one of the workspaces below the agent's folder, or leads to one.
+pub(super) fn touches_workspace(path: &Path, workspaces: &[PathBuf]) -> bool {
+    workspaces
+        .iter()
+        .filter(|one| !one.as_os_str().is_empty())
+        .any(|one| path.starts_with(one) || one.starts_with(path))
 }
 
 /// Whether a git repository is at `path`, or in a folder right below it.

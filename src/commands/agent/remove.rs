@@ -4,14 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use drover_actors::JobStatus;
 use drover_config::{Agent, Fleet, parse_yaml, remove_agent};
 use serde_json::{Value, json};
 
-use super::folder::{holds_repository, reason_to_keep, workspaces};
+use super::folder::{holds_repository, installed_files, reason_to_keep, workspaces};
 use super::trial;
 use crate::commands::fleet_files::{self, AGENT_FILE};
-use crate::control::{Client, Request};
-use crate::location::Location;
+use crate::control::{self, Client, Request};
+use crate::location::{Location, jobs_that_are};
 use crate::output::{self, plain};
 use crate::terminal;
 
@@ -24,7 +25,7 @@ pub struct Args {
     #[arg(short, long, short_alias = 'y', alias = "yes")]
     force: bool,
 
-    /// Keep the folder that it works in
+    /// Delete only the files that came with it, and keep its work
     #[arg(long)]
     keep_workspace: bool,
 }
@@ -38,13 +39,19 @@ pub async fn run(Args { name, force, keep_workspace }: Args, location: &Location
     without(&fleet, &agent)?;
     trial::check_idle(&name, &state)?;
     let folder = agent.file.parent().unwrap_or(&agent.file);
-    let spared = if keep_workspace { workspaces(&agent) } else { Vec::new() };
+    let workspaces = workspaces(&agent);
     let kept = if !agent.file.ends_with(AGENT_FILE) {
         Some("the agent has no folder of its own")
-    } else if spared.contains(&PathBuf::new()) {
+    } else if keep_workspace && workspaces.contains(&PathBuf::new()) {
         Some("that folder is the agent's workspace")
-    } else if !keep_workspace && workspaces(&agent).iter().any(|path| holds_repository(&folder.join(path))) {
-        Some("the workspace there holds a git repository")
+    } else if !keep_workspace
+        && workspaces
+            .iter()
+            .map(|path| folder.join(path))
+            .chain([folder.into()])
+            .any(|path| holds_repository(&path))
+    {
+        Some("it holds a git repository")
     } else {
         reason_to_keep(folder, &name, &fleet, &state)
     };
@@ -53,7 +60,7 @@ pub async fn run(Args { name, force, keep_workspace }: Args, location: &Location
         let question = match (kept, keep_workspace) {
             (Some(_), _) => format!("Take {name} out of the fleet"),
             (None, true) => {
-                format!("Take {name} out of the fleet, and delete all in {shown} but its workspace")
+                format!("Take {name} out of the fleet, and delete the files in {shown} that came with it")
             }
             (None, false) => format!("Take {name} out of the fleet, and delete {shown} with its workspace"),
         };
@@ -65,12 +72,18 @@ pub async fn run(Args { name, force, keep_workspace }: Args, location: &Location
     // Made again, since the question may have been open for a long time.
     fleet_files::write(&fleet.file, &without(&fleet, &agent)?)?;
     let clear_up = async {
-        if let Some(mut supervisor) = supervisor {
-            supervisor.request::<Value>(Request::Reload).await?;
+        match supervisor {
+            Some(mut supervisor) => drop(supervisor.request::<Value>(Request::Reload).await?),
+            // Otherwise a later agent of this name would run them.
+            None => {
+                for job in jobs_that_are(JobStatus::Pending, &state, Some(&name))? {
+                    control::request_change::<Value>(location, Request::Cancel { job, force: false }).await?;
+                }
+            }
         }
         if kept.is_none() {
             trial::check_idle(&name, &state)?;
-            delete(folder, &spared.iter().map(|path| folder.join(path)).collect::<Vec<_>>())?;
+            if keep_workspace { delete_installed(folder, &workspaces) } else { fs::remove_dir_all(folder) }?;
         }
         anyhow::Ok(())
     };
@@ -85,7 +98,7 @@ pub async fn run(Args { name, force, keep_workspace }: Args, location: &Location
     }
     let files = match (kept, keep_workspace) {
         (Some(why), _) => format!("Nothing in {shown} was deleted, as {why}."),
-        (None, true) => format!("Deleted all in {shown} but its workspace."),
+        (None, true) => format!("Deleted the files that came with it; all others in {shown} stay."),
         (None, false) => format!("Deleted {shown}."),
     };
     output::line(format_args!("Removed {name}. Its history stays. {files}"))
@@ -118,14 +131,12 @@ fn without(fleet: &Fleet, agent: &Agent) -> Result<String> {
     )
 }
 
-/// Deletes `path`, except for what is `spared` in it.
-fn delete(path: &Path, spared: &[PathBuf]) -> std::io::Result<()> {
-    let is_folder = path.symlink_metadata()?.is_dir();
-    if !spared.iter().any(|kept| kept.starts_with(path)) {
-        return if is_folder { fs::remove_dir_all(path) } else { fs::remove_file(path) };
-    }
-    if is_folder && spared.iter().all(|kept| kept != path) {
-        fs::read_dir(path)?.try_for_each(|entry| delete(&entry?.path(), spared))?;
+/// Deletes the files that came with the agent, and the folders that this leaves empty.
+fn delete_installed(folder: &Path, workspaces: &[PathBuf]) -> std::io::Result<()> {
+    for file in installed_files(folder, workspaces) {
+        fs::remove_file(folder.join(&file))?;
+        let mut above = file.ancestors().skip(1).take_while(|path| !path.as_os_str().is_empty());
+        let _ = above.try_for_each(|path| fs::remove_dir(folder.join(path)));
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use drover_actors::StateDir;
 use drover_config::Fleet;
 use jiff::Timestamp;
 
-use super::folder::{reason_to_keep, usual};
+use super::folder::{SOURCE_FILE, installed_files, reason_to_keep, touches_workspace, usual};
 use crate::commands::fleet_files::{AGENT_FILE, WORKSPACE};
 use crate::location::check_utf8;
 use crate::user;
@@ -44,73 +44,70 @@ impl Target {
             };
             bail!("the fleet has an agent `{name}` already, in {}; {advice}", other.file.display());
         }
-        // `agent remove --keep-workspace` leaves only that.
-        let has_earlier_version = folder.symlink_metadata().is_ok()
-            && (folder.is_symlink()
-                || !fs::read_dir(&folder)
-                    .is_ok_and(|found| found.flatten().all(|entry| entry.file_name() == WORKSPACE)));
+        let is_left_by_removal = folder.join(SOURCE_FILE).is_file() && !file.exists();
+        let has_only_workspace = fs::read_dir(&folder)
+            .is_ok_and(|found| found.flatten().all(|entry| entry.file_name() == WORKSPACE));
+        let has_earlier_version =
+            folder.is_symlink() || folder.exists() && !is_left_by_removal && !has_only_workspace;
         if has_earlier_version && let Some(why) = reason_to_keep(&folder, name, fleet, state) {
             bail!("{shown} exists, and cannot be replaced as {why}; choose another --path");
         }
         Ok(Self { entry: entry(&file, fleet), folder, has_earlier_version })
     }
 
-    /// Puts the draft in its place, with what was there of these `workspaces`. Returns where the earlier version has gone.
+    /// Moves the draft's files in. Only the earlier version's own files, and any that are in the way, are moved out, and
+    /// nothing in the `workspaces` is. Returns where they have gone.
     pub fn take(&self, draft: &Draft, workspaces: &[PathBuf]) -> Result<Option<PathBuf>> {
-        let cannot = || format!("cannot write {}", self.folder.display());
-        if !self.folder.exists() {
-            return fs::rename(&draft.folder, &self.folder).map(|()| None).with_context(cannot);
-        }
         let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
         let aside = self.folder.with_added_extension(format!("replaced-{time}"));
-        fs::rename(&self.folder, &aside).with_context(cannot)?;
-        fs::rename(&draft.folder, &self.folder)
-            .inspect_err(|_| drop(fs::rename(&aside, &self.folder)))
-            .with_context(cannot)?;
-        for workspace in workspaces {
-            let (old, new) = (aside.join(workspace), self.folder.join(workspace));
-            let moved = if workspace.as_os_str().is_empty() {
-                move_missing(&old, &new)
-            } else {
-                move_workspace(&old, &new)
-            };
-            moved.with_context(|| {
-                format!(
-                    "the new version is in place, but its workspace is not: move {} to {}",
-                    old.display(),
-                    new.display()
-                )
-            })?;
-        }
-        Ok(if self.has_earlier_version { Some(aside) } else { fs::remove_dir(aside).map(|()| None)? })
+        let update = Update { from: &draft.folder, to: &self.folder, aside: &aside, workspaces };
+        let earlier =
+            if self.has_earlier_version { installed_files(&self.folder, workspaces) } else { Vec::new() };
+        let updated = earlier
+            .iter()
+            .try_for_each(|file| update.move_aside(file))
+            .and_then(|()| update.move_in(Path::new("")));
+        let aside = aside.exists().then_some(aside);
+        updated.with_context(|| match &aside {
+            Some(aside) => format!(
+                "{} is only partly updated, and its earlier files are in {}",
+                self.folder.display(),
+                aside.display()
+            ),
+            None => format!("cannot write {}", self.folder.display()),
+        })?;
+        Ok(aside)
     }
 }
 
-/// Moves the `old` workspace to the place of the `new` one, from which it gets only the files that it lacks.
-fn move_workspace(old: &Path, new: &Path) -> io::Result<()> {
-    let Ok(found) = old.symlink_metadata() else { return Ok(()) };
-    fs::create_dir_all(new)?;
-    if found.is_dir() {
-        move_missing(new, old)?;
-    }
-    fs::remove_dir_all(new)?;
-    fs::rename(old, new)
+/// The three folders of an update. Its methods take paths within them, and follow no link.
+struct Update<'a> {
+    from: &'a Path,
+    to: &'a Path,
+    aside: &'a Path,
+    workspaces: &'a [PathBuf],
 }
 
-/// Moves what `to` lacks. No link is followed.
-fn move_missing(from: &Path, to: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        let target = to.join(entry.file_name());
-        match target.symlink_metadata() {
-            Err(_) => fs::rename(entry.path(), target)?,
-            Ok(found) if found.is_dir() && entry.file_type()?.is_dir() => {
-                move_missing(&entry.path(), &target)?
+impl Update<'_> {
+    fn move_in(&self, path: &Path) -> io::Result<()> {
+        let [new, place] =
+            [self.from, self.to].map(|folder| folder.join(path).components().collect::<PathBuf>());
+        match place.symlink_metadata() {
+            Ok(found) if found.is_dir() && new.is_dir() => {
+                let entries: Vec<_> = fs::read_dir(&new)?.collect::<io::Result<_>>()?;
+                entries.iter().try_for_each(|entry| self.move_in(&path.join(entry.file_name())))
             }
-            Ok(_) => {}
+            Ok(_) if touches_workspace(path, self.workspaces) => Ok(()),
+            Ok(_) if path != SOURCE_FILE => self.move_aside(path).and_then(|()| fs::rename(new, place)),
+            _ => fs::rename(new, place),
         }
     }
-    Ok(())
+
+    fn move_aside(&self, path: &Path) -> io::Result<()> {
+        let target = self.aside.join(path);
+        fs::create_dir_all(target.with_file_name(""))?;
+        fs::rename(self.to.join(path), target)
+    }
 }
 
 impl Draft {

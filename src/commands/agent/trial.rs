@@ -4,10 +4,10 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use drover_actors::{Refusal, StateDir};
+use drover_actors::{JobStatus, Refusal, StateDir};
 use drover_config::{Environment, Loaded};
 
-use crate::location::running_job;
+use crate::location::jobs_that_are;
 
 /// Loads the fleet as it would be if its file held `text`.
 pub(super) fn load_with(fleet_file: &Path, text: &str) -> Result<Loaded> {
@@ -24,7 +24,7 @@ pub(super) fn load_with(fleet_file: &Path, text: &str) -> Result<Loaded> {
 
 /// Fails while a job could be using the agent's folder.
 pub(super) fn check_idle(agent: &str, state: &StateDir) -> Result<()> {
-    match running_job(state, Some(agent))? {
+    match jobs_that_are(JobStatus::Running, state, Some(agent))?.first() {
         Some(id) => bail!("{agent} is running {id}; wait for that to end, or run `drover cancel {id}`"),
         None => Ok(()),
     }
