@@ -98,6 +98,19 @@ fn a_backup_of_format_1_changes_nothing_and_restores_whole() {
     assert_holds(&shown(&world), &then, "restored");
 }
 
+/// It was made from the fixture of format 10, with one file of each kind of session.
+#[test]
+fn a_backup_of_the_first_layout_restores_whole() {
+    let (world, fixtures) = (fleet(), Path::new(FIXTURES));
+    let backup = fixtures.with_file_name("backups/1.tar.gz");
+    world.json(&["restore", backup.to_str().unwrap(), "--keep-queue"]);
+    let then: Value = fs::read_to_string(fixtures.join("10/shown.json")).unwrap().parse().unwrap();
+    assert_holds(&shown(&world), &then, "restored");
+    let session = text(&then["sessions"]["sessions"][0]["sessionId"]);
+    assert_has(world.read(&format!("home/.claude/projects/-work/{session}.jsonl")), "user");
+    assert_has(world.read(".herdctl/docker-sessions/a/memory/MEMORY.md"), "remembered");
+}
+
 #[test]
 fn a_run_of_format_7_goes_on_from_its_waiting_retry() {
     let mut world = fleet();
