@@ -127,7 +127,7 @@ fn add_refuses_what_would_break_the_fleet_or_take_a_folder() {
 }
 
 #[test]
-fn remove_waits_for_no_job_reloads_and_can_keep_the_workspace() {
+fn remove_refuses_a_busy_agent_reloads_the_fleet_and_can_keep_the_workspace() {
     let world = fleet();
     let before = world.read("herdctl.yaml");
     world.write("source/agent.yaml", "name: scout");
@@ -277,6 +277,23 @@ fn an_update_and_a_removal_touch_only_the_files_that_came_with_the_agent() {
     );
     assert!(world.path("a.yaml").exists() && !world.path("x/agent.yaml").exists());
     world.json(&["agent", "add", "./source", "-y", "--path=x"]);
+}
+
+#[test]
+fn a_record_that_is_a_pipe_or_huge_counts_as_missing() {
+    let world = fleet();
+    let record = world.path("agents/scout/.drover-source.json");
+    let spoilers: [&dyn Fn(); 2] =
+        [&|| assert!(std::process::Command::new("mkfifo").arg(&record).status().unwrap().success()), &|| {
+            fs::write(&record, " ".repeat(5 << 20) + r#"{"files": ["look.sh"]}"#).unwrap()
+        }];
+    for spoil in spoilers {
+        world.json(&["agent", "add", "./source", "-y", "--force"]);
+        fs::remove_file(&record).unwrap();
+        spoil();
+        world.json(&["agent", "remove", "scout", "--force", "--keep-workspace"]);
+        assert_eq!(names(&world, "agents/scout"), [".drover-source.json", "look.sh", "workspace"]);
+    }
 }
 
 #[test]

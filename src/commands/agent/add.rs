@@ -1,7 +1,7 @@
 //! `drover agent add`
 //!
 //! The files are copied to a draft beside their place, and the fleet is loaded with that. Only when the user has seen
-//! the result does the draft take its place and enter the fleet file.
+//! the result are the files moved in, and the agent added to the fleet file.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -13,7 +13,7 @@ use drover_config::{Agent, AgentOutline, Fleet, Loaded};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::folder::{Listing, SOURCE_FILE, workspaces};
+use super::folder::{Listing, SOURCE_FILE, read_json, workspaces};
 use super::info::{Facts, joined};
 use super::source::Source;
 use super::target::{Draft, Target, entry};
@@ -176,14 +176,7 @@ fn expanded_by_claude(agent: &Agent) -> Vec<String> {
 
 /// Those that its `herdctl.json` asks for, and that are not set.
 fn required_variables(source: &Path, fleet: &Fleet) -> Vec<String> {
-    let file = source.join("herdctl.json");
-    let text = file
-        .symlink_metadata()
-        .is_ok_and(|found| found.is_file())
-        .then(|| fs::read_to_string(file).ok())
-        .flatten();
-    let manifest: Value =
-        text.and_then(|text| text.trim_start_matches('\u{feff}').parse().ok()).unwrap_or_default();
+    let manifest = read_json(&source.join("herdctl.json"));
     let names = manifest["requires"]["env"].as_array().into_iter().flatten().filter_map(Value::as_str);
     names.filter(|name| fleet.environment.get(name).is_none()).map(Into::into).collect()
 }

@@ -17,6 +17,7 @@ pub(super) const SOURCE_FILE: &str = ".drover-source.json";
 
 const MAX_FILES: usize = 10_000;
 const MAX_BYTES: u64 = 100 << 20;
+const MAX_JSON_BYTES: u64 = 4 << 20;
 
 /// The files of a source, by their paths within it.
 #[derive(Default)]
@@ -106,10 +107,7 @@ pub(super) fn workspaces(agent: &Agent) -> Vec<PathBuf> {
 /// The files in `folder` that came with the agent and lie outside its `workspaces`. All others are someone's work. A job may
 /// have edited the record, so no path counts that leads through a link or out of the folder.
 pub(super) fn installed_files(folder: &Path, workspaces: &[PathBuf]) -> Vec<PathBuf> {
-    let record: Value = fs::read(folder.join(SOURCE_FILE))
-        .ok()
-        .and_then(|text| serde_json::from_slice(&text).ok())
-        .unwrap_or_default();
+    let record = read_json(&folder.join(SOURCE_FILE));
     let recorded = record["files"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let Ok(real) = folder.canonicalize() else { return Vec::new() };
     let is_plain = |file: &Path| {
@@ -162,9 +160,17 @@ pub(super) fn reason_to_keep(
 }
 
 fn was_installed(folder: &Path) -> bool {
-    let by_herdctl = || serde_json::from_slice::<Value>(&fs::read(folder.join("metadata.json")).ok()?).ok();
     folder.join(SOURCE_FILE).is_file()
-        || by_herdctl().is_some_and(|record| record.get("installed_at").is_some())
+        || read_json(&folder.join("metadata.json")).get("installed_at").is_some()
+}
+
+/// Null unless `file` is a regular file of modest size. A job or the agent's author may have put a pipe or a link there.
+pub(super) fn read_json(file: &Path) -> Value {
+    let read = || {
+        file.symlink_metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_JSON_BYTES)?;
+        fs::read_to_string(file).ok()?.trim_start_matches('\u{feff}').parse().ok()
+    };
+    read().unwrap_or_default()
 }
 
 /// Whether any value in `config` is a path that `is_wanted`, or a volume with such a source.

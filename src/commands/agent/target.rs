@@ -63,8 +63,9 @@ impl Target {
         let update = Update { from: &draft.folder, to: &self.folder, aside: &aside, workspaces };
         let earlier =
             if self.has_earlier_version { installed_files(&self.folder, workspaces) } else { Vec::new() };
-        let updated = earlier
-            .iter()
+        // The others are swapped one by one, so that a kill does not leave the agent without its files.
+        let mut obsolete = earlier.iter().filter(|file| !draft.folder.join(file).is_file());
+        let updated = obsolete
             .try_for_each(|file| update.move_aside(file))
             .and_then(|()| update.move_in(Path::new("")));
         let aside = aside.exists().then_some(aside);
