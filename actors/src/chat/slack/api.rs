@@ -50,7 +50,7 @@ impl Slack {
         }
     }
 
-    /// The bot's scopes, with commas between them. `None` if Slack does not say.
+    /// The bot's scopes. `None` if Slack does not say.
     pub(super) async fn scopes(&self) -> ApiResult<Option<Vec<String>>> {
         Ok(self
             .call("auth.test", "", |request| request.form(&json!({})))

@@ -17,6 +17,7 @@ mod owner;
 pub(super) mod paths;
 pub(super) mod probe;
 pub(super) mod progress;
+pub(super) mod setup;
 mod variables;
 
 pub(crate) use actor::{ContainerActor, ContainerEvent, ContainerMsg, LeaseRequest};

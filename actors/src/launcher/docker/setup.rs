@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use drover_config::{Access, ContainerPath};
-use drover_worker::{File, Identity, Setup};
+use drover_worker::Setup;
 
 use super::mounts::{Mounts, Source};
 use super::plan::ContainerPlan;
-use crate::launcher::container::paths::{HOME, HOMES, JOB_FILES, WORKSPACE, at};
-use crate::launcher::container::{gateway, home};
+use crate::launcher::container::paths::{HOME, HOMES, WORKSPACE, at};
+use crate::launcher::container::{home, setup};
 
 pub(super) fn of(plan: &ContainerPlan) -> Setup {
     let (agent, mounts) = (&plan.owner.agent, &plan.mounts);
-    let files = home::files(agent);
+    let mut files = home::files(agent);
 
     let mut folders = home_folders(mounts, files.keys());
     folders.retain(|folder| !files.contains_key(folder));
@@ -21,18 +21,11 @@ pub(super) fn of(plan: &ContainerPlan) -> Setup {
         Some(_) => folders.extend([at(WORKSPACE)]),
         None => folders.extend(agent.docker.shadow.iter().map(|folder| at(WORKSPACE).join(folder))),
     }
-    let files = files.into_iter().filter(|(path, _)| is_in_own_home(mounts, path));
+    files.retain(|path, _| is_in_own_home(mounts, path));
     Setup {
-        user: Some(Identity { uid: plan.user.inside.uid, gid: plan.user.inside.gid }),
-        folders: folders.iter().map(ToString::to_string).collect(),
-        files: files
-            .map(|(path, content)| File { path: path.to_string(), content: content.into() })
-            .collect(),
         volumes: volumes(mounts).into_iter().map(|(folder, always)| (folder.to_string(), always)).collect(),
-        job_folder: JOB_FILES.into(),
         granted: plan.request.granted.clone(),
-        gateway: plan.profile.access.through_gateway.then_some(gateway::ADDRESS),
-        ..Setup::default()
+        ..setup::common(plan.user.inside, &plan.profile.access, &folders, files)
     }
 }
 

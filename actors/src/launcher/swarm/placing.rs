@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use drover_config::{Network, User};
-use drover_worker::{Destination, File, Identity, Limits, NetworkLock, Setup};
+use drover_worker::{Destination, Limits, NetworkLock, Setup};
 use tokio::time::Instant;
 
 use super::miss::{Attempts, Miss};
@@ -17,10 +17,10 @@ use super::workspace::{self, Writable};
 use crate::job::Failure;
 use crate::launcher::container::access::ApiAccess;
 use crate::launcher::container::claude::HostFile;
-use crate::launcher::container::gateway::{self, GatewayPort};
+use crate::launcher::container::gateway::GatewayPort;
 use crate::launcher::container::interface::{Interior, Profile};
-use crate::launcher::container::paths::{HOME, JOB_FILES, MIRROR, SESSIONS, WORKSPACE, at};
-use crate::launcher::container::{ContainerOwner, accounts, certificates, claude, home};
+use crate::launcher::container::paths::{HOME, MIRROR, SESSIONS, WORKSPACE, at};
+use crate::launcher::container::{ContainerOwner, accounts, certificates, claude, home, setup};
 use crate::launcher::context::LaunchContext;
 
 /// A container that is ready for its job.
@@ -132,7 +132,7 @@ impl<'a> Plan<'a> {
     }
 
     fn setup(&self) -> Setup {
-        let (agent, User { uid, gid }) = (&self.owner.agent, self.profile.user);
+        let agent = &self.owner.agent;
         let in_workspace = |path| at(WORKSPACE).join(path);
         let (mut files, home) = (home::files(agent), at(HOME));
         let sessions = at(SESSIONS);
@@ -150,14 +150,7 @@ impl<'a> Plan<'a> {
             writable.parents().into_iter().collect()
         };
         Setup {
-            user: Some(Identity { uid, gid }),
-            folders: folders.iter().map(ToString::to_string).collect(),
-            files: files
-                .into_iter()
-                .map(|(path, content)| File { path: path.to_string(), content: content.into() })
-                .collect(),
             volumes: vec![("/tmp".into(), false)],
-            job_folder: JOB_FILES.into(),
             own_folders,
             followed: Some(SESSIONS.into()),
             network: Some(if agent.docker.network == Network::None {
@@ -165,8 +158,7 @@ impl<'a> Plan<'a> {
             } else {
                 NetworkLock::Neighbours
             }),
-            granted: Vec::new(),
-            gateway: self.profile.access.through_gateway.then_some(gateway::ADDRESS),
+            ..setup::common(self.profile.user, &self.profile.access, &folders, files)
         }
     }
 

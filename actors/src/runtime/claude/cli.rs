@@ -4,11 +4,10 @@
 use std::collections::HashSet;
 
 use async_trait::async_trait;
-use serde_json::Value;
 use uuid::Uuid;
 
 use super::follower::Follower;
-use super::input::{Input, MAX_REQUEST_ID_BYTES};
+use super::input::Input;
 use super::invocation;
 use super::message::Message;
 use super::pump::Pump;
@@ -66,7 +65,7 @@ impl Runtime for Cli {
                 lines = output.next() => match lines {
                     Some(lines) => run.pump.take(lines, |message| match message {
                         Message::ControlRequest { request_id, request } => {
-                            answer(&input, &mut files, request_id, &request);
+                            input.answer(&mut files, request_id, &request);
                             Vec::new()
                         }
                         other => turns.on_stdout(other),
@@ -90,16 +89,6 @@ impl Runtime for Cli {
             run.pump.record(vec![Event::Assistant { content }])?;
         }
         Ok(exit)
-    }
-}
-
-fn answer(input: &Input, files: &mut FileSender, request_id: String, request: &Value) {
-    match request_id {
-        id if id.len() > MAX_REQUEST_ID_BYTES => {}
-        id if files.serves(request) => {
-            files.on_request(id, request).into_iter().for_each(|response| input.respond(response))
-        }
-        id => input.refuse(&id),
     }
 }
 

@@ -7,13 +7,11 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
 use crate::actor::Task;
+use crate::runtime::chat::FileSender;
 
 /// The most lines that wait to be read. A `claude` that leaves more has stopped listening, and further ones are
 /// dropped.
 const MAX_UNREAD_LINES: usize = 128;
-
-/// The longest id of a request, which its answer repeats. `claude` uses UUIDs.
-pub(super) const MAX_REQUEST_ID_BYTES: usize = 256;
 
 /// The stdin of `claude`. A task writes to it, so that a long prompt and a full stdout cannot block each other.
 pub(super) struct Input {
@@ -58,9 +56,13 @@ impl Input {
         self.send(format!("{}\n", json!({"type": "control_response", "response": response})));
     }
 
-    /// drover registers no callbacks, but a request that went unanswered would hang the job.
-    pub fn refuse(&self, request_id: &str) {
-        self.respond(json!({"subtype": "error", "request_id": request_id, "error": "nobody is here"}));
+    /// Passes a request to `files`, or refuses it: one that went unanswered would hang the job.
+    pub fn answer(&self, files: &mut FileSender, request_id: String, request: &Value) {
+        if !files.serves(request) {
+            self.respond(json!({"subtype": "error", "request_id": request_id, "error": "nobody is here"}));
+        } else if let Some(response) = files.on_request(request_id, request) {
+            self.respond(response);
+        }
     }
 
     /// Tells `claude` that no further prompt is coming, once it has read the rest.

@@ -31,6 +31,9 @@ const REJECTIONS_BEFORE_GIVING_UP: u32 = 3;
 /// How much of a skipped line is redacted before it is quoted.
 const EXCERPT_BYTES: usize = 64 << 10;
 
+/// The longest id of a request, which its answer repeats. `claude` uses UUIDs.
+const MAX_REQUEST_ID_BYTES: usize = 256;
+
 pub(crate) enum PumpEvent {
     /// The result is in. All that is left is for the process to exit.
     Answered,
@@ -136,6 +139,8 @@ impl Pump {
                 Some(Message::CommandLifecycle { command_uuid, state }) => {
                     events.extend(self.follow_message(&command_uuid, &state).map(Entry::from))
                 }
+                Some(Message::ControlRequest { request_id, .. })
+                    if request_id.len() > MAX_REQUEST_ID_BYTES => {}
                 // Progress reports and the like are not signs that the work is moving.
                 Some(Message::System(System::Other) | Message::Other) => continue,
                 Some(message) => {

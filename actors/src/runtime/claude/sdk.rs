@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use uuid::Uuid;
 
 use super::approvals::Approvals;
-use super::input::{Input, MAX_REQUEST_ID_BYTES};
+use super::input::Input;
 use super::invocation;
 use super::message::Message;
 use super::pump::PumpEvent;
@@ -105,18 +105,13 @@ impl Connection<'_> {
         })?;
         for message in control {
             match message {
-                Message::ControlRequest { request_id, .. } if request_id.len() > MAX_REQUEST_ID_BYTES => {}
                 Message::ControlRequest { request_id, request } if request["subtype"] == "can_use_tool" => {
                     let refusal = self.approvals.ask(&run.pump, request_id, &request)?;
                     refusal.into_iter().for_each(|response| self.input.respond(response));
                 }
-                Message::ControlRequest { request_id, request } if self.files.serves(&request) => {
-                    self.files
-                        .on_request(request_id, &request)
-                        .into_iter()
-                        .for_each(|response| self.input.respond(response));
+                Message::ControlRequest { request_id, request } => {
+                    self.input.answer(&mut self.files, request_id, &request)
                 }
-                Message::ControlRequest { request_id, .. } => self.input.refuse(&request_id),
                 Message::ControlCancelRequest { request_id } => self.approvals.withdraw(&request_id),
                 Message::ControlResponse { response } if response["request_id"] == PING => {
                     self.take_job(run).await?
