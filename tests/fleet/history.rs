@@ -48,6 +48,19 @@ fn the_supervisor_prunes_by_itself_but_nothing_unfinished() {
 }
 
 #[test]
+fn the_supervisor_prunes_on_after_a_run_that_is_larger_than_a_batch() {
+    let mut world = World::new();
+    world
+        .pipeline(&["{agent: fix, for_each: findings, max: 600}"])
+        .agent("fix", "budget: {per_day_usd: 0.000001}");
+    world.run_pipeline(&["SAY: fixed"; 600]);
+    world.trigger("audit", &answer(json!({})), &[]);
+    world.settings = "history: {keep: 0}".into();
+    let _supervisor = world.save().start();
+    until("none is left", || world.jobs().is_empty().then_some(()));
+}
+
+#[test]
 fn status_can_be_watched() {
     let world = quick();
     let watch = world.spawn(&["status", "--watch"]);

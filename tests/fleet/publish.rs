@@ -112,6 +112,27 @@ fn what_is_pushed_during_a_job_is_merged_and_verified(mut world: World) {
     }
 }
 
+#[test]
+fn a_failure_of_git_is_not_taken_for_a_rewritten_branch() {
+    let mut world = World::new();
+    let (repository, broken) = (Repository::new(&world), world.path("broken"));
+    let fail = format!("[ ! -e {} ] || {{ echo 'fatal: out of memory' >&2; exit 128; }}", broken.display());
+    let git = format!(
+        "#!/bin/sh\ncase \"$PWD $GIT_DIR $*\" in */mirrors/*--is-ancestor*) {fail} ;; esac\nexec /usr/bin/git \"$@\""
+    );
+    world.write("bin/git", git);
+    world.variables.insert("PATH", format!("{}:/usr/bin:/bin", world.path("bin").display()));
+    world.share_work();
+    let _supervisor = world.agent("a", PUBLISHING).start();
+    world.trigger("a", "RUN: touch b", &["--subject=s"]);
+    let id = world.detach("a", &format!("RUN: touch c; {}", world.stop_at("working")), &["--subject=s"]);
+    world.until_at("working");
+    repository.push("drover/a/s", "touch d");
+    world.write("broken", "");
+    world.pass("working");
+    assert_refused(&world.ended(&id), "cannot read what was pushed meanwhile");
+}
+
 fn nothing_in_the_clones_repository_runs_or_redirects_the_push(mut world: World) {
     let repository = Repository::new(&world);
     let (ran, outside) = (world.path("ran").display().to_string(), world.write("outside", "private text"));

@@ -89,3 +89,14 @@ impl Client {
         found(self.in_repository::<IgnoredAny>(Method::DELETE, &path, None).await).map(drop)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn case_is_ignored_in_any_alphabet() {
+        assert!(is_same_label("Prêt", "PRÊT") && is_same_label("Готово", "готово"));
+        assert!(!is_same_label("prêt", "pret"));
+    }
+}

@@ -71,6 +71,17 @@ fn a_job_that_cannot_have_its_attachment_fails(mut room: Room) {
     assert_has(&job["error"], "cannot fetch the message's attachments");
 }
 
+#[test]
+fn a_scope_with_a_like_name_does_not_fetch_an_attachment() {
+    let slack = Arc::new(Slack::start());
+    slack.remove_scope("files:read");
+    slack.add_scope("remote_files:read");
+    let mut room = Room::new(World::new(), "slack", slack);
+    let _supervisor = room.agent(json!({"attachments": {"enabled": true}}), "").start();
+    room.upload(&room.user(0), &room.channel(1), "read it", &[("notes.txt", "text/plain", b"notes")]);
+    assert_has(room.post_with("The job failed").text, "files:read");
+}
+
 fn only_a_file_of_the_workspace_is_sent(world: World) {
     let mut room = Room::new(world, "slack", Arc::new(Slack::start()));
     room.world.variables.insert("DEPLOY_TOKEN", "hunter22-secret".into());

@@ -70,6 +70,10 @@ impl Slack {
         self.state().scopes.retain(|held| *held != scope);
     }
 
+    pub fn add_scope(&self, scope: &'static str) {
+        self.state().scopes.push(scope);
+    }
+
     /// Ends each socket with `link_disabled`, later ones too.
     pub fn disable_socket_mode(&self) {
         let mut workspace = self.state();
