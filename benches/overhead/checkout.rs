@@ -50,7 +50,7 @@ fn worktree(world: &World, repository: &str) -> f64 {
     taken
 }
 
-/// Milliseconds from the job's launch until its clone is ready, and then until the job has ended.
+/// Milliseconds from the job's launch until its clone is ready, and from its answer until it has ended.
 fn job(world: &World, agent: &str) -> [f64; 2] {
     settle();
     let log = world.log(&world.trigger(agent, "hi", &["--fresh"]));
@@ -59,12 +59,13 @@ fn job(world: &World, agent: &str) -> [f64; 2] {
             log.iter().find(|line| line["content"].as_str().is_some_and(|text| text.starts_with(start)));
         text(&line.unwrap()["timestamp"]).parse::<Timestamp>().unwrap().as_microsecond() as f64 / 1000.0
     };
-    [at("checked out") - at("sdk runtime"), at("completed") - at("checked out")]
+    [at("checked out") - at("sdk runtime"), at("completed") - at("changed")]
 }
 
 pub fn warm_checkout() {
     let Some(mut world) = World::of("sdk", true) else { return };
-    world.fake_claude("init; echo change > new; result");
+    // A real job outlasts the second of its checkout. Within it, git trusts no file's time, and stores each again.
+    world.fake_claude("init; echo change > new; sleep 1; say changed; result");
     for (name, commits) in [("usual", 5000), ("short", 50), ("long", 50_000)] {
         generate(&world, &format!("{name}.git"), commits);
         world.agent(name, &format!("checkout: {name}.git\ndocker: {{enabled: false}}"));
