@@ -7,13 +7,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use drover_actors::{Refusal, StateDir};
 use drover_config::{Credential, Environment, Fleet, Period, Timeout};
+use url::Url;
 use uzers::os::unix::UserExt;
 
 use crate::doctor::missing_claude;
 use crate::location::Location;
 use crate::{digest, user};
 
-/// The variables that a service takes over from the shell. They say where things are, and none is a secret.
+/// The variables that a service takes over from the shell. They say where things are. One with a password is left out.
 const INHERITED: [&str; 14] = [
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     "CLAUDE_CONFIG_DIR",
@@ -139,6 +140,9 @@ fn variables(shell: &Environment, home: &Path) -> Result<BTreeMap<&'static str, 
     let path = std::env::join_paths(folders)?;
     let mut variables = BTreeMap::from([("HOME", text(home)?), ("PATH", text(path.as_ref())?)]);
     for (name, value) in INHERITED.into_iter().filter_map(|name| Some((name, shell.get(name)?))) {
+        if Url::parse(value).is_ok_and(|address| address.password().is_some()) {
+            continue;
+        }
         let is_path = name.ends_with("CLAUDE") && value.contains('/');
         variables.insert(name, text(&if is_path { path::absolute(value)? } else { value.into() })?);
     }
@@ -153,6 +157,7 @@ fn differences(shell: &Environment, service: &Fleet, in_shell: Option<Fleet>) ->
     let matters = |name: &str| {
         name.starts_with("ANTHROPIC_")
             || ["http_proxy", "https_proxy", "all_proxy"].iter().any(|proxy| name.eq_ignore_ascii_case(proxy))
+            || INHERITED.contains(&name)
             || Credential::variables().any(|known| known == name)
             || uses_provider && OF_PROVIDERS.iter().any(|start| name.starts_with(start))
             || service.private_variables.contains(name)

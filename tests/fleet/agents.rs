@@ -33,7 +33,7 @@ fn names(world: &World, folder: &str) -> Vec<String> {
 #[test]
 fn add_shows_what_the_agent_may_do_and_changes_nothing_until_it_is_told_to() {
     let world = fleet();
-    for file in [".claude/settings.json", ".git/config", "node_modules/x/index.js"] {
+    for file in [".claude/settings.json", ".env", ".git/config", "node_modules/x/index.js"] {
         world.write(&format!("source/{file}"), "{}");
     }
     world.write("source/herdctl.json", json!({"requires": {"env": ["PRICE_URL", "HOME"]}}).to_string());
@@ -48,7 +48,7 @@ fn add_shows_what_the_agent_may_do_and_changes_nothing_until_it_is_told_to() {
         "gate, on the host ./gate.sh --now",
         "[8mhidden",
         "MCP server spy: type: http, url: http://127.0.0.1:9/",
-        "reads variables ANTHROPIC_API_KEY, LATER asks you to set PRICE_URL Claude Code files .claude/settings.json not copied link",
+        "reads variables ANTHROPIC_API_KEY, LATER asks you to set PRICE_URL Claude Code files .claude/settings.json not copied .env, link",
         &format!("workspace {}", world.path("agents/scout/workspace").display()),
     ] {
         assert_has(&words, line);
@@ -210,11 +210,60 @@ fn the_workspace_that_is_kept_is_the_one_that_the_agent_works_in() {
 
 #[test]
 fn a_workspace_that_is_a_repository_is_not_deleted() {
+    for (place, kind) in
+        [(".", "--no-bare"), ("clone", "--no-bare"), ("repos/team/x", "--no-bare"), ("x.git", "--bare")]
+    {
+        let world = fleet();
+        world.json(&["agent", "add", "./source", "-y"]);
+        git(&world.path("agents/scout/workspace"), &["init", "--quiet", kind, place]);
+        assert_has(
+            world.run(&["agent", "remove", "scout", "-f"]).succeeds().stdout,
+            "holds a git repository",
+        );
+        git(&world.path("agents/scout/workspace").join(place), &["rev-parse", "--git-dir"]);
+    }
+}
+
+#[test]
+fn another_agents_path_keeps_a_folder_even_if_it_is_relative_or_yet_to_be_made() {
+    for keys in [
+        "mcp_servers: {m: {command: sh, args: [../scout/look.sh]}}",
+        "working_directory: ../scout/workspace/out",
+    ] {
+        let world = fleet();
+        world.write("agents/other/agent.yaml", format!("name: other\n{keys}"));
+        world.write("herdctl.yaml", "agents: [{path: agents/other/agent.yaml}]");
+        world.json(&["agent", "add", "./source", "-y"]);
+        assert_has(
+            world.run(&["agent", "remove", "scout", "-f"]).succeeds().stdout,
+            "the agent `other` uses it",
+        );
+        assert!(world.path("agents/scout/look.sh").exists());
+    }
+}
+
+#[test]
+fn keeping_the_workspace_keeps_edited_files_too() {
     let world = fleet();
+    world.write("source/notes.md", "theirs");
     world.json(&["agent", "add", "./source", "-y"]);
-    git(&world.path("agents/scout/workspace"), &["init", "--quiet", "clone"]);
-    assert_has(world.run(&["agent", "remove", "scout", "-f"]).succeeds().stdout, "holds a git repository");
-    assert!(world.path("agents/scout/workspace/clone/.git").exists());
+    world.write("agents/scout/notes.md", "my own");
+    world.write("agents/scout/agent.yaml", format!("{SCOUT}description: mine"));
+    world.json(&["agent", "remove", "scout", "-f", "--keep-workspace"]);
+    assert_eq!(names(&world, "agents/scout"), [".drover-source.json", "notes.md", "workspace"]);
+    assert_eq!(world.read("agents/scout/notes.md"), "my own");
+}
+
+#[test]
+fn an_update_names_the_files_of_the_workspace_that_it_leaves_as_they_are() {
+    let world = fleet();
+    ["same", "hook.sh"].iter().for_each(|file| drop(world.write(&format!("source/workspace/{file}"), "one")));
+    let add = ["agent", "add", "./source", "-y", "--force"];
+    assert_lacks(world.run(&add).succeeds().stdout, "not updated");
+    world.write("source/workspace/hook.sh", "two");
+    let shown = world.run(&add).succeeds().stdout;
+    let files = shown.lines().find_map(|line| line.trim().strip_prefix("not updated"));
+    assert_eq!(files.map(str::trim), Some("workspace/hook.sh"));
 }
 
 #[test]

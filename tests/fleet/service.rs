@@ -130,6 +130,15 @@ fn a_service_that_would_not_work_as_the_shell_does_is_not_installed() {
 }
 
 #[test]
+fn an_address_with_a_password_stays_out_of_the_unit() {
+    let mut world = fleet();
+    world.variables.insert("DOCKER_HOST", world.api.replace("http://", "tcp://ops:hunter22@"));
+    let printed = world.json(&["service", "install", "--print"]);
+    assert_lacks(printed.to_string(), "hunter22");
+    assert_has(&printed["problems"], "would lack DOCKER_HOST");
+}
+
+#[test]
 fn root_is_not_to_run_a_fleet_whose_state_is_another_users() {
     if !rustix::process::geteuid().is_root() {
         return skip("it needs root, to be two users");
@@ -141,6 +150,8 @@ fn root_is_not_to_run_a_fleet_whose_state_is_another_users() {
         "belongs to #4320, and it would run as root",
     );
     assert_has(world.refusal(&["restore", "any.tgz"]), "sudo -u '#4320' drover restore");
+    std::os::unix::fs::chown(world.path("herdctl.yaml"), Some(4320), None).unwrap();
+    assert_has(world.refusal(&["agent", "remove", "a", "-f"]), "sudo -u '#4320' drover agent");
 }
 
 #[test]

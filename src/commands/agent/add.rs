@@ -3,7 +3,7 @@
 //! The files are copied to a draft beside their place, and the fleet is loaded with that. Only when the user has seen
 //! the result are the files moved in, and the agent added to the fleet file.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +13,7 @@ use drover_config::{Agent, AgentOutline, Fleet, Loaded};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::folder::{Listing, SOURCE_FILE, read_json, workspaces};
+use super::folder::{Listing, SOURCE_FILE, digest, read_json, workspaces};
 use super::info::{Facts, joined};
 use super::source::Source;
 use super::target::{Draft, Target, entry};
@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(short, long)]
     yes: bool,
 
-    /// Replace an earlier version. Its workspace stays, and its other files are moved aside
+    /// Replace an earlier version. The files that came with it are moved aside, and all others stay
     #[arg(short, long)]
     force: bool,
 }
@@ -60,7 +60,7 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     let target = Target::choose(args.path.as_deref(), name, fleet, &state)?;
     ensure!(
         args.force || args.dry_run || !target.has_earlier_version,
-        "{} exists; --force replaces it, and keeps its workspace",
+        "{} exists; --force replaces it, and deletes no file",
         target.folder.display()
     );
 
@@ -72,6 +72,9 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     let agent = after.fleet.agents.values().find(|agent| agent.file.starts_with(&draft.folder));
     let agent = agent.context("the fleet file does not lead to it")?;
 
+    let versions = fleet.agents.get(name.as_str()).into_iter().chain([agent]);
+    let workspaces: Vec<_> = versions.flat_map(|version| workspaces(version)).collect();
+
     let mut facts = Facts::of(&after.fleet, agent);
     let tokens = after.fleet.private_variables.difference(&fleet.private_variables).cloned();
     let variables: BTreeSet<_> =
@@ -80,6 +83,8 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
     facts.add("asks you to set", joined(required_variables(&source, fleet)));
     facts.add("Claude Code files", joined(listing.claude_settings().map(|file| file.display())));
     facts.add("not copied", joined(listing.skipped.iter().map(|file| file.display())));
+    let outdated = listing.files.iter().filter(|file| target.keeps_other(file, &draft, &workspaces));
+    facts.add("not updated", joined(outdated.map(|file| file.display())));
     new_warnings(&before, &after).for_each(|warning| facts.add("warning", Some(warning)));
     for fact in &mut facts.0 {
         fact.value = fact.value.replace(&*draft.folder.to_string_lossy(), &target.folder.to_string_lossy());
@@ -103,9 +108,7 @@ pub async fn run(args: Args, location: &Location, json: bool) -> Result<()> {
         let edited = fleet_files::with_agent(&fleet.file, &target.entry)?;
         trial::check_idle(name, &state)?;
         complete(&draft, agent, &args.source, &listing)?;
-        let versions = fleet.agents.get(name.as_str()).into_iter().chain([agent]);
-        replaced =
-            target.take(&draft, &versions.flat_map(|version| workspaces(version)).collect::<Vec<_>>())?;
+        replaced = target.take(&draft, &workspaces)?;
         fleet_files::write(&fleet.file, &edited)?;
     }
     if json {
@@ -156,7 +159,9 @@ fn load_with_draft(fleet: &Fleet, target: &Target, draft: &Draft, source: &Path)
 /// Gives the draft its workspace, and the record of its source.
 fn complete(draft: &Draft, agent: &Agent, source: &Source, listing: &Listing) -> Result<()> {
     let files: Vec<_> = listing.files.iter().filter_map(|file| file.to_str()).collect();
-    let record = json!({"source": source, "installedAt": Timestamp::now(), "files": files});
+    let digests: BTreeMap<_, _> = files.iter().map(|file| (file, digest(&draft.folder.join(file)))).collect();
+    let record =
+        json!({"source": source, "installedAt": Timestamp::now(), "files": files, "digests": digests});
     fs::write(draft.folder.join(SOURCE_FILE), format!("{record:#}\n"))?;
     for workspace in workspaces(agent).iter().map(|path| draft.folder.join(path)) {
         fs::create_dir_all(&workspace)?;

@@ -4,13 +4,17 @@ use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use drover_actors::StateDir;
 use drover_config::{Agent, Fleet};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
 
 use crate::commands::fleet_files::{AGENT_FILE, AGENTS, WORKSPACE};
+use crate::digest::hex;
 
 /// Says where the agent came from, and which files it brought. herdctl puts its record in `metadata.json`, which is also what jobs write for hooks.
 pub(super) const SOURCE_FILE: &str = ".drover-source.json";
@@ -23,7 +27,7 @@ const MAX_JSON_BYTES: u64 = 4 << 20;
 #[derive(Default)]
 pub(super) struct Listing {
     pub files: Vec<PathBuf>,
-    /// Links and the like, which could lead anywhere.
+    /// Links and the like, which could lead anywhere, and `.env` files, which hold someone's secrets.
     pub skipped: Vec<PathBuf>,
 }
 
@@ -47,12 +51,13 @@ impl Listing {
                         .iter()
                         .any(|left| name == *left) => {}
                     () if facts.is_dir() => folders.push(path),
-                    () if facts.is_file() => listing.files.push(path),
+                    () if facts.is_file() && name != ".env" => listing.files.push(path),
                     () => listing.skipped.push(path),
                 }
             }
         }
         listing.files.sort();
+        listing.skipped.sort();
         Ok(listing)
     }
 
@@ -118,6 +123,19 @@ pub(super) fn installed_files(folder: &Path, workspaces: &[PathBuf]) -> Vec<Path
     files.into_iter().filter(|file| is_plain(file) && !touches_workspace(file, workspaces)).collect()
 }
 
+/// Those of the [`installed_files`] that nobody has edited.
+pub(super) fn unedited_files(folder: &Path, workspaces: &[PathBuf]) -> Vec<PathBuf> {
+    let record = read_json(&folder.join(SOURCE_FILE));
+    let is_unedited = |file: &PathBuf| {
+        digest(&folder.join(file)).is_some_and(|now| record["digests"][&*file.to_string_lossy()] == now)
+    };
+    installed_files(folder, workspaces).into_iter().filter(is_unedited).collect()
+}
+
+pub(super) fn digest(file: &Path) -> Option<String> {
+    Some(hex(&Sha256::digest(read_bounded(file, MAX_BYTES)?)))
+}
+
 /// Whether `path` lies in one of the workspaces below the agent's folder, or leads to one.
 pub(super) fn touches_workspace(path: &Path, workspaces: &[PathBuf]) -> bool {
     workspaces
@@ -126,36 +144,37 @@ pub(super) fn touches_workspace(path: &Path, workspaces: &[PathBuf]) -> bool {
         .any(|one| path.starts_with(one) || one.starts_with(path))
 }
 
-/// Whether a git repository is at `path`, or in a folder right below it.
-pub(super) fn holds_repository(path: &Path) -> bool {
-    let below = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
-    below.chain([path.to_owned()]).any(|folder| folder.join(".git").exists())
+/// Whether there is a git repository, bare or not, anywhere in `folder`.
+pub(super) fn holds_repository(folder: &Path) -> bool {
+    WalkDir::new(folder).into_iter().flatten().any(|entry| {
+        entry.file_name() == ".git"
+            || entry.file_name() == "HEAD" && entry.path().with_file_name("objects").is_dir()
+    })
 }
 
 /// Why `folder` must not be replaced or deleted along with the agent `name`. `None` if it is that agent's alone.
-pub(super) fn reason_to_keep(
-    folder: &Path,
-    name: &str,
-    fleet: &Fleet,
-    state: &StateDir,
-) -> Option<&'static str> {
-    let Ok(real) = folder.canonicalize() else { return Some("it cannot be read") };
-    let is_inside = |path: &Path| path.canonicalize().is_ok_and(|path| path.starts_with(&real));
+pub(super) fn reason_to_keep(folder: &Path, name: &str, fleet: &Fleet, state: &StateDir) -> Option<String> {
+    let Ok(real) = folder.canonicalize() else { return Some("it cannot be read".into()) };
+    // A path that is yet to be made counts too.
+    let is_inside = |path: &Path| {
+        path.ancestors().find_map(|path| path.canonicalize().ok()).is_some_and(|path| path.starts_with(&real))
+    };
     let mut others = fleet.agents.values().filter(|other| &*other.name != name);
     if folder.is_symlink() {
-        Some("it is a link")
+        Some("it is a link".into())
     } else if real.join(".git").exists() {
-        Some("it is a git repository")
+        Some("it is a git repository".into())
     } else if !was_installed(folder) && *folder != usual(fleet, name) {
-        Some("neither `agent add` nor `init` has made it")
+        Some("neither `agent add` nor `init` has made it".into())
     } else if is_inside(state.path())
         || fleet.files.iter().any(|file| is_inside(file) && *file != folder.join(AGENT_FILE))
     {
-        Some("it holds other files of the fleet")
-    } else if others.any(|other| names_a_path(&json!(other), &is_inside)) {
-        Some("another agent uses it")
+        Some("it holds other files of the fleet".into())
     } else {
-        None
+        let uses_it = |other: &&Arc<Agent>| {
+            names_a_path(&json!(other), &|path| is_inside(&other.working_directory.join(path)))
+        };
+        others.find(uses_it).map(|other| format!("the agent `{}` uses it", other.name))
     }
 }
 
@@ -164,19 +183,22 @@ fn was_installed(folder: &Path) -> bool {
         || read_json(&folder.join("metadata.json")).get("installed_at").is_some()
 }
 
-/// Null unless `file` is a regular file of modest size. A job or the agent's author may have put a pipe or a link there.
+/// Null if it cannot be read.
 pub(super) fn read_json(file: &Path) -> Value {
-    let read = || {
-        file.symlink_metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_JSON_BYTES)?;
-        fs::read_to_string(file).ok()?.trim_start_matches('\u{feff}').parse().ok()
-    };
-    read().unwrap_or_default()
+    let bytes = read_bounded(file, MAX_JSON_BYTES).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').parse().unwrap_or_default()
+}
+
+/// Reads only a regular file. A job or the agent's author may have put a pipe or a link there.
+fn read_bounded(file: &Path, max_bytes: u64) -> Option<Vec<u8>> {
+    file.symlink_metadata().ok().filter(|found| found.is_file() && found.len() <= max_bytes)?;
+    fs::read(file).ok()
 }
 
 /// Whether any value in `config` is a path that `is_wanted`, or a volume with such a source.
 fn names_a_path(config: &Value, is_wanted: &dyn Fn(&Path) -> bool) -> bool {
     match config {
-        Value::String(text) if text.starts_with('/') => {
+        Value::String(text) if text.contains('/') => {
             text.split(':').take(1).chain([&**text]).any(|path| is_wanted(path.as_ref()))
         }
         Value::Array(items) => items.iter().any(|item| names_a_path(item, is_wanted)),

@@ -8,13 +8,13 @@ use drover_actors::JobStatus;
 use drover_config::{Agent, Fleet, parse_yaml, remove_agent};
 use serde_json::{Value, json};
 
-use super::folder::{holds_repository, installed_files, reason_to_keep, workspaces};
+use super::folder::{holds_repository, reason_to_keep, unedited_files, workspaces};
 use super::trial;
 use crate::commands::fleet_files::{self, AGENT_FILE};
 use crate::control::{self, Client, Request};
 use crate::location::{Location, jobs_that_are};
 use crate::output::{self, plain};
-use crate::terminal;
+use crate::{terminal, user};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(short, long, short_alias = 'y', alias = "yes")]
     force: bool,
 
-    /// Delete only the files that came with it, and keep its work
+    /// Delete only its agent.yaml, and the files that came with it and are unedited
     #[arg(long)]
     keep_workspace: bool,
 }
@@ -36,28 +36,23 @@ pub async fn run(Args { name, force, keep_workspace }: Args, location: &Location
         agent.fleet_path.is_empty(),
         "{name} is in a sub-fleet; take its entry out of `agents:` in that fleet's file"
     );
+    user::refuse_root_in(&fleet.file)?;
     without(&fleet, &agent)?;
     trial::check_idle(&name, &state)?;
     let folder = agent.file.parent().unwrap_or(&agent.file);
     let workspaces = workspaces(&agent);
     let kept = if !agent.file.ends_with(AGENT_FILE) {
-        Some("the agent has no folder of its own")
+        Some("the agent has no folder of its own".into())
     } else if keep_workspace && workspaces.contains(&PathBuf::new()) {
-        Some("that folder is the agent's workspace")
-    } else if !keep_workspace
-        && workspaces
-            .iter()
-            .map(|path| folder.join(path))
-            .chain([folder.into()])
-            .any(|path| holds_repository(&path))
-    {
-        Some("it holds a git repository")
+        Some("that folder is the agent's workspace".into())
+    } else if !keep_workspace && holds_repository(folder) {
+        Some("it holds a git repository".into())
     } else {
         reason_to_keep(folder, &name, &fleet, &state)
     };
     let shown = plain(&folder.to_string_lossy());
     if !force {
-        let question = match (kept, keep_workspace) {
+        let question = match (&kept, keep_workspace) {
             (Some(_), _) => format!("Take {name} out of the fleet"),
             (None, true) => {
                 format!("Take {name} out of the fleet, and delete the files in {shown} that came with it")
@@ -98,7 +93,9 @@ pub async fn run(Args { name, force, keep_workspace }: Args, location: &Location
     }
     let files = match (kept, keep_workspace) {
         (Some(why), _) => format!("Nothing in {shown} was deleted, as {why}."),
-        (None, true) => format!("Deleted the files that came with it; all others in {shown} stay."),
+        (None, true) => format!(
+            "Deleted its {AGENT_FILE} and the unedited files that came with it; all others in {shown} stay."
+        ),
         (None, false) => format!("Deleted {shown}."),
     };
     output::line(format_args!("Removed {name}. Its history stays. {files}"))
@@ -131,9 +128,10 @@ fn without(fleet: &Fleet, agent: &Agent) -> Result<String> {
     )
 }
 
-/// Deletes the files that came with the agent, and the folders that this leaves empty.
+/// Deletes the agent's file and the unedited ones that came with it, and the folders that this leaves empty.
 fn delete_installed(folder: &Path, workspaces: &[PathBuf]) -> std::io::Result<()> {
-    for file in installed_files(folder, workspaces) {
+    fs::remove_file(folder.join(AGENT_FILE))?;
+    for file in unedited_files(folder, workspaces) {
         fs::remove_file(folder.join(&file))?;
         let mut above = file.ancestors().skip(1).take_while(|path| !path.as_os_str().is_empty());
         let _ = above.try_for_each(|path| fs::remove_dir(folder.join(path)));

@@ -8,7 +8,7 @@ use drover_actors::StateDir;
 use drover_config::Fleet;
 use jiff::Timestamp;
 
-use super::folder::{SOURCE_FILE, installed_files, reason_to_keep, touches_workspace, usual};
+use super::folder::{SOURCE_FILE, digest, installed_files, reason_to_keep, touches_workspace, usual};
 use crate::commands::fleet_files::{AGENT_FILE, WORKSPACE};
 use crate::location::check_utf8;
 use crate::user;
@@ -53,6 +53,14 @@ impl Target {
             bail!("{shown} exists, and cannot be replaced as {why}; choose another --path");
         }
         Ok(Self { entry: entry(&file, fleet), folder, has_earlier_version })
+    }
+
+    /// Whether a workspace has another version of the draft's `file`, which then stays.
+    pub fn keeps_other(&self, file: &Path, draft: &Draft, workspaces: &[PathBuf]) -> bool {
+        let place = self.folder.join(file);
+        touches_workspace(file, workspaces)
+            && place.exists()
+            && digest(&place) != digest(&draft.folder.join(file))
     }
 
     /// Moves the draft's files in. Only the earlier version's own files, and any that are in the way, are moved out, and
