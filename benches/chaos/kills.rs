@@ -131,7 +131,10 @@ impl Chaos {
             let (id, log) = (text(&job["id"]), self.world.log(job));
             assert_eq!(self.outcomes.get(id).unwrap_or(job), job, "an outcome changed");
             let runs = ran.lines().filter(|line| line.parse() == Ok(self.accepted[id])).count();
-            assert!(runs == 1 || runs == 0 && job["status"] != "completed", "ran {runs} times: {job}");
+            assert!(
+                runs == 1 || runs == 0 && job["status"] != "completed",
+                "ran {runs} times: {job} {log:?}"
+            );
             let launches = log.iter().filter(|line| line["subtype"] == "init").count();
             let ends = log.iter().filter(|line| line["subtype"] == "end" || line["type"] == "error").count();
             assert!(launches <= 1 && ends <= 1, "{log:?}");

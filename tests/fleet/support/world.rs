@@ -284,10 +284,24 @@ impl World {
         fs::read_dir("/proc").unwrap().flatten().filter_map(describe).collect()
     }
 
-    /// The pids of this world's `claude` processes.
+    /// The pids of this world's `claude` processes. A child of one looks the same until it has started its program.
     pub fn claudes(&self) -> Vec<u32> {
         let is_claude = |command: &str| command.contains("--output-format") && !command.starts_with("drover");
-        self.processes().into_iter().filter(|(_, command)| is_claude(command)).map(|(pid, _)| pid).collect()
+        let alike: Vec<_> = self
+            .processes()
+            .into_iter()
+            .filter(|(_, command)| is_claude(command))
+            .map(|(pid, _)| pid)
+            .collect();
+        let parent = |pid: u32| {
+            let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+            status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+        };
+        alike
+            .iter()
+            .copied()
+            .filter(|pid| parent(*pid).is_some_and(|parent| !alike.contains(&parent)))
+            .collect()
     }
 
     pub fn containers(&self, stopped_too: bool) -> Vec<String> {
