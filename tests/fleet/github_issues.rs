@@ -203,7 +203,7 @@ fn an_outage_shows_with_its_fix_backs_off_and_loses_nothing() {
     let running = ready_issue(&github, "writer", &format!("{HOLD}\nSAY: kept"));
     shows(&github, running, "is running");
     github.state().outage = Some(("", Fault::new(503, &[], false)));
-    world.source_says("a", "503");
+    world.source_says("a", "answered 503");
     let (waiting, from) = (ready_issue(&github, "writer", "SAY: later"), github.server.visits().len());
     world.release();
     assert_ended(&world.issue_job(running, 0), "completed", "success");
